@@ -1,0 +1,80 @@
+package quantile
+
+import (
+	"math"
+	"time"
+)
+
+// At scale s, bucket i holds the durations in (2^(i/2^s), 2^((i+1)/2^s)] seconds, as in an
+// OpenTelemetry exponential histogram. Dropping the last bit of i gives the bucket at scale s-1.
+const (
+	defaultScale = 6
+	minScale     = 0
+	maxScale     = 8
+)
+
+// The top maxScale+1 bits of a float's mantissa pick a cell so narrow that it holds at most one
+// bucket boundary. The rest are the low bits.
+const (
+	mantissaBits = 52
+	cellBits     = maxScale + 1
+	lowBits      = mantissaBits - cellBits
+	exponentBias = 1023
+)
+
+// cells is a constant table. Adding a float's low bits to the entry for its cell leaves, above those
+// bits, the bucket that its mantissa alone would have; the exponent adds whole octaves.
+var cells = newCells()
+
+func newCells() (table [1 << cellBits]int64) {
+	// Bounds are in seconds and durations in nanoseconds, so the octave [1, 2) ns begins
+	// part-way through a bucket.
+	bucket := int(math.Floor(math.Log2(1e-9) * (1 << maxScale)))
+	for cell := range table {
+		from := int64(exponentBias<<cellBits+cell) << lowBits
+		bound := int64(math.Float64bits(lowerBound(bucket+1, maxScale)))
+		table[cell] = int64(bucket-exponentBias<<maxScale) << lowBits
+		if low := bound - from; low < 1<<lowBits {
+			table[cell] += 1<<lowBits - 1 - low // low bits past the bound carry into the next bucket
+			bucket++
+		}
+	}
+	return table
+}
+
+// index returns the bucket of d > 0 at maxScale, with no logarithm and no branch.
+func index(d time.Duration) int {
+	bits := int64(math.Float64bits(float64(d)))
+	within := (bits&(1<<lowBits-1) + cells[bits>>lowBits&(1<<cellBits-1)]) >> lowBits
+	return int(bits>>mantissaBits<<maxScale + within)
+}
+
+// lowerBound returns where bucket i begins, in nanoseconds. It is exact at powers of two.
+func lowerBound(i, scale int) float64 {
+	fraction := float64(i&(1<<scale-1)) / float64(int(1)<<scale)
+	return math.Ldexp(1e9*math.Exp2(fraction), i>>scale)
+}
+
+// bounds returns the shortest and the longest whole duration in bucket i.
+func bounds(i, scale int) (lo, hi time.Duration) {
+	return duration(lowerBound(i, scale) + 1), duration(lowerBound(i+1, scale))
+}
+
+// middle returns the duration with the least relative error to everything in bucket i.
+func middle(i, scale int) time.Duration {
+	lo, hi := bounds(i, scale)
+	return duration(2/(1/float64(lo)+1/float64(hi)) + 0.5)
+}
+
+// duration rounds nanoseconds down, to at most the longest Duration.
+func duration(ns float64) time.Duration {
+	if ns >= math.MaxInt64 {
+		return math.MaxInt64
+	}
+	return time.Duration(ns)
+}
+
+// gamma returns the ratio of a bucket's bounds.
+func gamma(scale int) float64 { return math.Exp2(math.Ldexp(1, -scale)) }
+
+func relativeError(scale int) float64 { return (gamma(scale) - 1) / (gamma(scale) + 1) }
