@@ -11,7 +11,7 @@ func BinomialCDF(k, n uint64, p float64) float64 {
 	case p >= 1:
 		return 0
 	}
-	return incompleteBeta(float64(n-k), float64(k)+1, 1-p)
+	return incompleteBeta(float64(n-k), float64(k)+1, 1-p, p)
 }
 
 // BinomialTail returns P(X >= k), without the cancellation of 1 - [BinomialCDF].
@@ -28,7 +28,7 @@ func BinomialTail(k, n uint64, p float64) float64 {
 	case p >= 1:
 		return 1
 	}
-	return incompleteBeta(float64(k), float64(n-k)+1, p)
+	return incompleteBeta(float64(k), float64(n-k)+1, p, 1-p)
 }
 
 // Search returns the least x in [lo, hi) for which ok holds, or hi. Once ok holds it must
@@ -44,12 +44,13 @@ func Search(lo, hi uint64, ok func(uint64) bool) uint64 {
 	return lo
 }
 
-// incompleteBeta is the regularised incomplete beta function I_x(a, b), from its continued
+// incompleteBeta is the regularized incomplete beta function I_x(a, b), from its continued
 // fraction (DLMF 8.17.22), which converges quickly on the near side of the mean.
-func incompleteBeta(a, b, x float64) float64 {
+// y is 1-x, passed in because a tiny y does not survive the subtraction.
+func incompleteBeta(a, b, x, y float64) float64 {
 	flipped := x > (a+1)/(a+b+2)
 	if flipped {
-		a, b, x = b, a, 1-x
+		a, b, x, y = b, a, y, x
 	}
 	// The fraction is 1/(1+d1/(1+d2/(1+...))). num and den are the ratios of successive
 	// numerators and denominators, kept off zero so that the next step can divide by them.
@@ -65,7 +66,7 @@ func incompleteBeta(a, b, x float64) float64 {
 			break
 		}
 	}
-	v := math.Exp(a*math.Log(x)+b*math.Log1p(-x)+lgamma(a+b)-lgamma(a)-lgamma(b)) / (a * fraction)
+	v := betaFactor(a, b, x, y) / (a * fraction)
 	if flipped {
 		v = 1 - v
 	}
@@ -74,7 +75,25 @@ func incompleteBeta(a, b, x float64) float64 {
 
 func offZero(x float64) float64 { return math.Copysign(max(math.Abs(x), 1e-300), x) }
 
-func lgamma(x float64) float64 {
-	v, _ := math.Lgamma(x)
-	return v
+// betaFactor returns x^a y^b / B(a, b). Stirling's formula cancels the large terms on paper,
+// where a difference of log-gammas would lose five digits more at a billion trials.
+func betaFactor(a, b, x, y float64) float64 {
+	n, excess := a+b, x*b-y*a
+	power := func(count, share, excess float64) float64 { // count x log(share x n / count)
+		if math.Abs(excess) < count/2 {
+			return count * math.Log1p(excess/count)
+		}
+		return count * math.Log(share*n/count)
+	}
+	exponent := power(a, x, excess) + power(b, y, -excess) + stirlingError(n) - stirlingError(a) - stirlingError(b)
+	return math.Sqrt(a*b/n/(2*math.Pi)) * math.Exp(exponent)
+}
+
+// stirlingError returns log Gamma(x) less Stirling's approximation to it (DLMF 5.11.1).
+func stirlingError(x float64) float64 {
+	if x < 50 {
+		logGamma, _ := math.Lgamma(x)
+		return logGamma - (x-0.5)*math.Log(x) + x - math.Log(2*math.Pi)/2
+	}
+	return (1 - (1-2/(7*x*x))/(30*x*x)) / (12 * x)
 }
