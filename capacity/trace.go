@@ -1,0 +1,221 @@
+package capacity
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/quantile"
+)
+
+// An Arrival is one recorded request.
+type Arrival struct {
+	At      time.Duration // when it came, from any fixed moment
+	Service time.Duration // how long it holds a slot, without its wait
+}
+
+// A Trace replays recorded traffic through slots behind one first-come-first-served queue.
+// It assumes nothing about the arrivals. It does not model the slowdown from batching: a request
+// takes its recorded time however many run beside it, so record times at a realistic load.
+//
+// Make one with [NewTrace]. It is safe for concurrent use.
+type Trace struct {
+	at      []float64 // nanoseconds from the first arrival, ascending
+	service []time.Duration
+}
+
+var errNoArrivals = errors.New("capacity: the trace has no arrivals")
+
+// NewTrace copies the arrivals, which may be in any order.
+func NewTrace(arrivals []Arrival) (*Trace, error) {
+	if len(arrivals) == 0 {
+		return nil, errNoArrivals
+	}
+	for i, a := range arrivals {
+		if err := atLeast("service time", a.Service, 0); err != nil {
+			return nil, fmt.Errorf("%w (arrival %d)", err, i)
+		}
+	}
+	if byTime := func(a, b Arrival) int { return cmp.Compare(a.At, b.At) }; !slices.IsSortedFunc(arrivals, byTime) {
+		arrivals = slices.Clone(arrivals)
+		slices.SortStableFunc(arrivals, byTime)
+	}
+	t := &Trace{at: make([]float64, len(arrivals)), service: make([]time.Duration, len(arrivals))}
+	for i, a := range arrivals {
+		t.at[i], t.service[i] = float64(uint64(a.At-arrivals[0].At)), a.Service
+	}
+	return t, nil
+}
+
+func (t *Trace) usable() error {
+	if t == nil || len(t.at) == 0 {
+		return errNoArrivals
+	}
+	return nil
+}
+
+// Waits replays the trace through a number of slots.
+func (t *Trace) Waits(slots int) (Waits, error) {
+	if err := cmp.Or(t.usable(), positive("slots", slots)); err != nil {
+		return Waits{}, err
+	}
+	waits, responses := make([]time.Duration, len(t.at)), make([]time.Duration, len(t.at))
+	var queued, waited, work, end float64
+	free := t.idle(slots)
+	for i, at := range t.at {
+		service := float64(t.service[i])
+		wait := free.take(at, service)
+		waits[i], responses[i] = nanoseconds(wait), nanoseconds(wait+service)
+		if waits[i] > 0 {
+			queued++
+		}
+		waited += wait
+		work += service
+		end = max(end, at+wait+service)
+	}
+	return Waits{
+		Slots:       slots,
+		Utilization: work / float64(slots) / max(end, 1),
+		Queued:      queued / float64(len(waits)),
+		Mean:        nanoseconds(waited / float64(len(waits))),
+		wait:        func(q float64) (time.Duration, error) { return quantile.Exact(waits, q) },
+		response:    func(q float64) (time.Duration, error) { return quantile.Exact(responses, q) },
+	}, nil
+}
+
+// Slots returns the fewest slots for which quantile q of the wait is at most maxWait.
+func (t *Trace) Slots(q float64, maxWait time.Duration) (int, error) {
+	late, err := t.allowedLate(q, maxWait)
+	if err != nil {
+		return 0, err
+	}
+	enough := func(slots uint64) bool { return t.holds(int(slots), 1, maxWait, late) }
+	// More slots never lengthen a wait. Doubling first keeps the heap small.
+	hi := uint64(1)
+	for !enough(hi) {
+		hi = min(2*hi, uint64(len(t.at)))
+	}
+	return int(stats.Search(hi/2+1, hi, enough)), nil
+}
+
+// MaxMultiple returns how many times its traffic the slots hold with quantile q of the wait at
+// most maxWait, to within 0.01%. Below 1, they do not hold the trace as it is; 0 means that they
+// do not hold even a millionth. Traffic is multiplied by playing the trace faster.
+//
+// It is an error if the trace is so short that the slots hold any multiple.
+func (t *Trace) MaxMultiple(slots int, q float64, maxWait time.Duration) (float64, error) {
+	late, err := t.allowedLate(q, maxWait)
+	if err = cmp.Or(err, positive("slots", slots)); err != nil {
+		return 0, err
+	}
+	lo, hi := 0x1p-20, 0x1p60
+	if t.holds(slots, hi, maxWait, late) {
+		return 0, fmt.Errorf("capacity: the trace is too short to find a limit: its %s fit even if they come at once",
+			text.Count(len(t.at), "request"))
+	}
+	if !t.holds(slots, lo, maxWait, late) {
+		return 0, nil
+	}
+	for mid := 1.0; hi > lo*1.0001; mid = math.Sqrt(lo * hi) {
+		if t.holds(slots, mid, maxWait, late) {
+			lo = mid
+		} else {
+			hi = mid
+		}
+	}
+	return lo, nil
+}
+
+// allowedLate returns how many requests may wait longer than maxWait.
+func (t *Trace) allowedLate(q float64, maxWait time.Duration) (int, error) {
+	if err := cmp.Or(t.usable(), atLeast("longest wait", maxWait, 0)); err != nil {
+		return 0, err
+	}
+	if !(q >= 0 && q <= 1) {
+		return 0, fmt.Errorf("capacity: quantile is %v, want 0 to 1", q)
+	}
+	return len(t.at) - int(exact.Rank(q, uint64(len(t.at)))), nil
+}
+
+// holds replays the trace at a speed, and gives up once more than late requests waited too long.
+func (t *Trace) holds(slots int, speed float64, maxWait time.Duration, late int) bool {
+	free, limit := t.idle(slots), float64(maxWait)+0.5 // waits are reported to the nanosecond
+	for i, at := range t.at {
+		if free.take(at/speed, float64(t.service[i])) >= limit {
+			if late--; late < 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// faster returns the trace with its traffic multiplied.
+func (t *Trace) faster(multiple float64) *Trace {
+	at := make([]float64, len(t.at))
+	for i := range at {
+		at[i] = t.at[i] / multiple
+	}
+	return &Trace{at: at, service: t.service}
+}
+
+// peak returns the most arrivals in one second, counting seconds from the first arrival.
+func (t *Trace) peak() float64 {
+	var peak, count, second float64
+	for _, at := range t.at {
+		if s := math.Floor(at / float64(time.Second)); s != second {
+			second, count = s, 0
+		}
+		count++
+		peak = max(peak, count)
+	}
+	return peak
+}
+
+// model returns the queue model with the trace's mean rate, service time and variability.
+// A trace shorter than a second counts as one second long.
+func (t *Trace) model() Erlang {
+	var gaps, services stats.Moments
+	for i, at := range t.at {
+		services.Add(float64(t.service[i]))
+		if i > 0 {
+			gaps.Add(at - t.at[i-1])
+		}
+	}
+	return Erlang{
+		QPS:         float64(len(t.at)) / max(1, t.at[len(t.at)-1]/float64(time.Second)),
+		MeanService: nanoseconds(services.Mean()),
+		Variability: max((gaps.SquaredCV()+services.SquaredCV())/2, 1e-9), // zero would mean 1
+	}
+}
+
+// freeTimes is a min-heap of when each slot is next free.
+type freeTimes []float64
+
+func (t *Trace) idle(slots int) freeTimes { return make(freeTimes, min(slots, len(t.at))) }
+
+// take gives a request the slot that frees first, and returns its wait.
+func (h freeTimes) take(at, service float64) float64 {
+	start := at
+	if h[0] > at {
+		start = h[0]
+	}
+	end, i := start+service, 0
+	for child := 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1] < h[child] {
+			child++
+		}
+		if h[child] >= end {
+			break
+		}
+		h[i] = h[child]
+	}
+	h[i] = end
+	return start - at
+}

@@ -1,0 +1,129 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// Live holds figures from a running service, all over the same period.
+type Live struct {
+	Capacity float64 // the QPS that the service holds, from a load test or a plan
+	Offered  float64 // arrivals per second
+
+	// For the check against Little's law. It is skipped if either is 0.
+	MeanLatency time.Duration // of all requests, whatever their outcome
+	InFlight    float64       // the mean number of requests in flight, measured on its own
+
+	History []Reading // for the trend; at least 8 readings, in any order
+}
+
+// A Reading is the offered load at some time.
+type Reading struct {
+	At  time.Time
+	QPS float64
+}
+
+// Usage says how much of its capacity a service uses, and for how long that will do.
+type Usage struct {
+	Live
+	Utilization float64 // Offered / Capacity
+	Headroom    float64 // Capacity - Offered, in QPS; negative in an overload
+	Expected    float64 // the requests in flight by Little's law: Offered x MeanLatency
+
+	// Trend is the change of the offered load in QPS per hour, as a Theil-Sen slope. It is 0
+	// unless a Mann-Kendall test finds a trend with 99% confidence.
+	Trend float64
+}
+
+// littleTolerance allows for the requests that straddle the ends of the period.
+const littleTolerance = 0.1
+
+// Assess compares live figures with the capacity.
+func Assess(live Live) (Usage, error) {
+	expected, err := Concurrency(live.Offered, live.MeanLatency)
+	if err = cmp.Or(positive("capacity", live.Capacity), atLeast("requests in flight", live.InFlight, 0), err); err != nil {
+		return Usage{}, err
+	}
+	live.History = slices.Clone(live.History)
+	slices.SortStableFunc(live.History, func(a, b Reading) int { return a.At.Compare(b.At) })
+	points := make([]stats.Point, len(live.History))
+	for i, r := range live.History {
+		if err := atLeast("QPS", r.QPS, 0); err != nil {
+			return Usage{}, fmt.Errorf("%w (reading at %v)", err, r.At)
+		}
+		points[i] = stats.Point{X: r.At.Sub(live.History[0].At).Hours(), Y: r.QPS}
+	}
+	u := Usage{Live: live, Utilization: live.Offered / live.Capacity, Headroom: live.Capacity - live.Offered, Expected: expected}
+	if points = stats.Blocks(points, min(len(points), 20), stats.Mean); len(points) >= minReadings {
+		if rise, fall := stats.MannKendall(points); min(rise, fall) <= 0.005 {
+			u.Trend, _ = stats.TheilSen(points)
+		}
+	}
+	return u, nil
+}
+
+const minReadings = 8
+
+// LittleGap returns how far the measured requests in flight lie above Little's law, as a share
+// of Expected. Well above 0, requests are piling up, never end, or are not timed; well below,
+// a backlog is draining or the measurement misses some. It reports false if a figure is missing.
+func (u Usage) LittleGap() (float64, bool) {
+	if u.InFlight == 0 || u.Expected == 0 {
+		return 0, false
+	}
+	return u.InFlight/u.Expected - 1, true
+}
+
+// UntilFull returns how long the headroom lasts if the trend goes on in a straight line, and 0 if
+// there is none left. It reports false if there is headroom and the load is not rising.
+func (u Usage) UntilFull() (time.Duration, bool) {
+	switch {
+	case u.Headroom <= 0:
+		return 0, u.Capacity > 0
+	case u.Trend <= 0:
+		return 0, false
+	}
+	return nanoseconds(u.Headroom / u.Trend * float64(time.Hour)), true
+}
+
+// String gives a line each to the load, Little's law and the trend, where they are known.
+func (u Usage) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "load:      %s of %s QPS (%s), ", text.Number(u.Offered), text.Number(u.Capacity), text.Percent(u.Utilization))
+	if u.Headroom < 0 {
+		fmt.Fprintf(&b, "%s QPS over capacity", text.Number(-u.Headroom))
+	} else {
+		fmt.Fprintf(&b, "headroom %s QPS", text.Number(u.Headroom))
+	}
+	if gap, ok := u.LittleGap(); ok {
+		fmt.Fprintf(&b, "\nin flight: %s measured, %s by Little's law", text.Number(u.InFlight), text.Number(u.Expected))
+		if math.Abs(gap) > littleTolerance {
+			b.WriteString(": not a steady state, or not the same requests")
+		}
+	}
+	if len(u.History) >= minReadings {
+		b.WriteString("\ntrend:     " + u.trend())
+	}
+	return b.String()
+}
+
+func (u Usage) trend() string {
+	over := text.Duration(u.History[len(u.History)-1].At.Sub(u.History[0].At))
+	switch left, _ := u.UntilFull(); {
+	case u.Trend == 0:
+		return "none over " + over
+	case u.Trend < 0:
+		return fmt.Sprintf("down %s QPS an hour over %s", text.Number(-u.Trend), over)
+	case left == 0:
+		return fmt.Sprintf("up %s QPS an hour over %s", text.Number(u.Trend), over)
+	default:
+		return fmt.Sprintf("up %s QPS an hour over %s; at that pace, full in %s", text.Number(u.Trend), over, text.Duration(left))
+	}
+}
