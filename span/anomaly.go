@@ -1,0 +1,66 @@
+package span
+
+import (
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// An Anomaly names a kind of input that was clamped, dropped or left unread.
+// Middleware adds kinds of its own with [Request.Note].
+type Anomaly string
+
+// The anomalies that this package counts.
+const (
+	AfterEnd      Anomaly = "after_end"       // a stage, chunk or value came after its request ended
+	TooManyStages Anomaly = "too_many_stages" // a stage past a request's 1,024th was not kept
+	BadName       Anomaly = "bad_name"        // a name was cut to 128 bytes or made valid UTF-8
+	BadTime       Anomaly = "bad_time"        // a time was missing or ran backwards
+	BadValue      Anomaly = "bad_value"       // a count was out of range, or an outcome unknown
+	SinkPanic     Anomaly = "sink_panic"      // a sink panicked, and the others still ran
+)
+
+const maxAnomalyKinds = 64
+
+type anomalies struct {
+	mu     sync.Mutex
+	counts map[Anomaly]uint64
+}
+
+// Note counts an anomaly. Past 64 kinds, new ones are counted as "other".
+func (t *Tracer) Note(a Anomaly) {
+	if t == nil {
+		return
+	}
+	c := &t.anomalies
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if a = Anomaly(text.Name(string(a))); c.counts[a] == 0 {
+		if c.counts == nil {
+			c.counts = map[Anomaly]uint64{}
+		}
+		if a = Anomaly(strings.Clone(string(a))); len(c.counts) >= maxAnomalyKinds {
+			a = Other
+		}
+	}
+	c.counts[a]++
+}
+
+// Anomalies returns how often each anomaly has occurred. Those that never did are absent.
+func (t *Tracer) Anomalies() map[Anomaly]uint64 {
+	if t == nil {
+		return nil
+	}
+	t.anomalies.mu.Lock()
+	defer t.anomalies.mu.Unlock()
+	return maps.Clone(t.anomalies.counts)
+}
+
+// Note counts an anomaly in the request's Tracer.
+func (r *Request) Note(a Anomaly) {
+	if r != nil {
+		r.tracer.Note(a)
+	}
+}

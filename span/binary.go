@@ -1,0 +1,136 @@
+package span
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/wire"
+)
+
+func format() wire.Format { return wire.Format{Name: "record", Magic: "ILrc", Version: 1} }
+
+// MarshalBinary encodes r with a version and a checksum, in about 200 bytes. It leaves out Err,
+// whose text may quote a prompt, and all gaps between chunks but the longest.
+func (r *Record) MarshalBinary() ([]byte, error) { return r.AppendBinary(nil) }
+
+// AppendBinary appends what [Record.MarshalBinary] returns to b. The error is always nil.
+func (r *Record) AppendBinary(b []byte) ([]byte, error) {
+	c := *r
+	(*Tracer)(nil).clean(&c)
+	return format().Append(b, c.appendBody), nil
+}
+
+// UnmarshalBinary replaces r with an encoded Record. If b is damaged, cut short or from a newer
+// release, it returns an error and leaves r unchanged.
+func (r *Record) UnmarshalBinary(b []byte) error {
+	var decoded Record
+	if err := format().Read(b, decoded.readBody); err != nil {
+		return fmt.Errorf("span: %w", err)
+	}
+	*r = decoded
+	return nil
+}
+
+// flags and counts give the order of those fields in the encoding.
+func (r *Record) flags() [6]*bool {
+	return [...]*bool{&r.Nested, &r.Streamed, &r.Cold, &r.Sampled, &r.chunks.begun, &r.chunks.answered}
+}
+
+func (r *Record) counts() [7]*int {
+	return [...]*int{&r.InputTokens, &r.OutputTokens, &r.HiddenTokens, &r.Chunks, &r.Code, &r.Retransmits, &r.DroppedStages}
+}
+
+func (r *Record) appendBody(b []byte) []byte {
+	b = wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(b, r.Op), r.Model), r.Class)
+	b = wire.AppendInt(wire.AppendInt(b, int(r.Kind)), int(r.Outcome))
+	for _, flag := range r.flags() {
+		b = wire.AppendBool(b, *flag)
+	}
+	for _, n := range r.counts() {
+		b = wire.AppendInt(b, *n)
+	}
+	b = wire.AppendInt(wire.AppendInt(wire.AppendTime(b, r.Start), r.Total), r.RTT)
+	if b = wire.AppendBool(b, r.TraceID.IsValid()); r.TraceID.IsValid() {
+		b = wire.AppendBytes(wire.AppendBytes(b, r.TraceID[:]), r.SpanID[:])
+	}
+	if c := &r.chunks; c.begun {
+		b = wire.AppendInt(appendRange(b, c.first, c.last), c.firstAnswer)
+		b = wire.AppendInt(wire.AppendInt(b, min(c.inBursts, maxCount)), c.kept)
+		for _, g := range c.longest[:c.kept] {
+			b = appendRange(b, g.from, g.from+g.length)
+		}
+	}
+	b = wire.AppendLen(b, len(r.stages))
+	for i := range r.stages {
+		in := &r.stages[i]
+		b = wire.AppendBool(wire.AppendInt(wire.AppendBytes(b, in.Name), in.Parent), in.Open)
+		b = appendRange(b, in.Start, in.End)
+		b = wire.AppendInt(wire.AppendInt(b, in.End-in.Start-in.Attributed), in.AttributedTTFT)
+	}
+	b = wire.AppendLen(b, len(r.waits))
+	for _, w := range r.waits {
+		b = wire.AppendInt(appendRange(b, w.from, w.to), int(w.kinds))
+	}
+	return b
+}
+
+func appendRange(b []byte, from, to time.Duration) []byte {
+	return wire.AppendInt(wire.AppendInt(b, from), to-from)
+}
+
+func readRange(in *wire.Reader) (from, to time.Duration) {
+	from = in.Duration()
+	to = from + in.Duration()
+	in.Require(to >= from, "a time past 292 years")
+	return from, to
+}
+
+func (r *Record) readBody(in *wire.Reader) {
+	r.Op, r.Model, r.Class = in.Name(), in.Name(), in.Name()
+	r.Kind, r.Outcome = Kind(in.Int(0, int(Called))), Outcome(in.Int(0, int(Invalid)))
+	for _, flag := range r.flags() {
+		*flag = in.Bool()
+	}
+	for _, n := range r.counts() {
+		*n = in.Int(0, maxCount)
+	}
+	r.Start, r.Total, r.RTT = in.Time(), in.Duration(), in.Duration()
+	if in.Bool() {
+		traceID, spanID := in.Bytes(), in.Bytes()
+		in.Require(copy(r.TraceID[:], traceID) == len(traceID) && copy(r.SpanID[:], spanID) == len(spanID), "an id that is too long")
+	}
+	if c := &r.chunks; c.begun {
+		c.first, c.last = readRange(in)
+		c.firstAnswer, c.inBursts, c.kept = in.Duration(), in.Int(0, maxCount), in.Int(0, len(c.longest))
+		for i := range c.kept {
+			from, to := readRange(in)
+			c.longest[i] = gap{from, to - from}
+		}
+	}
+	r.readStages(in)
+}
+
+func (r *Record) readStages(in *wire.Reader) {
+	n := in.Len(7)
+	in.Require(n <= maxStages, "too many stages")
+	for i := 0; i < n && in.OK(); i++ {
+		s := Interval{Name: in.Name(), Parent: in.Int(noStage, i-1), Open: in.Bool()}
+		s.Start, s.End = readRange(in)
+		s.Attributed = s.End - s.Start - in.Duration()
+		s.AttributedTTFT = in.Duration()
+		in.Require(s.AttributedTTFT <= s.Attributed, "more attributed time than a stage took")
+		r.stages = append(r.stages, s)
+	}
+	n = in.Len(3)
+	in.Require(n <= 2*len(r.stages), "more waits than the stages can make")
+	for i := 0; i < n && in.OK(); i++ {
+		var w wait
+		w.from, w.to = readRange(in)
+		w.kinds = Wait(in.Int(int(QueueTime), int(QueueTime|NetworkTime)))
+		in.Require(i == 0 || r.waits[i-1].to <= w.from, "waits out of order")
+		r.waits = append(r.waits, w)
+	}
+	var w sweep
+	w.sort(r.stages)
+	r.sumByName(&w)
+}

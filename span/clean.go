@@ -1,0 +1,54 @@
+package span
+
+import (
+	"math"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// maxCount bounds token and chunk counts, so that a Record means the same where int has 32 bits.
+const maxCount = math.MaxInt32
+
+// clean brings the exported fields of rec within their limits, and counts what it had to change.
+func (t *Tracer) clean(rec *Record) {
+	rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
+	for _, n := range rec.counts() {
+		if uint(*n) > maxCount {
+			*n = min(max(*n, 0), maxCount)
+			t.Note(BadValue)
+		}
+	}
+	if rec.Outcome > Invalid {
+		rec.Outcome = Error
+		t.Note(BadValue)
+	}
+	if rec.Kind > Called {
+		rec.Kind = Served
+		t.Note(BadValue)
+	}
+	if rec.Total < 0 || rec.RTT < 0 {
+		rec.Total, rec.RTT = max(rec.Total, 0), max(rec.RTT, 0)
+		t.Note(BadTime)
+	}
+	if !plausible(rec.Start) {
+		if !rec.Start.IsZero() {
+			t.Note(BadTime)
+		}
+		rec.Start = time.Now().Add(-rec.Total)
+	}
+}
+
+func (t *Tracer) name(s string) string {
+	if text.IsName(s) {
+		return s
+	}
+	t.Note(BadName)
+	return text.Name(s)
+}
+
+// plausible reports whether t lies in the years 1000 to 8999. The zero Time does not.
+func plausible(t time.Time) bool {
+	const first, last = -30610224000, 221845392000
+	return t.Unix() >= first && t.Unix() < last
+}

@@ -1,0 +1,62 @@
+package span
+
+import "time"
+
+// Inferred is what middleware has read from a response. A zero field says nothing.
+// The fields mean what those of a [Record] do.
+type Inferred struct {
+	Op, Model                               string
+	InputTokens, OutputTokens, HiddenTokens int
+	Streamed                                bool
+	Outcome                                 Outcome
+	Err                                     error
+	Code                                    int
+	RTT                                     time.Duration
+	Retransmits                             int
+}
+
+// Infer is for middleware. It sets what the handler has not, and the handler can still overrule
+// it. A later value replaces an earlier one, but the first failure stands.
+func (r *Request) Infer(in Inferred) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := r.state
+	if st == nil {
+		return
+	}
+	infer(&st.Op, in.Op, st.own&ownOp)
+	infer(&st.Model, in.Model, st.own&ownModel)
+	infer(&st.InputTokens, in.InputTokens, st.own&ownInput)
+	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
+	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
+		infer(&st.HiddenTokens, in.HiddenTokens, 0)
+	}
+	infer(&st.Streamed, in.Streamed, 0)
+	infer(&st.Code, in.Code, 0)
+	infer(&st.RTT, in.RTT, 0)
+	infer(&st.Retransmits, in.Retransmits, 0)
+	if in.Outcome != OK && st.Outcome == OK && st.own&ownOutcome == 0 {
+		st.Outcome, st.Err = in.Outcome, in.Err
+	}
+}
+
+func infer[T comparable](into *T, v T, own field) {
+	var zero T
+	if own == 0 && v != zero {
+		*into = v
+	}
+}
+
+// InferChunk is for middleware that saw a chunk pass at t; answer is false for reasoning. If the
+// handler reports any chunk itself, only its chunks count, so that none is counted twice.
+func (r *Request) InferChunk(t time.Time, answer bool) {
+	if st := r.lock(); st != nil {
+		if st.own&ownChunks == 0 {
+			r.addChunk(st, t.Sub(r.start), answer)
+		}
+		r.mu.Unlock()
+	}
+}

@@ -1,0 +1,155 @@
+package span
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scopeName = "github.com/inferlat/inferlat"
+
+// tracing is the OpenTelemetry side of a request whose span is recording.
+// Calls into OpenTelemetry can be slow, so none is made with the request's lock held.
+type tracing struct {
+	otel       trace.Tracer
+	adopted    bool         // the span is other middleware's, which will end it
+	stageSpans []trace.Span // by stage; nil while one is being started
+}
+
+// Span returns the request's OpenTelemetry span, for a [Sink] to annotate during its call.
+// If the request is not sampled, or the Record is a copy, the span does nothing.
+func (r *Record) Span() trace.Span {
+	if r.span == nil {
+		return trace.SpanFromContext(context.Background())
+	}
+	return r.span
+}
+
+// startSpan gives the request a span if it is traced, and returns the context to go on with.
+func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) context.Context {
+	s, otel := trace.SpanFromContext(ctx), t.otel
+	if s.IsRecording() {
+		if otel == nil {
+			otel = s.TracerProvider().Tracer(scopeName)
+		}
+		// Under otelhttp or otelgrpc the request already has its span. Only the SDK's spans tell their kind.
+		kinded, ok := s.(interface{ SpanKind() trace.SpanKind })
+		st.adopted = ok && kinded.SpanKind() == trace.SpanKindServer && st.Kind == Served && !inRequest
+	}
+	if otel != nil && !st.adopted {
+		kind := trace.SpanKindServer
+		if st.Kind == Called {
+			kind = trace.SpanKindClient
+		} else if inRequest {
+			kind = trace.SpanKindInternal
+		}
+		ctx, s = otel.Start(ctx, spanName(st.Op), trace.WithSpanKind(kind), trace.WithTimestamp(st.Start))
+	}
+	if sc := s.SpanContext(); sc.HasTraceID() {
+		st.TraceID, st.SpanID, st.Sampled = sc.TraceID(), sc.SpanID(), sc.IsSampled()
+	}
+	if otel != nil && s.IsRecording() {
+		st.span, st.otel = s, otel
+	}
+	return ctx
+}
+
+func spanName(op string) string { return cmp.Or(op, "request") }
+
+// startSpanAndUnlock starts the span of a stage that was begun from the context of stage outer.
+func (s *Stage) startSpanAndUnlock(st *state, outer int) {
+	r, in, otel := s.request, st.stages[s.index], st.otel
+	parent := in.Parent
+	for parent != noStage && !st.stages[parent].Open && st.stages[parent].End <= in.Start {
+		parent = st.stages[parent].Parent
+	}
+	stale, current := st.spanOf(outer), st.spanOf(parent)
+	st.stageSpans = append(st.stageSpans, nil)
+	r.mu.Unlock()
+
+	ctx := s.ctx
+	if parent != outer && trace.SpanContextFromContext(ctx).Equal(stale.SpanContext()) {
+		ctx = trace.ContextWithSpan(ctx, current)
+	}
+	start := r.start.Add(max(in.Start, 0))
+	ctx, own := otel.Start(ctx, in.Name, trace.WithTimestamp(start))
+	s.ctx = ctx
+
+	r.mu.Lock()
+	ended := r.state == nil
+	if !ended {
+		st.stageSpans[s.index] = own
+	}
+	r.mu.Unlock()
+	if ended {
+		own.End(trace.WithTimestamp(start))
+	}
+}
+
+func (st *state) spanOf(stage int) trace.Span {
+	if stage == noStage {
+		return st.span
+	}
+	return st.stageSpans[stage]
+}
+
+func (s *Stage) endSpanAndUnlock(st *state) {
+	own, end := st.stageSpans[s.index], max(st.stages[s.index].End, 0)
+	s.request.mu.Unlock()
+	own.End(trace.WithTimestamp(s.request.start.Add(end)))
+}
+
+// endSpans describes the finished request on its span, and ends the spans that are still open.
+func (st *state) endSpans() {
+	end := trace.WithTimestamp(st.End())
+	for i, own := range st.stageSpans {
+		if own != nil && st.stages[i].Open {
+			own.End(end)
+		}
+	}
+	st.span.SetAttributes(st.attributes()...)
+	if ttft, ok := st.TTFT(); ok {
+		st.span.AddEvent("first_chunk", trace.WithTimestamp(st.Start.Add(ttft)))
+	}
+	if st.faulted() {
+		st.span.SetStatus(codes.Error, st.Outcome.String())
+	}
+	if !st.adopted {
+		st.span.SetName(spanName(st.Op))
+		st.span.End(end)
+	}
+}
+
+// faulted follows OpenTelemetry's rule that a caller's mistake is an error only on the caller's span.
+func (r *Record) faulted() bool {
+	return r.Outcome != OK && r.Outcome != Canceled && (r.Outcome != Invalid || r.Kind == Called)
+}
+
+func (r *Record) attributes() []attribute.KeyValue {
+	attrs := append(make([]attribute.KeyValue, 0, 12), attribute.String("inferlat.outcome", r.Outcome.String()))
+	add := func(known bool, kv attribute.KeyValue) {
+		if known {
+			attrs = append(attrs, kv)
+		}
+	}
+	seconds := func(key string, measure func() (time.Duration, bool)) {
+		d, ok := measure()
+		add(ok, attribute.Float64(key, d.Seconds()))
+	}
+	add(r.Model != "" || r.InputTokens > 0 || r.OutputTokens > 0 || r.Streamed, attribute.String("gen_ai.operation.name", r.Op))
+	add(r.Model != "", attribute.String("gen_ai.request.model", r.Model))
+	add(r.Model != "", attribute.String("gen_ai.response.model", r.Model))
+	add(r.InputTokens > 0, attribute.Int("gen_ai.usage.input_tokens", r.InputTokens))
+	add(r.OutputTokens > 0, attribute.Int("gen_ai.usage.output_tokens", r.OutputTokens))
+	add(r.faulted(), attribute.String("error.type", r.Outcome.String()))
+	add(r.Class != "", attribute.String("inferlat.class", r.Class))
+	add(r.Cold, attribute.Bool("inferlat.cold_start", true))
+	add(r.Chunks > 0, attribute.Int("inferlat.chunks", r.Chunks))
+	seconds("inferlat.ttft_seconds", r.TTFT)
+	seconds("inferlat.tpot_seconds", r.TPOT)
+	return attrs
+}

@@ -1,0 +1,179 @@
+package span
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A Request is a request under way. Any number of goroutines may use it, also after it has ended,
+// when nothing has any effect. Every method accepts a nil Request.
+type Request struct {
+	mu     sync.Mutex
+	state  *state // nil once ended
+	tracer *Tracer
+	start  time.Time
+
+	// Most requests have few stages. Holding their handles here leaves one allocation in all.
+	root   Stage
+	inline [6]Stage
+}
+
+// A state is the bulk of a request. Unlike the Request, which a context may keep, it is recycled.
+type state struct {
+	Record
+	tracing
+	own    field // what the handler set itself, which inference leaves alone
+	sweep  sweep
+	seat   uint32
+	seated bool
+}
+
+type field uint8
+
+const (
+	ownOp field = 1 << iota
+	ownModel
+	ownInput
+	ownOutput
+	ownOutcome
+	ownChunks
+)
+
+// reset empties st but for the memory of its slices.
+func (st *state) reset() {
+	clear(st.stages)
+	clear(st.totals)
+	st.chunks.reset()
+	st.Record = Record{stages: st.stages[:0], totals: st.totals[:0], waits: st.waits[:0], chunks: st.chunks}
+	st.tracing, st.own = tracing{}, 0
+}
+
+// FromContext returns the innermost request in ctx, or nil if there is none.
+func FromContext(ctx context.Context) *Request {
+	if s := stageIn(ctx); s != nil {
+		return s.request
+	}
+	return nil
+}
+
+// lock returns the state with r.mu held, or nil, with the loss counted, if the request has ended.
+func (r *Request) lock() *state {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	if r.state == nil {
+		r.mu.Unlock()
+		r.tracer.Note(AfterEnd)
+		return nil
+	}
+	return r.state
+}
+
+func (r *Request) set(f field, change func(*state)) {
+	if st := r.lock(); st != nil {
+		st.own |= f
+		change(st)
+		r.mu.Unlock()
+	}
+}
+
+// SetOp renames the operation, for when it is known only after routing.
+func (r *Request) SetOp(op string) { r.set(ownOp, func(st *state) { st.Op = op }) }
+
+// SetModel names the model. Each name makes a series, so never pass one unchecked from a client.
+func (r *Request) SetModel(name string) { r.set(ownModel, func(st *state) { st.Model = name }) }
+
+// SetClass puts the request in a class, such as a priority tier, that an objective can pick.
+func (r *Request) SetClass(class string) { r.set(0, func(st *state) { st.Class = class }) }
+
+// SetInputTokens sets the length of the prompt. 0 means unknown.
+func (r *Request) SetInputTokens(n int) { r.set(ownInput, func(st *state) { st.InputTokens = n }) }
+
+// SetOutputTokens sets the length of the answer. 0 means unknown.
+func (r *Request) SetOutputTokens(n int) {
+	r.set(ownOutput, func(st *state) { st.OutputTokens, st.HiddenTokens = n, 0 })
+}
+
+// MarkColdStart says that the request paid for loading or warming something up.
+func (r *Request) MarkColdStart() { r.set(0, func(st *state) { st.Cold = true }) }
+
+// MarkStreamed says that the answer is a model's stream, as any chunk does. If none follows, the
+// request has no response time and cannot meet a budget for one.
+func (r *Request) MarkStreamed() { r.set(0, func(st *state) { st.Streamed = true }) }
+
+// Fail ends the request with [OutcomeOf] err, once End is called. A nil err does nothing.
+// The first failure stands.
+func (r *Request) Fail(err error) {
+	if r != nil && err != nil {
+		r.conclude(OutcomeOf(err), err)
+	}
+}
+
+// SetOutcome is [Request.Fail] without an error. With OK it only overrules the middleware.
+func (r *Request) SetOutcome(o Outcome) { r.conclude(o, nil) }
+
+func (r *Request) conclude(o Outcome, err error) {
+	r.set(0, func(st *state) {
+		if st.own&ownOutcome == 0 || st.Outcome == OK {
+			if st.Outcome, st.Err = o, err; o == OK {
+				st.Err = nil
+			}
+		}
+		st.own |= ownOutcome
+	})
+}
+
+// Now returns the time, at half the cost of [time.Now]: it reads only the monotonic clock.
+func (r *Request) Now() time.Time {
+	if r == nil {
+		return time.Now()
+	}
+	return r.start.Add(time.Since(r.start))
+}
+
+// End ends the request and any stage still open, and runs the sinks. Later calls do nothing, so it
+// is safe to defer. It does not look at the context: pass a context's error to [Request.Fail].
+func (r *Request) End() {
+	if st := r.detach(); st != nil {
+		r.tracer.finish(st, time.Since(r.start))
+	}
+}
+
+// EndAt is [Request.End] for a request that ended at a known time.
+func (r *Request) EndAt(t time.Time) {
+	if st := r.detach(); st != nil {
+		r.tracer.finish(st, t.Sub(r.start))
+	}
+}
+
+func (r *Request) detach() *state {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	st := r.state
+	r.state = nil
+	r.mu.Unlock()
+	return st
+}
+
+// Peek returns the Record that the request would have if it ended now, or nil if it has ended.
+func (r *Request) Peek() *Record {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	if r.state == nil {
+		r.mu.Unlock()
+		return nil
+	}
+	rec := r.state.Clone()
+	rec.Total = time.Since(r.start)
+	r.mu.Unlock()
+
+	(*Tracer)(nil).clean(rec) // anomalies are counted once, at the end
+	rec.settle(new(sweep))
+	return rec
+}

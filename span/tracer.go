@@ -1,0 +1,191 @@
+package span
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// A Sink receives finished requests, on the goroutine that ended each and so from many at once.
+// It runs before the request's OpenTelemetry span ends, and can annotate it through [Record.Span].
+type Sink interface {
+	// Observe must not change the Record, which is valid during the call; [Record.Clone] keeps it.
+	Observe(*Record)
+}
+
+// SinkFunc makes a Sink of a function.
+type SinkFunc func(*Record)
+
+// Observe calls f.
+func (f SinkFunc) Observe(r *Record) { f(r) }
+
+// A LiveSink is a Sink that also hears of a request's start. For a request that it starts, a Tracer
+// calls Started and later Ended, in place of Observe. Observe is left for those that arrive whole.
+type LiveSink interface {
+	Sink
+	Started(*Record) // only Kind, Nested, Op, Start and the trace's ids are set
+	Ended(*Record)
+}
+
+// Config sets up a [Tracer].
+type Config struct {
+	// Sinks see each finished request, in this order.
+	Sinks []Sink
+
+	// TracerProvider makes an OpenTelemetry span of each request and stage. If it is nil, a
+	// request is traced when its context has a recording span, by that span's provider.
+	TracerProvider trace.TracerProvider
+}
+
+// A Tracer starts requests and hands the finished ones to its sinks. Make one with [NewTracer].
+// Any number of goroutines may use it, and a nil Tracer records nothing.
+type Tracer struct {
+	sinks     []sink
+	otel      trace.Tracer
+	states    sync.Pool
+	inFlight  flightTable
+	anomalies anomalies
+}
+
+type sink struct {
+	Sink
+	live LiveSink // the same value, or nil
+}
+
+// NewTracer returns a Tracer. Nil sinks are ignored.
+func NewTracer(cfg Config) *Tracer {
+	t := new(Tracer)
+	t.states.New = func() any { return &state{seat: t.inFlight.suggest()} }
+	for _, s := range cfg.Sinks {
+		if live, _ := s.(LiveSink); s != nil {
+			t.sinks = append(t.sinks, sink{s, live})
+		}
+	}
+	if cfg.TracerProvider != nil {
+		t.otel = cfg.TracerProvider.Tracer(scopeName)
+	}
+	return t
+}
+
+// Start begins a request that this process serves, and returns a context that carries it.
+// The caller must end it. Inside another request, it begins one of its own.
+func (t *Tracer) Start(ctx context.Context, op string) (context.Context, *Request) {
+	return t.start(ctx, Served, op, time.Now())
+}
+
+// StartAt is [Tracer.Start] for a request that began at a known time, such as one from a log.
+func (t *Tracer) StartAt(ctx context.Context, op string, at time.Time) (context.Context, *Request) {
+	if !plausible(at) {
+		t.Note(BadTime)
+		at = time.Now()
+	}
+	return t.start(ctx, Served, op, at)
+}
+
+// StartCall is [Tracer.Start] for a request that this process sends to another.
+func (t *Tracer) StartCall(ctx context.Context, op string) (context.Context, *Request) {
+	return t.start(ctx, Called, op, time.Now())
+}
+
+func (t *Tracer) start(ctx context.Context, kind Kind, op string, at time.Time) (context.Context, *Request) {
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	if t == nil {
+		return ctx, nil
+	}
+	outer := FromContext(ctx)
+	st := t.states.Get().(*state)
+	st.Kind, st.Op, st.Start = kind, t.name(op), at
+	st.Nested = kind == Called && outer != nil && outer.tracer == t
+
+	r := &Request{tracer: t, start: at, state: st}
+	r.root = Stage{ctx: t.startSpan(ctx, st, outer != nil), request: r, index: noStage}
+	for _, s := range t.sinks {
+		if s.live != nil {
+			t.tell(s, started, &st.Record)
+		}
+	}
+	t.inFlight.add(r, st)
+	return (*stageContext)(&r.root), r
+}
+
+// Observe hands a finished request from elsewhere to the sinks, so a Tracer is itself a [Sink].
+// A Record with no Start is taken to end now. rec is left as it was.
+func (t *Tracer) Observe(rec *Record) {
+	if t == nil || rec == nil {
+		return
+	}
+	st := t.states.Get().(*state)
+	own := st.Record // rec's slices must not end up in the pool
+	st.Record = *rec
+	t.clean(&st.Record)
+	for _, s := range t.sinks {
+		t.tell(s, whole, &st.Record)
+	}
+	st.Record = own
+	t.states.Put(st)
+}
+
+// finish delivers the state of a request that has ended, and recycles it.
+func (t *Tracer) finish(st *state, total time.Duration) {
+	t.inFlight.remove(st)
+	if st.Total = total; st.chunks.last > total {
+		t.Note(BadTime)
+	}
+	t.clean(&st.Record)
+	st.settle(&st.sweep)
+	for _, s := range t.sinks {
+		t.tell(s, ended, &st.Record)
+	}
+	if st.span != nil {
+		st.endSpans()
+	}
+	st.reset()
+	t.states.Put(st)
+}
+
+type news uint8
+
+const (
+	started news = iota
+	ended
+	whole
+)
+
+func (t *Tracer) tell(s sink, what news, rec *Record) {
+	defer func() {
+		if recover() != nil {
+			t.Note(SinkPanic)
+		}
+	}()
+	switch {
+	case what == started:
+		s.live.Started(rec)
+	case what == ended && s.live != nil:
+		s.live.Ended(rec)
+	default:
+		s.Observe(rec)
+	}
+}
+
+// InFlight returns copies of the n oldest requests that have not ended, oldest first, each as
+// [Request.Peek] gives it. About 2,000 are tracked at a time; those that start past that are not.
+func (t *Tracer) InFlight(n int) []*Record {
+	if t == nil {
+		return nil
+	}
+	var records []*Record
+	for _, r := range slices.SortedFunc(t.inFlight.all, func(a, b *Request) int { return a.start.Compare(b.start) }) {
+		if len(records) >= n {
+			break
+		}
+		if rec := r.Peek(); rec != nil {
+			records = append(records, rec)
+		}
+	}
+	return records
+}
