@@ -1,0 +1,156 @@
+// Package admit keeps a server within its capacity: a fixed number of requests run, a few
+// more wait in order of priority, and the rest are refused, degraded or deferred.
+//
+// Wrap an HTTP handler with [Gate.Handler], or call [Gate.Enter] and then [Ticket.Do].
+//
+// The gate reports through the request in the context. The wait is its queue stage; its class
+// is the tier, as "P1", "P1/degraded" or "P2/deferred"; and a refusal is the outcome rejected.
+// [Gate.Gauges] adds the queue's depth and the slots in use.
+package admit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/span"
+)
+
+// Config describes a [Gate]. Only Slots is required.
+type Config struct {
+	// Slots is the number of requests that may run at once.
+	Slots int
+
+	// Queue is the number that may wait. Zero means twice the slots, also after a resize,
+	// and a negative number means none.
+	//
+	// A request that finds the queue full takes the place of the newest waiter of the lowest tier
+	// under its own, and is refused if there is none. A request that loses out to higher tiers
+	// alone, because one takes its place or they hold them all, gets its tier's action at once.
+	Queue int
+
+	// Tiers lists the priorities, highest first. The default is [DefaultTiers].
+	Tiers []Tier
+
+	// Ready keeps the gate closed until it first returns true, and is not called after that.
+	// It may be called from several goroutines at once. Nil opens the gate at once.
+	Ready func() bool
+
+	// Deferred is the number of deferred requests that may wait, 100 by default, and
+	// DeferredWait is how long each may, a minute by default. They get the slots that no
+	// other request wants.
+	Deferred     int
+	DeferredWait time.Duration
+}
+
+// Tier is a priority, with its longest wait and what happens after it.
+type Tier struct {
+	Name    string
+	MaxWait time.Duration // must be positive
+	Then    Action
+}
+
+// Action is what happens to a request that has waited as long as its tier allows.
+type Action int
+
+// Degrade and Defer become Reject when the caller has given no way to carry them out.
+const (
+	Reject  Action = iota // refuse it
+	Degrade               // run its fallback, such as a lighter model, without a slot
+	Defer                 // let the caller go, run it later, and call back
+)
+
+// The names of the default tiers.
+const (
+	P0 = "P0"
+	P1 = "P1"
+	P2 = "P2"
+)
+
+// DefaultTiers returns P0, which waits 50 ms and is then rejected; P1, 200 ms and then
+// degraded; and P2, 500 ms and then deferred.
+func DefaultTiers() []Tier {
+	return []Tier{
+		{P0, 50 * time.Millisecond, Reject},
+		{P1, 200 * time.Millisecond, Degrade},
+		{P2, 500 * time.Millisecond, Defer},
+	}
+}
+
+// The reasons for a refusal. They come wrapped in a [RefusedError].
+var (
+	ErrFull    = errors.New("admit: the queue is full")
+	ErrExpired = errors.New("admit: no slot came free within the longest wait")
+	ErrClosed  = errors.New("admit: the gate is closed") // not ready yet, or shut down
+)
+
+// ErrDeferred is how [Ticket.Do] says that the work will run later. It does not fail a request.
+var ErrDeferred error = deferredError{}
+
+type deferredError struct{}
+
+func (deferredError) Error() string         { return "admit: deferred" }
+func (deferredError) Outcome() span.Outcome { return span.OK }
+
+// RefusedError says why a request got no slot, and how long a new one could expect to wait.
+type RefusedError struct {
+	Reason        error // ErrFull, ErrExpired or ErrClosed
+	EstimatedWait time.Duration
+
+	outranked bool // higher tiers filled the queue
+}
+
+func (e *RefusedError) Error() string {
+	if e.EstimatedWait < time.Millisecond {
+		return fmt.Sprint(e.Reason)
+	}
+	return fmt.Sprintf("%v (estimated wait %v)", e.Reason, e.EstimatedWait.Round(time.Millisecond))
+}
+
+// Unwrap returns the reason.
+func (e *RefusedError) Unwrap() error { return e.Reason }
+
+// Outcome makes a request that fails with e count as rejected.
+func (e *RefusedError) Outcome() span.Outcome { return span.Rejected }
+
+const maxSlots = 1_000_000
+
+func checkSlots(n int) error {
+	if n < 1 || n > maxSlots {
+		return fmt.Errorf("admit: %d slots, want 1 to %d", n, maxSlots)
+	}
+	return nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Deferred = cmp.Or(c.Deferred, 100)
+	c.DeferredWait = cmp.Or(c.DeferredWait, time.Minute)
+	if len(c.Tiers) == 0 {
+		c.Tiers = DefaultTiers()
+	}
+	return c
+}
+
+func (c Config) check() error {
+	if c.Deferred < 0 {
+		return fmt.Errorf("admit: Deferred is %d, want 0 or more", c.Deferred)
+	}
+	if c.DeferredWait < 0 {
+		return fmt.Errorf("admit: DeferredWait is %v, want 0 or more", c.DeferredWait)
+	}
+	for i, t := range c.Tiers {
+		switch {
+		case t.Name == "":
+			return fmt.Errorf("admit: Tiers[%d] has no name", i)
+		case slices.ContainsFunc(c.Tiers[:i], func(u Tier) bool { return u.Name == t.Name }):
+			return fmt.Errorf("admit: two tiers are named %q", t.Name)
+		case t.MaxWait <= 0:
+			return fmt.Errorf("admit: tier %q has MaxWait %v, want more than 0", t.Name, t.MaxWait)
+		case t.Then < Reject || t.Then > Defer:
+			return fmt.Errorf("admit: tier %q has action %d, want Reject, Degrade or Defer", t.Name, t.Then)
+		}
+	}
+	return checkSlots(c.Slots)
+}

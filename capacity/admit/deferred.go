@@ -1,0 +1,95 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// postpone moves a ticket whose wait ran out to the deferred lane. Unless it returns a
+// refusal, a goroutine will call done.
+func (t *Ticket) postpone(run func(context.Context) error, done func(error)) error {
+	request := t.ctx
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	if err := t.gate.addJob(ctx, t, cancel); err != nil {
+		cancel()
+		return err
+	}
+	t.classify(request, "deferred")
+	go t.runJob(ctx, run, done)
+	return nil
+}
+
+func (t *Ticket) runJob(ctx context.Context, run func(context.Context) error, done func(error)) {
+	defer t.gate.removeJob(t)
+	err := errors.New("admit: deferred work exited its goroutine")
+	defer func() {
+		// The caller's own recovery, such as net/http's, does not reach this goroutine.
+		if p := recover(); p != nil {
+			err = fmt.Errorf("admit: deferred work panicked: %v", p)
+		}
+		t.gate.mu.Lock()
+		t.gate.leave(t, context.Canceled)
+		t.gate.mu.Unlock()
+		done(err)
+	}()
+	if refusal := t.wait(); refusal != nil {
+		err = refusal
+		return
+	}
+	err = run(ctx)
+}
+
+func (g *Gate) addJob(ctx context.Context, t *Ticket, cancel context.CancelFunc) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	switch {
+	case g.closed:
+		return g.refuse(t, ErrClosed, now)
+	case g.deferredLane.waiters.Len() >= g.maxDeferred:
+		return g.refuse(t, ErrFull, now)
+	}
+	t.ctx, t.lane, t.deferred = ctx, g.deferredLane, true
+	g.jobs[t] = cancel
+	g.enqueue(t, now)
+	g.dispatch(now)
+	return nil
+}
+
+func (g *Gate) removeJob(t *Ticket) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.jobs[t]()
+	delete(g.jobs, t)
+	if g.closed && len(g.jobs) == 0 {
+		close(g.noJobs)
+	}
+}
+
+// Shutdown closes the gate to new requests and waits until all deferred work has called back.
+// If ctx ends first, it cancels that work and returns ctx's error. Requests that are running or
+// queued carry on, and are their callers' to wait for.
+func (g *Gate) Shutdown(ctx context.Context) error {
+	g.mu.Lock()
+	if !g.closed && len(g.jobs) == 0 {
+		close(g.noJobs)
+	}
+	g.closed = true
+	g.mu.Unlock()
+
+	select {
+	case <-g.noJobs:
+	case <-ctx.Done():
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.jobs) == 0 {
+		return nil
+	}
+	for _, cancel := range g.jobs {
+		cancel()
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,98 @@
+package admit_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/inferlat/inferlat/capacity/admit"
+)
+
+func ExampleGate_Handler() {
+	model, lighterModel := says("from the model"), says("from a lighter model")
+	tierOfAccount := func(*http.Request) string { return admit.P1 }
+
+	gate, err := admit.New(admit.Config{Slots: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := gate.Handler(model, admit.WithTier(tierOfAccount), admit.WithFallback(lighterModel))
+
+	ask := func() {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", nil))
+		fmt.Println(w.Code, w.Body)
+	}
+	ask()
+	defer gate.Enter(context.Background(), admit.P0).Release() // takes the only slot
+	ask()
+	// Output:
+	// 200 from the model
+	// 200 from a lighter model
+}
+
+func ExampleTicket_Wait() {
+	gate, err := admit.New(admit.Config{Slots: 16})
+	if err != nil {
+		log.Fatal(err)
+	}
+	infer := func(ctx context.Context) error {
+		ticket := gate.Enter(ctx, admit.P0)
+		defer ticket.Release()
+		if err := ticket.Wait(); err != nil {
+			return err
+		}
+		fmt.Println("holding a slot")
+		return nil
+	}
+	fmt.Println(infer(context.Background()))
+	// Output:
+	// holding a slot
+	// <nil>
+}
+
+func ExampleTicket_Do() {
+	ctx := context.Background()
+	gate, err := admit.New(admit.Config{Slots: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	busy := gate.Enter(ctx, admit.P0)
+	summarize := func(context.Context) error { return nil }
+
+	done := make(chan error, 1)
+	ticket := gate.Enter(ctx, admit.P2)
+	err = ticket.Do(admit.Work{
+		Run:  summarize,
+		Done: func(err error) { done <- err },
+	})
+	position, _ := ticket.Position()
+	fmt.Println(err, "at position", position)
+
+	busy.Release()
+	fmt.Println("done:", <-done)
+	// Output:
+	// admit: deferred at position 1
+	// done: <nil>
+}
+
+func ExampleGate_Ready() {
+	hitRate := 0.40
+	cacheHitRate := func() float64 { return hitRate }
+
+	gate, err := admit.New(admit.Config{
+		Slots: 16,
+		Ready: func() bool { return cacheHitRate() > 0.92 },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(gate.Ready(), gate.Enter(context.Background(), admit.P0).Wait())
+	hitRate = 0.95
+	fmt.Println(gate.Ready())
+	// Output:
+	// false admit: the gate is closed
+	// true
+}

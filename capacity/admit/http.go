@@ -1,0 +1,165 @@
+package admit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/inferlat/inferlat/span"
+)
+
+// The headers that [Gate.Handler] adds to a response, besides Retry-After.
+const (
+	HeaderEstimatedWait = "X-Estimated-Wait-Ms" // on queued, deferred and refused requests
+	HeaderPosition      = "X-Queue-Position"    // on queued and deferred requests, when they joined
+	HeaderDegraded      = "X-Degraded"          // "true" when the fallback answered
+)
+
+// HandlerOption adjusts [Gate.Handler].
+type HandlerOption func(*handler)
+
+// WithTier names each request's tier. Without it, all are in the lowest. Choose from something
+// that you have verified, such as the account: a client could put anything in a header.
+func WithTier(tier func(*http.Request) string) HandlerOption {
+	return func(h *handler) { h.tier = tier }
+}
+
+// WithFallback sets the handler for requests that their tier degrades.
+func WithFallback(fallback http.Handler) HandlerOption {
+	return func(h *handler) { h.fallback = fallback }
+}
+
+// WithDeferral lets a tier defer requests. prepare turns a request into a [Job], copying what it
+// needs, since the request and its body end with the 202 that the client gets. It may keep the
+// ticket, to report the job's position. If it returns an error, the request is refused.
+func WithDeferral(prepare func(*http.Request, *Ticket) (Job, error)) HandlerOption {
+	return func(h *handler) { h.prepare = prepare }
+}
+
+// WithQueueHook calls queued for each request that has to wait, before it does. The hook may keep
+// the ticket, to answer queries about its position, and must not block.
+func WithQueueHook(queued func(*http.Request, *Ticket)) HandlerOption {
+	return func(h *handler) { h.queued = queued }
+}
+
+// Job is the deferred form of an HTTP request.
+type Job struct {
+	Run      func(context.Context) error // required; runs later, as described at Work.Done
+	Done     func(error)                 // called once, also if the job is refused; may be nil
+	Location string                      // where the client can follow it; may be empty
+}
+
+// Handler lets requests through to next as slots allow, and answers a refusal with 503 and
+// Retry-After. Put it inside latencyhttp.Handler, so that the wait is measured, and around model
+// routes only, so that probes and scrapes never queue.
+func (g *Gate) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
+	h := &handler{gate: g, next: next}
+	for _, opt := range opts {
+		opt(h)
+	}
+	return h
+}
+
+type handler struct {
+	gate           *Gate
+	next, fallback http.Handler
+	tier           func(*http.Request) string
+	prepare        func(*http.Request, *Ticket) (Job, error)
+	queued         func(*http.Request, *Ticket)
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, tier := r.Context(), ""
+	if h.tier != nil {
+		tier = h.tier(r)
+	}
+	t := h.gate.Enter(ctx, tier)
+	defer t.Release()
+	if announce(w.Header(), t) && h.queued != nil {
+		h.queued(r, t)
+	}
+
+	switch err := t.wait(); {
+	case err == nil:
+		h.next.ServeHTTP(w, r)
+	case t.fallsTo(Degrade, err) && h.fallback != nil:
+		t.classify(ctx, "degraded")
+		w.Header().Set(HeaderDegraded, "true")
+		h.fallback.ServeHTTP(w, r)
+	case t.fallsTo(Defer, err) && h.prepare != nil:
+		h.postpone(w, r, t, err)
+	default:
+		refuse(w, r, err)
+	}
+}
+
+// postpone answers a request whose wait is over, with a 202 if it can be deferred.
+func (h *handler) postpone(w http.ResponseWriter, r *http.Request, t *Ticket, expired error) {
+	job, err := h.prepare(r, t)
+	if err != nil {
+		refuse(w, r, errors.Join(expired, err))
+		return
+	}
+	if job.Done == nil {
+		job.Done = func(error) {}
+	}
+	if err := t.postpone(job.Run, job.Done); err != nil {
+		job.Done(err)
+		refuse(w, r, err)
+		return
+	}
+	w.Header().Del(HeaderPosition)
+	w.Header().Set(HeaderEstimatedWait, "0")
+	announce(w.Header(), t)
+	if job.Location != "" {
+		w.Header().Set("Location", job.Location)
+	}
+	writeJSON(w, http.StatusAccepted, reply{Status: "deferred", Location: job.Location})
+}
+
+// announce tells the client where a ticket stands, and reports whether it is waiting.
+func announce(header http.Header, t *Ticket) bool {
+	position, wait := t.standing()
+	if position > 0 {
+		header.Set(HeaderPosition, strconv.Itoa(position))
+		header.Set(HeaderEstimatedWait, ceil(wait, time.Millisecond))
+	}
+	return position > 0
+}
+
+// refuse answers in the shape of OpenAI's errors, which model clients show to their users.
+// Only the gate's own words reach the client.
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	span.FromContext(r.Context()).Fail(err)
+	message, wait := "admit: the request ended while it waited", time.Duration(0)
+	if refusal, ok := errors.AsType[*RefusedError](err); ok {
+		message, wait = refusal.Error(), refusal.EstimatedWait
+	}
+	w.Header().Del(HeaderPosition)
+	w.Header().Set(HeaderEstimatedWait, ceil(wait, time.Millisecond))
+	w.Header().Set("Retry-After", ceil(max(wait, time.Second), time.Second))
+	writeJSON(w, http.StatusServiceUnavailable, reply{Error: problem{Message: message, Type: "overloaded_error"}})
+}
+
+type reply struct {
+	Status   string  `json:"status,omitempty"`
+	Location string  `json:"location,omitempty"`
+	Error    problem `json:"error,omitzero"`
+}
+
+type problem struct {
+	Message string `json:"message"`
+	Type    string `json:"type"`
+}
+
+func writeJSON(w http.ResponseWriter, status int, body reply) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
+}
+
+// ceil formats d as a whole number of units, rounded up.
+func ceil(d, unit time.Duration) string { return strconv.FormatInt(int64((d+unit-1)/unit), 10) }

@@ -1,0 +1,172 @@
+package admit
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/inferlat/inferlat/span"
+)
+
+// Ticket is one request's claim on a slot, from [Gate.Enter]. One goroutine calls Do or Wait;
+// any may call Position, EstimatedWait and Release.
+type Ticket struct {
+	gate  *Gate
+	tier  *Tier
+	stage *span.Stage
+
+	// Guarded by gate.mu.
+	ctx      context.Context
+	lane     *lane
+	state    state
+	err      error
+	place    *list.Element
+	settled  chan struct{} // closed when the ticket leaves the queue
+	deadline time.Time
+	granted  time.Time
+	deferred bool // a job owns the ticket
+}
+
+type state uint8
+
+const (
+	over state = iota
+	waiting
+	holding
+)
+
+// Work is what a request does in each case. Only Run is required.
+type Work struct {
+	// Run does the work while it holds a slot.
+	Run func(context.Context) error
+
+	// Fallback takes the place of Run when the tier degrades. It holds no slot.
+	Fallback func(context.Context) error
+
+	// Done lets the tier defer. Run then runs on a new goroutine, with the values of the request's
+	// context but not its deadline or cancellation. Done gets Run's error, its panic as an error,
+	// or the reason why it never ran. It is called exactly when Do returns ErrDeferred.
+	Done func(error)
+}
+
+// Do waits for a slot, runs the work and frees the slot, also on a panic. If the tier's wait
+// runs out, it takes the tier's action. It returns the error of Run or Fallback,
+// [ErrDeferred], a [*RefusedError] or the context's error.
+func (t *Ticket) Do(w Work) error {
+	ctx := t.ctx
+	err := t.wait()
+	switch {
+	case err == nil:
+		defer t.Release()
+		return w.Run(ctx)
+	case t.fallsTo(Degrade, err) && w.Fallback != nil:
+		t.classify(ctx, "degraded")
+		return w.Fallback(ctx)
+	case t.fallsTo(Defer, err) && w.Done != nil:
+		if err = t.postpone(w.Run, w.Done); err == nil {
+			return ErrDeferred
+		}
+	}
+	span.FromContext(ctx).Fail(err)
+	return err
+}
+
+// Wait blocks until the request holds a slot, which the caller must [Ticket.Release]. Otherwise
+// it returns a [*RefusedError] or the context's error. It never degrades or defers.
+func (t *Ticket) Wait() error {
+	err := t.wait()
+	span.FromContext(t.ctx).Fail(err)
+	return err
+}
+
+// Release gives up the slot or the place in the queue. It is safe to defer and to repeat,
+// and leaves deferred work alone.
+func (t *Ticket) Release() {
+	t.gate.mu.Lock()
+	if !t.deferred {
+		t.gate.leave(t, context.Canceled)
+	}
+	t.gate.mu.Unlock()
+	t.stage.End()
+}
+
+// Position returns the ticket's place in the queue, where 1 is next, and whether it is waiting.
+// Arrivals of a higher tier move it back.
+func (t *Ticket) Position() (int, bool) {
+	position, _ := t.standing()
+	return position, position > 0
+}
+
+// EstimatedWait returns how much longer the ticket can expect to wait, or 0 if it is not
+// waiting: its position times the time that a slot has lately been held, over the slots.
+func (t *Ticket) EstimatedWait() time.Duration {
+	_, wait := t.standing()
+	return wait
+}
+
+func (t *Ticket) standing() (position int, wait time.Duration) {
+	g := t.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t.state != waiting {
+		return 0, 0
+	}
+	position = g.ahead(t.lane.rank + 1)
+	for behind := t.place.Next(); behind != nil; behind = behind.Next() {
+		position--
+	}
+	return position, g.estimate(position, time.Now())
+}
+
+// wait is Wait without failing the request, which a fallback may yet save.
+func (t *Ticket) wait() error {
+	g := t.gate
+	g.mu.Lock()
+	queued, settled, deadline, err := t.state == waiting, t.settled, t.deadline, t.err
+	g.mu.Unlock()
+	if settled == nil {
+		return err
+	}
+	defer t.stage.End()
+	if left := time.Until(deadline); queued && left > 0 {
+		timer := time.NewTimer(left)
+		defer timer.Stop()
+		select {
+		case <-settled:
+		case <-timer.C:
+		case <-t.ctx.Done():
+		}
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := t.ctx.Err(); err != nil {
+		g.leave(t, err)
+		return err
+	}
+	if t.state == waiting {
+		g.refuse(t, ErrExpired, time.Now())
+	}
+	return t.err
+}
+
+// settle takes t out of the queue, if it is there, and wakes its waiter. It needs gate.mu.
+func (t *Ticket) settle(s state, err error) {
+	if t.state == waiting {
+		t.lane.waiters.Remove(t.place)
+		t.place = nil
+		close(t.settled)
+	}
+	t.state, t.err = s, err
+}
+
+// fallsTo reports whether a wait that ended with err calls for the action a.
+func (t *Ticket) fallsTo(a Action, err error) bool {
+	refusal, ok := errors.AsType[*RefusedError](err)
+	return ok && t.tier.Then == a && (refusal.outranked || errors.Is(refusal, ErrExpired))
+}
+
+func (t *Ticket) classify(ctx context.Context, how string) {
+	span.FromContext(ctx).SetClass(t.tier.Name + "/" + how)
+}
