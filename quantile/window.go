@@ -8,8 +8,6 @@ import (
 	"github.com/inferlat/inferlat/internal/rolling"
 )
 
-const windowSlots = 10
-
 // A Window is a [Sketch] of the recent past. Values expire a tenth of the window at a time, so
 // a snapshot covers between 90% and all of its length, and never more.
 //
@@ -25,7 +23,7 @@ func NewWindow(length time.Duration) (*Window, error) {
 	if length < time.Millisecond {
 		return nil, fmt.Errorf("quantile: window length %v is under 1ms", length)
 	}
-	return &Window{length: length, ring: rolling.NewRing[Sketch](rolling.NewGrid(length/windowSlots), windowSlots)}, nil
+	return &Window{length: length, ring: rolling.NewWindow[Sketch](length)}, nil
 }
 
 // Add records d now.
@@ -35,7 +33,7 @@ func (w *Window) Add(d time.Duration) { w.AddAt(d, time.Now()) }
 func (w *Window) AddAt(d time.Duration, t time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if s := w.ring.Slot(w.ring.Index(t), nil); s != nil {
+	if s := w.ring.At(t); s != nil {
 		s.Add(d)
 	}
 }

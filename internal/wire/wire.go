@@ -124,6 +124,13 @@ func (r *Reader) Uint() uint64 {
 	return v
 }
 
+// Count reads an unsigned number of at most 2^53, so that sums of many cannot overflow.
+func (r *Reader) Count() uint64 {
+	v := r.Uint()
+	r.Require(v <= 1<<53, "an impossible count")
+	return v
+}
+
 // Int64 reads a signed number.
 func (r *Reader) Int64() int64 {
 	v := r.Uint()

@@ -1,0 +1,117 @@
+// Package strictjson reads JSON files that people write by hand, and says what is wrong with them.
+package strictjson
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Decode is json.Unmarshal, but an unknown or repeated field is an error. Errors name the field or
+// the line. It accepts a byte order mark, and UTF-16 that has one.
+func Decode[T any](b []byte, v *T) error {
+	if b = toUTF8(b); !utf8.Valid(b) {
+		return errors.New("the text is not UTF-8")
+	}
+	if len(bytes.TrimSpace(b)) == 0 {
+		return errors.New("there is no JSON in it")
+	}
+	var syntax *json.SyntaxError
+	if err := json.Unmarshal(b, new(json.RawMessage)); errors.As(err, &syntax) {
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(b[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
+	tokens := json.NewDecoder(bytes.NewReader(b))
+	tokens.UseNumber()
+	if err := noRepeats(tokens); err != nil {
+		return err
+	}
+	d := json.NewDecoder(bytes.NewReader(b))
+	d.DisallowUnknownFields()
+	return plain(d.Decode(v))
+}
+
+func toUTF8(b []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(b, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(b, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return bytes.TrimPrefix(b, []byte("\ufeff"))
+	}
+	units := make([]uint16, len(b)/2-1)
+	for i := range units {
+		units[i] = order.Uint16(b[2+2*i:])
+	}
+	return []byte(string(utf16.Decode(units)))
+}
+
+// noRepeats reads one value. Like encoding/json, it takes names that differ in case for the same.
+func noRepeats(d *json.Decoder) error {
+	open, err := d.Token()
+	if open != json.Delim('{') && open != json.Delim('[') {
+		return err
+	}
+	seen := map[string]bool{}
+	for d.More() {
+		if open == json.Delim('{') {
+			token, err := d.Token()
+			if err != nil {
+				return err
+			}
+			name, _ := token.(string)
+			if seen[strings.ToLower(name)] {
+				return fmt.Errorf("field %q is given twice", name)
+			}
+			seen[strings.ToLower(name)] = true
+		}
+		if err := noRepeats(d); err != nil {
+			return err
+		}
+	}
+	_, err = d.Token()
+	return err
+}
+
+// plain rewords encoding/json's errors without Go's type names.
+func plain(err error) error {
+	var wrong *json.UnmarshalTypeError
+	switch {
+	case err == nil || errors.Is(err, io.EOF):
+		return err
+	case !errors.As(err, &wrong):
+		if rest, ok := strings.CutPrefix(err.Error(), "json: "); ok {
+			return errors.New(rest)
+		}
+		return err
+	case wrong.Field == "":
+		return fmt.Errorf("found %s, want %s", wrong.Value, expected(wrong.Type))
+	}
+	return fmt.Errorf("field %q has %s, want %s", wrong.Field, wrong.Value, expected(wrong.Type))
+}
+
+func expected(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[Duration]():
+		return `a duration such as "200ms" or "30d"`
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Float32 || kind == reflect.Float64:
+		return "a number"
+	case kind == reflect.Struct || kind == reflect.Map:
+		return "an object"
+	case kind == reflect.Slice || kind == reflect.Array:
+		return "a list"
+	case kind == reflect.String || kind == reflect.Pointer || t.PkgPath() != "":
+		return "a string"
+	}
+	return "a whole number in range"
+}

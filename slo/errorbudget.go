@@ -1,0 +1,90 @@
+package slo
+
+import (
+	"math"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/rolling"
+)
+
+// An ErrorBudget is the share of bad requests that an objective allows over its rolling period.
+// Every good request adds to it, so good days pay for a short overrun. Its tallies are the binding ones.
+type ErrorBudget struct {
+	Target   float64
+	Period   time.Duration
+	Spent    Tally // over the period
+	LastHour Tally
+}
+
+// Remaining returns the share of the budget that is left: 1 if nothing was bad or nothing happened,
+// and below 0 once it is overspent.
+func (b ErrorBudget) Remaining() float64 {
+	burn, _ := b.Spent.BurnRate(b.Target)
+	return 1 - burn
+}
+
+// BurnRate returns the [Tally.BurnRate] of the last hour.
+func (b ErrorBudget) BurnRate() (float64, bool) { return b.LastHour.BurnRate(b.Target) }
+
+// Exhaustion returns how long the rest lasts at the last hour's burn rate and steady traffic, and 0
+// if there is no rest. It reports false if some is left and nothing is burning it.
+func (b ErrorBudget) Exhaustion() (time.Duration, bool) {
+	burn, _ := b.BurnRate()
+	switch left := b.Remaining(); {
+	case left <= 0:
+		return 0, true
+	case burn == 0:
+		return 0, false
+	default:
+		return time.Duration(min(math.Round(left*float64(b.Period)/burn), 1<<62)), true
+	}
+}
+
+// historyStep is the finest slot of a history, and divides the others.
+const historyStep = 10 * time.Second
+
+// A history holds an objective's binding tallies in fixed memory, finest first: an hour by the
+// 10 seconds, six hours by the minute, and the period in at most 720 steps.
+type history [3]rolling.Ring[Tally]
+
+func newHistory(period time.Duration) history {
+	const steps = 720
+	ring := func(width time.Duration, n int) rolling.Ring[Tally] {
+		return rolling.NewRing[Tally](rolling.NewGrid(width), n)
+	}
+	width := (period + steps*historyStep - 1) / (steps * historyStep) * historyStep
+	return history{ring(historyStep, 360), ring(time.Minute, 360), ring(width, int(period/width))}
+}
+
+func (h *history) add(at time.Time, t Tally) {
+	for i := range h {
+		addAt(&h[i], at, t)
+	}
+}
+
+func addAt(ring *rolling.Ring[Tally], at time.Time, t Tally) {
+	if t.Total() == 0 {
+		return
+	}
+	if slot := ring.At(at); slot != nil {
+		slot.add(t)
+	}
+}
+
+// sum adds up a window from the finest ring that spans it.
+func (h *history) sum(window time.Duration, end time.Time) (t Tally) {
+	ring := &h[0]
+	for i := range h {
+		if ring.Length() < window && h[i].Length() > ring.Length() {
+			ring = &h[i]
+		}
+	}
+	for _, slot := range ring.Last(window, end) {
+		t.add(*slot)
+	}
+	return t
+}
+
+func (h *history) budget(o *Objective, now time.Time) ErrorBudget {
+	return ErrorBudget{o.Target, o.period(), h.sum(o.period(), now), h.sum(time.Hour, now)}
+}

@@ -1,0 +1,191 @@
+package slo
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/inferlat/inferlat/internal/rolling"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Config sets up an [Evaluator].
+type Config struct {
+	// Objectives are what to judge by. Nil means [DefaultObjectives], and empty means none.
+	Objectives []Objective
+
+	// Window is the length of [Evaluator.Recent], in whole seconds. 0 means 5 minutes.
+	Window time.Duration
+}
+
+// An Evaluator is a span.Sink that judges each request against its objectives, in fixed memory.
+// Make one with [NewEvaluator]. Any number of goroutines may use it.
+type Evaluator struct {
+	objectives []Objective
+	created    time.Time
+	grid       rolling.Grid
+	batches    *rolling.Batcher[ledger] // its lock guards the rest
+
+	all       ledger
+	recent    rolling.Ring[ledger]
+	histories []history
+	restored  bool
+}
+
+// A ledger holds the counts of some stretch of time. The zero value is empty.
+type ledger struct {
+	counts []counts // by objective
+	good   uint64
+	extent rolling.Extent
+}
+
+func (l *ledger) add(o *ledger) {
+	if l.counts == nil {
+		l.counts = make([]counts, len(o.counts))
+	}
+	for i := range o.counts {
+		l.counts[i].add(&o.counts[i])
+	}
+	l.good += o.good
+	l.extent.Include(o.extent)
+}
+
+// NewEvaluator returns an Evaluator, or an error that names what is wrong with cfg.
+func NewEvaluator(cfg Config) (*Evaluator, error) {
+	if cfg.Objectives == nil {
+		cfg.Objectives = DefaultObjectives()
+	}
+	if err := validate(cfg.Objectives); err != nil {
+		return nil, err
+	}
+	window, err := rolling.WindowLength(cfg.Window)
+	if err != nil {
+		return nil, fmt.Errorf("slo: %w", err)
+	}
+	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: time.Now(), recent: rolling.NewWindow[ledger](window)}
+	e.grid = rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep))
+	e.batches = rolling.NewBatcher(8, e.flush)
+	e.all.counts = make([]counts, len(e.objectives))
+	for _, o := range e.objectives {
+		e.histories = append(e.histories, newHistory(o.period()))
+	}
+	return e, nil
+}
+
+// Objectives returns a copy of the objectives.
+func (e *Evaluator) Objectives() []Objective { return slices.Clone(e.objectives) }
+
+// Observe judges a request as of its own end. If it is traced and over budget, its span gets the
+// attributes inferlat.slo.objective, .budget_seconds and .overrun_seconds, for the first such objective.
+func (e *Evaluator) Observe(rec *span.Record) {
+	if rec == nil {
+		return
+	}
+	end := rec.End()
+	allGood, over := rec.Outcome == span.OK, -1
+	var overrun Judgment
+
+	cell := e.batches.Lock(e.grid.Index(end))
+	l := &cell.Value.Data
+	if l.counts == nil {
+		l.counts = make([]counts, len(e.objectives))
+	}
+	for i := range e.objectives {
+		if j := e.objectives[i].count(&l.counts[i], rec); j.Verdict == Missed {
+			if allGood = false; over < 0 && j.Measured > j.Budget {
+				over, overrun = i, j
+			}
+		}
+	}
+	if !rec.Nested {
+		if allGood {
+			l.good++
+		}
+		l.extent.IncludeRequest(rec.Start, end)
+	}
+	cell.Unlock()
+
+	if over >= 0 && rec.Span().IsRecording() {
+		rec.Span().SetAttributes(
+			attribute.String("inferlat.slo.objective", e.objectives[over].Name),
+			attribute.Float64("inferlat.slo.budget_seconds", overrun.Budget.Seconds()),
+			attribute.Float64("inferlat.slo.overrun_seconds", (overrun.Measured-overrun.Budget).Seconds()),
+		)
+	}
+}
+
+func (e *Evaluator) flush(slot int64, batch *ledger) {
+	at := e.grid.Middle(slot)
+	e.all.add(batch)
+	if l := e.recent.At(at); l != nil {
+		l.add(batch)
+	}
+	for i := range batch.counts {
+		marks := &batch.counts[i].binding
+		e.histories[i].add(at, Tally{marks[good], marks[late] + marks[failed]})
+	}
+	clear(batch.counts)
+	*batch = ledger{counts: batch.counts}
+}
+
+// Results are the objectives' standings over some period.
+type Results struct {
+	Objectives []Status      // in the order given
+	Good       uint64        // requests that ended ok and missed none of their objectives
+	Period     time.Duration // the time watched, or that replayed requests span
+}
+
+// Goodput returns the good requests per second, or 0 if no time has passed.
+func (r Results) Goodput() float64 {
+	if r.Period <= 0 {
+		return 0
+	}
+	return float64(r.Good) / r.Period.Seconds()
+}
+
+// Results returns the standings since the Evaluator was made.
+func (e *Evaluator) Results() (r Results) {
+	e.batches.Flushed(func() { r = e.results(&e.all, e.all.extent.Period(e.created, time.Now())) })
+	return r
+}
+
+// Recent returns the standings over the window that ends now. Requests leave it a tenth of the
+// window at a time. Error budgets still span their whole period.
+func (e *Evaluator) Recent() Results { return e.RecentAt(time.Now()) }
+
+// RecentAt is [Evaluator.Recent] for a replay that has reached t.
+func (e *Evaluator) RecentAt(t time.Time) (r Results) {
+	e.batches.Flushed(func() {
+		sum := ledger{counts: make([]counts, len(e.objectives))}
+		for _, l := range e.recent.Last(e.recent.Length(), t) {
+			sum.add(l)
+		}
+		r = e.results(&sum, e.all.extent.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
+	})
+	return r
+}
+
+func (e *Evaluator) results(l *ledger, period rolling.Extent) Results {
+	r := Results{Objectives: make([]Status, len(e.objectives)), Good: l.good, Period: period.Length()}
+	for i, o := range e.objectives {
+		r.Objectives[i] = l.counts[i].status(o, e.histories[i].budget(&o, period.Last))
+	}
+	return r
+}
+
+// TallyAt returns an objective's binding tally over the window that ends at t, or false if there
+// is no such objective. Windows move in steps: of 10 s up to an hour, of a minute up to six hours,
+// and of a 720th of the objective's period beyond. None reaches back past the longest of those.
+func (e *Evaluator) TallyAt(objective string, window time.Duration, t time.Time) (tally Tally, ok bool) {
+	i := e.index(objective)
+	if i >= 0 {
+		e.batches.Flushed(func() { tally = e.histories[i].sum(window, t) })
+	}
+	return tally, i >= 0
+}
+
+func (e *Evaluator) index(objective string) int {
+	return slices.IndexFunc(e.objectives, func(o Objective) bool { return o.Name == objective })
+}

@@ -1,0 +1,197 @@
+package slo
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// A Verdict says whether an objective holds.
+type Verdict uint8
+
+// The verdicts. Only Met is a pass.
+const (
+	NoData Verdict = iota
+	Met
+	Missed
+	Inconclusive // too few requests for the objective's Confidence
+)
+
+// String returns "no data", "met", "missed" or "inconclusive".
+func (v Verdict) String() string {
+	switch v {
+	case Met:
+		return "met"
+	case Missed:
+		return "missed"
+	case Inconclusive:
+		return "inconclusive"
+	}
+	return "no data"
+}
+
+// MarshalText returns what String does.
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// A Tally counts judged requests.
+type Tally struct {
+	Good uint64 `json:"good"`
+	Bad  uint64 `json:"bad"`
+}
+
+// Total returns Good + Bad.
+func (t Tally) Total() uint64 { return t.Good + t.Bad }
+
+// Attainment returns the share of good requests, if there were any requests.
+func (t Tally) Attainment() (float64, bool) {
+	return float64(t.Good) / float64(max(t.Total(), 1)), t.Total() > 0
+}
+
+// BurnRate returns the share of bad requests over the share that target allows, if there were any
+// requests. At 1, an error budget lasts exactly its period.
+func (t Tally) BurnRate(target float64) (float64, bool) {
+	const whole = 1e15 // in these units a decimal target is exact
+	allowed := float64(t.Total()) * math.Round((1-target)*whole)
+	if !(allowed > 0) {
+		return 0, false
+	}
+	return float64(t.Bad) * whole / allowed, true
+}
+
+func (t *Tally) add(o Tally) {
+	t.Good += o.Good
+	t.Bad += o.Bad
+}
+
+// Allowed returns how many of n requests may be bad: 1 of 10,000 at 99.99%.
+func (o Objective) Allowed(n uint64) uint64 { return n - exact.Rank(o.Target, n) }
+
+// Verdict returns what the objective makes of a tally. With a Confidence, Met and Missed each
+// need the support of an exact one-sided binomial test.
+func (o Objective) Verdict(t Tally) Verdict {
+	switch n := t.Total(); {
+	case n == 0:
+		return NoData
+	case o.Confidence == 0 && t.Bad <= o.Allowed(n), o.Confidence != 0 && o.shown(t.Bad, n):
+		return Met
+	case o.Confidence == 0, stats.BinomialTail(t.Bad, n, exact.Complement(o.Target)) < exact.Complement(o.Confidence):
+		return Missed
+	}
+	return Inconclusive
+}
+
+// shown reports whether so few bad requests among n would be unlikely if the target were only just met.
+func (o *Objective) shown(bad, n uint64) bool {
+	return stats.BinomialCDF(bad, n, exact.Complement(o.Target)) <= exact.Complement(o.Confidence)
+}
+
+// A Status is where an objective stands. It is a plain value.
+type Status struct {
+	Objective Objective
+	Verdict   Verdict // of the binding tally
+
+	// Both views are always kept. In QueueExcluded, each request's own queue time is taken out.
+	EndToEnd, QueueExcluded Tally
+
+	// Unfiltered is the binding tally without ExcludeNetwork, ExcludeColdStarts and CutOff.
+	Unfiltered Tally
+
+	LeftOut      LeftOut
+	Failed       uint64 // the bad requests in the binding tally that failed rather than ran late
+	NoTokenCount uint64 // requests that got a smaller budget for lack of a token count
+
+	ErrorBudget ErrorBudget
+}
+
+// LeftOut counts the requests that an objective picks but that are not in its binding tally.
+type LeftOut struct {
+	Rejected   uint64 `json:"rejected"`    // left out of QueueExcluded only; they are bad in EndToEnd
+	Canceled   uint64 `json:"canceled"`    // the caller left before the result was known
+	Invalid    uint64 `json:"invalid"`     // the caller's fault
+	Unmeasured uint64 `json:"unmeasured"`  // they lack the measure, as an unstreamed answer lacks a TTFT
+	ColdStarts uint64 `json:"cold_starts"` // by ExcludeColdStarts
+	Outliers   uint64 `json:"outliers"`    // past the CutOff
+}
+
+func (c *counts) status(o Objective, budget ErrorBudget) Status {
+	s := Status{
+		Objective: o, EndToEnd: c.endToEnd, QueueExcluded: c.queueExcluded, Unfiltered: c.unfiltered,
+		LeftOut: LeftOut{c.shed, c.binding[canceled], c.binding[invalid], c.binding[unmeasured], c.binding[coldStart], c.binding[outlier]},
+		Failed:  c.binding[failed], NoTokenCount: c.sizeUnknown, ErrorBudget: budget,
+	}
+	s.Verdict = o.Verdict(s.Binding())
+	return s
+}
+
+// Binding returns the tally that decides the verdict.
+func (s Status) Binding() Tally {
+	if s.Objective.ExcludeQueue {
+		return s.QueueExcluded
+	}
+	return s.EndToEnd
+}
+
+// Needed returns how many more requests, all good, would make the verdict Met. From none, a p99 at
+// 95% confidence takes 299.
+func (s Status) Needed() uint64 {
+	t := s.Binding()
+	return stats.Search(0, 1<<53, func(more uint64) bool { return s.Objective.Verdict(Tally{t.Good + more, t.Bad}) == Met })
+}
+
+// Merge adds the counts of another instance or period. If the objectives differ, it returns an
+// error and leaves s unchanged.
+func (s *Status) Merge(other Status) error {
+	a, b := s.Objective, other.Objective
+	if a.Period, b.Period = a.period(), b.period(); a != b {
+		return fmt.Errorf("slo: objective %q is %s in one place and %s in another", a.Name, a.describe(), b.describe())
+	}
+	s.EndToEnd.add(other.EndToEnd)
+	s.QueueExcluded.add(other.QueueExcluded)
+	s.Unfiltered.add(other.Unfiltered)
+	s.ErrorBudget.Spent.add(other.ErrorBudget.Spent)
+	s.ErrorBudget.LastHour.add(other.ErrorBudget.LastHour)
+	l, r := s.LeftOut, other.LeftOut
+	s.LeftOut = LeftOut{
+		l.Rejected + r.Rejected, l.Canceled + r.Canceled, l.Invalid + r.Invalid,
+		l.Unmeasured + r.Unmeasured, l.ColdStarts + r.ColdStarts, l.Outliers + r.Outliers,
+	}
+	s.Failed += other.Failed
+	s.NoTokenCount += other.NoTokenCount
+	s.Verdict = s.Objective.Verdict(s.Binding())
+	return nil
+}
+
+func (o *Objective) describe() string {
+	j, err := o.MarshalJSON()
+	if err != nil {
+		return o.String()
+	}
+	return string(j)
+}
+
+// String gives the verdict and its reason in a line:
+//
+//	SLO "chat" missed end-to-end: 61 of 2000 requests over budget, 20 allowed
+func (s Status) String() string {
+	o, t := s.Objective, s.Binding()
+	if t.Total() == 0 {
+		return fmt.Sprintf("SLO %q has no data", o.Name)
+	}
+	view, fault := "end-to-end", "over budget"
+	if o.ExcludeQueue {
+		view = "queue-excluded"
+	}
+	if o.Measure == Availability || s.Failed > 0 && s.Failed == t.Bad {
+		fault = "failed"
+	} else if s.Failed > 0 {
+		fault = fmt.Sprintf("over budget or failed (%d failed)", s.Failed)
+	}
+	line := fmt.Sprintf("SLO %q %s %s: %d of %s %s, %d allowed", o.Name, s.Verdict, view, t.Bad, text.Count(t.Total(), "request"), fault, o.Allowed(t.Total()))
+	if s.Verdict == Inconclusive {
+		line += fmt.Sprintf("; %s confidence takes %s", text.Target(o.Confidence), text.Count(s.Needed(), "more good one"))
+	}
+	return line
+}
