@@ -1,0 +1,119 @@
+package load
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// tally builds a Result from Records. Its times are offsets from the end of the warm-up.
+type tally struct {
+	start  time.Time
+	limit  time.Duration // the longest that the period can be
+	steady time.Duration // how long arrivals come at a steady rate; 0 if they do not
+
+	mu            sync.Mutex
+	res           Result
+	end           time.Duration // of the last request, or of the sending if that is later
+	completed     uint64        // ok requests that ended within the period
+	busy          float64       // seconds that requests spent in flight within the period
+	midway, atEnd int           // requests in flight at steady/2 and at steady
+}
+
+func newTally(cfg Config, start time.Time) *tally {
+	t := &tally{start: start, limit: math.MaxInt64, res: Result{
+		Open: cfg.open(), Load: cfg.load(), Outcomes: map[span.Outcome]uint64{},
+		Total: new(quantile.Sketch), TTFT: new(quantile.Sketch), Lag: new(quantile.Sketch),
+	}}
+	if cfg.Duration > 0 {
+		t.limit = cfg.Duration
+	}
+	if cfg.open() && !cfg.Schedule.finite && cfg.Burst.Length == 0 {
+		t.steady = t.limit
+		if cfg.Requests > 0 {
+			t.steady = min(t.limit, seconds(min(float64(cfg.Requests)/cfg.Schedule.qps, maxTime.Seconds())))
+		}
+	}
+	return t
+}
+
+// sending notes whether a request had to wait for room, and how late the generator was after that.
+func (t *tally) sending(held bool, lag time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.res.Lag.Add(lag)
+	if held {
+		t.res.Held++
+	}
+}
+
+// stoppedAt notes when the first request that is not part of the run would have gone.
+func (t *tally) stoppedAt(at time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end = max(t.end, at)
+}
+
+// Observe takes a measured request.
+func (t *tally) Observe(rec *span.Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.addTraffic(rec)
+	t.res.Sent++
+	t.res.Outcomes[rec.Outcome]++
+	if rec.Outcome == span.OK {
+		t.res.Total.Add(rec.Total)
+	}
+	if ttft, ok := rec.TTFT(); ok {
+		t.res.TTFT.Add(ttft)
+	}
+}
+
+// observeWarmup takes a warm-up request. Those that reach into the period count in its
+// throughput, to make up for the measured ones that reach out of it.
+func (t *tally) observeWarmup(rec *span.Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.addTraffic(rec)
+}
+
+func (t *tally) addTraffic(rec *span.Record) {
+	from := rec.Start.Sub(t.start)
+	to := from + rec.Total
+	if from < 0 && to <= 0 {
+		return
+	}
+	t.end = max(t.end, to)
+	t.busy += (min(to, t.limit) - max(from, 0)).Seconds()
+	if rec.Outcome == span.OK && to <= t.limit {
+		t.completed++
+	}
+	if from < t.steady/2 && t.steady/2 < to {
+		t.midway++
+	}
+	if from < t.steady && t.steady < to {
+		t.atEnd++
+	}
+}
+
+func (t *tally) result(judged slo.Results) *Result {
+	res := t.res
+	res.Objectives = judged.Objectives
+	res.Period = min(t.end, t.limit)
+	if period := res.Period.Seconds(); period > 0 {
+		res.Offered = float64(res.Sent) / period
+		res.QPS = float64(t.completed) / period
+		res.Concurrency = t.busy / period
+	}
+	// The first half is left to the ramp-up. In a steady state the number in flight is about
+	// Poisson, so the growth must pass two standard deviations as well as 2% of the arrivals.
+	growth := float64(t.atEnd - t.midway)
+	res.Overloaded = t.steady > 0 && growth > max(2*math.Sqrt(float64(t.atEnd+t.midway)), 0.02*float64(res.Sent)/2)
+	return &res
+}
+
+func seconds(s float64) time.Duration { return time.Duration(math.Round(s * float64(time.Second))) }
