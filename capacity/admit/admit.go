@@ -98,8 +98,6 @@ func (deferredError) Outcome() span.Outcome { return span.OK }
 type RefusedError struct {
 	Reason        error // ErrFull, ErrExpired or ErrClosed
 	EstimatedWait time.Duration
-
-	outranked bool // higher tiers filled the queue
 }
 
 func (e *RefusedError) Error() string {

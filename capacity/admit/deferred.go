@@ -47,9 +47,11 @@ func (g *Gate) addJob(ctx context.Context, t *Ticket, cancel context.CancelFunc)
 	now := time.Now()
 	switch {
 	case g.closed:
-		return g.refuse(t, ErrClosed, now)
+		g.refuse(t, ErrClosed, now)
+		return t.err
 	case g.deferredLane.waiters.Len() >= g.maxDeferred:
-		return g.refuse(t, ErrFull, now)
+		g.refuse(t, ErrFull, now)
+		return t.err
 	}
 	t.ctx, t.lane, t.deferred = ctx, g.deferredLane, true
 	g.jobs[t] = cancel

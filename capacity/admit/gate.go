@@ -82,7 +82,8 @@ func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 	case g.makeRoom(t.lane, now):
 		g.enqueue(t, now)
 	default:
-		g.refuse(t, ErrFull, now).outranked = g.depth() > 0 && t.lane.waiters.Len() == 0
+		t.outranked = g.depth() > 0 && t.lane.waiters.Len() == 0
+		g.refuse(t, ErrFull, now)
 	}
 	settled := t.state != waiting
 	g.mu.Unlock()
@@ -172,7 +173,9 @@ func (g *Gate) makeRoom(l *lane, now time.Time) bool {
 	}
 	for i := g.deferredLane.rank - 1; i > l.rank; i-- {
 		if newest := g.lanes[i].waiters.Back(); newest != nil {
-			g.refuse(newest.Value.(*Ticket), ErrFull, now).outranked = true
+			t := newest.Value.(*Ticket)
+			t.outranked = true
+			g.refuse(t, ErrFull, now)
 			return true
 		}
 	}
@@ -192,13 +195,12 @@ func (g *Gate) grant(t *Ticket, now time.Time) {
 	t.settle(holding, nil)
 }
 
-func (g *Gate) refuse(t *Ticket, reason error, now time.Time) *RefusedError {
+func (g *Gate) refuse(t *Ticket, reason error, now time.Time) {
 	refusal := &RefusedError{Reason: reason}
 	t.settle(over, refusal)
 	if g.inUse >= g.slots {
 		refusal.EstimatedWait = g.estimate(g.ahead(t.lane.rank+1)+1, now)
 	}
-	return refusal
 }
 
 // leave gives up t's slot or its place in the queue. A later Wait returns err.

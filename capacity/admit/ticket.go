@@ -17,15 +17,16 @@ type Ticket struct {
 	stage *span.Stage
 
 	// Guarded by gate.mu.
-	ctx      context.Context
-	lane     *lane
-	state    state
-	err      error
-	place    *list.Element
-	settled  chan struct{} // closed when the ticket leaves the queue
-	deadline time.Time
-	granted  time.Time
-	deferred bool // a job owns the ticket
+	ctx       context.Context
+	lane      *lane
+	state     state
+	err       error
+	place     *list.Element
+	settled   chan struct{} // closed when the ticket leaves the queue
+	deadline  time.Time
+	granted   time.Time
+	outranked bool // it was refused because higher tiers filled the queue
+	deferred  bool // a job owns the ticket
 }
 
 type state uint8
@@ -163,8 +164,7 @@ func (t *Ticket) settle(s state, err error) {
 
 // fallsTo reports whether a wait that ended with err calls for the action a.
 func (t *Ticket) fallsTo(a Action, err error) bool {
-	refusal, ok := errors.AsType[*RefusedError](err)
-	return ok && t.tier.Then == a && (refusal.outranked || errors.Is(refusal, ErrExpired))
+	return t.tier.Then == a && (errors.Is(err, ErrExpired) || errors.Is(err, ErrFull) && t.outranked)
 }
 
 func (t *Ticket) classify(ctx context.Context, how string) {

@@ -143,15 +143,15 @@ func stream(w http.ResponseWriter, r *http.Request, j *job) error {
 	err := j.run(r.Context(), func() {
 		if j.produced == 0 {
 			w.Header().Set("Content-Type", "text/event-stream")
-			io.WriteString(w, event(`"role":"assistant","content":""`, "null"))
+			fmt.Fprint(w, event(`"role":"assistant","content":""`, "null"))
 		}
-		io.WriteString(w, token)
+		fmt.Fprint(w, token)
 		control.Flush()
 	})
 	if err != nil {
 		return err
 	}
-	io.WriteString(w, event("", `"length"`)+head+`,"choices":[],`+j.totals()+"}\n\ndata: [DONE]\n\n")
+	fmt.Fprint(w, event("", `"length"`)+head+`,"choices":[],`+j.totals()+"}\n\ndata: [DONE]\n\n")
 	return nil
 }
 
