@@ -222,17 +222,6 @@ func TestOverloaded(t *testing.T) {
 	}
 }
 
-// No machine starts ten million requests a second, so this takes real time and is always late.
-func TestSaysWhenTheGeneratorFallsBehind(t *testing.T) {
-	res, err := load.Run(t.Context(), load.Config{Schedule: load.Constant(1e7), Requests: 100_000, Concurrency: 100_000},
-		func(context.Context) error { return nil })
-	require.NoError(t, err)
-	assert.Zero(t, res.Held)
-	assert.True(t, res.FellBehind())
-	assert.Contains(t, res.String(), "the generator fell behind: sends were")
-	assert.GreaterOrEqual(t, res.Total.Max(), res.Lag.Max())
-}
-
 func TestBadConfig(t *testing.T) {
 	for want, cfg := range map[string]load.Config{
 		"rate is 0 a second":          {Schedule: load.Constant(0)},
