@@ -9,17 +9,26 @@ import (
 )
 
 // Duration spells d to three significant digits, such as 412ms or 1.25s, and from 100 s on
-// to the second, such as 2m5s.
-func Duration(d time.Duration) string {
-	if d.Abs() < 100*time.Second {
+// to the second, such as 2m5s. From 100 hours on it gives days, such as 30d.
+func Duration(d time.Duration) string { return duration(d, 1000) }
+
+// Precise is [Duration] with four digits, for tables whose figures are better than 1%.
+func Precise(d time.Duration) string { return duration(d, 10_000) }
+
+// duration keeps as many digits as a number below limit has.
+func duration(d, limit time.Duration) string {
+	if d.Abs() < limit*time.Second/10 {
 		unit := time.Duration(1)
-		for d.Abs()/unit >= 1000 {
+		for d.Abs()/unit >= limit {
 			unit *= 10
 		}
 		if d = d.Round(unit); d.Abs() >= time.Minute {
 			return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s"
 		}
 		return d.String()
+	}
+	if d.Abs() >= 100*time.Hour {
+		return Number(d.Hours()/24) + "d"
 	}
 	s := d.Round(time.Second).String()
 	if strings.HasSuffix(s, "m0s") {

@@ -96,6 +96,9 @@ type Reader struct {
 	err  error
 }
 
+// NewReader returns a Reader of a body that has no frame.
+func NewReader(body []byte) *Reader { return &Reader{rest: body} }
+
 // OK reports whether there has been no error.
 func (r *Reader) OK() bool { return r.err == nil }
 

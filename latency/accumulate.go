@@ -1,0 +1,177 @@
+package latency
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/span"
+)
+
+// While a Series takes in requests, its stages and classes stay in the order of their arrival, and
+// Total and TTFT stay empty: complete makes those from Steady and Cold.
+
+func (s *Series) add(rec *span.Record, stages, classes *names) {
+	timings := &s.Steady
+	if rec.Cold {
+		timings = &s.Cold
+	}
+	executing := rec.Excluding(span.QueueTime)
+	if s.Outcomes[rec.Outcome]++; rec.Outcome == span.OK {
+		timings.Total.Add(rec.Total)
+		s.QueueExcluded.Total.Add(executing.Total())
+	} else {
+		s.Failed.Add(rec.Total)
+	}
+	ttft, streamed := rec.TTFT()
+	if streamed {
+		timings.TTFT.Add(ttft)
+		s.QueueExcluded.TTFT.Add(executing.Between(0, ttft))
+		s.addStream(rec)
+	}
+	if rec.RTT > 0 {
+		s.RTT.Add(rec.RTT)
+	}
+	s.InputTokens += uint64(rec.InputTokens)
+	s.OutputTokens += uint64(rec.OutputTokens)
+	s.Chunks += uint64(rec.Chunks)
+	s.Retransmits += uint64(rec.Retransmits)
+	s.addStages(rec, stages)
+	if rec.Class != "" {
+		class := s.class(rec.Class, classes)
+		class.Outcomes[rec.Outcome]++
+		class.Queue.Add(rec.Total - executing.Total())
+	}
+	if rec.Sampled {
+		s.addExemplar(Exemplar{rec.TraceID, rec.SpanID, rec.End().Round(0), rec.Outcome, rec.Total, ttft})
+	}
+}
+
+func (s *Series) addStream(rec *span.Record) {
+	if d, ok := rec.FirstAnswer(); ok {
+		s.FirstAnswer.Add(d)
+	}
+	if d, ok := rec.TPOT(); ok {
+		s.TPOT.Add(d)
+	}
+	if d, ok := rec.LongestGap(); ok {
+		s.LongestGap.Add(d)
+	}
+	rec.AddGapsTo(s.ITL)
+	s.BurstChunks += uint64(rec.BurstChunks())
+}
+
+func (s *Series) addStages(rec *span.Record, known *names) {
+	// Requests that were turned away did none of the work, and would crowd out the typical one.
+	worked := rec.Outcome != span.Rejected && rec.Outcome != span.Invalid
+	ttft, streamed := rec.TTFT()
+	byTotal, byTTFT := band(rec.Total), band(ttft)
+	rest, restOfTTFT := rec.Total, ttft
+	totals := rec.StageTotals()
+	for i := range totals {
+		t := &totals[i]
+		var stage *Stage
+		if i < len(s.Stages) && s.Stages[i].Name == t.Name {
+			stage = &s.Stages[i]
+		} else {
+			stage = s.stage(t.Name, known)
+		}
+		if stage.Time.Add(t.Time); !worked {
+			continue
+		}
+		stage.attributed.byTotal.add(byTotal, float64(t.Attributed))
+		if t.AttributedTTFT > 0 {
+			stage.attributed.byTTFT.add(byTTFT, float64(t.AttributedTTFT))
+		}
+		rest, restOfTTFT = rest-t.Attributed, restOfTTFT-t.AttributedTTFT
+	}
+	if !worked {
+		return
+	}
+	s.requests.byTotal.add(byTotal, 1)
+	s.unattributed.byTotal.add(byTotal, float64(max(rest, 0)))
+	if streamed {
+		s.requests.byTTFT.add(byTTFT, 1)
+		s.unattributed.byTTFT.add(byTTFT, float64(max(restOfTTFT, 0)))
+	}
+}
+
+func (s *Series) stage(name string, known *names) *Stage {
+	return entry(&s.Stages, name, known, func(s *Stage) string { return s.Name },
+		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch)} })
+}
+
+func (s *Series) class(name string, known *names) *Class {
+	return entry(&s.Classes, name, known, func(c *Class) string { return c.Name },
+		func(name string) Class { return Class{Name: name, Queue: new(quantile.Sketch)} })
+}
+
+// entry returns the item of an unsorted list that a name's figures go to.
+func entry[T any](list *[]T, name string, known *names, nameOf func(*T) string, create func(string) T) *T {
+	for admitted := false; ; admitted = true {
+		for i := range *list {
+			if nameOf(&(*list)[i]) == name {
+				return &(*list)[i]
+			}
+		}
+		if admitted {
+			*list = append(*list, create(name))
+			return &(*list)[len(*list)-1]
+		}
+		name = known.admit(name)
+	}
+}
+
+// reset empties s, but keeps its memory for the next requests.
+func (s *Series) reset() {
+	for _, sketch := range s.sketches() {
+		(*sketch).Reset()
+	}
+	for _, n := range s.counters() {
+		*n = 0
+	}
+	for i := range s.Stages {
+		s.Stages[i].Time.Reset()
+		s.Stages[i].attributed.reset()
+	}
+	for i := range s.Classes {
+		s.Classes[i].Queue.Reset()
+		s.Classes[i].Outcomes = Outcomes{}
+	}
+	s.requests.reset()
+	s.unattributed.reset()
+	s.Outcomes, s.Exemplars = Outcomes{}, s.Exemplars[:0]
+}
+
+func (s *Series) complete() {
+	for _, t := range []Timings{s.Steady, s.Cold} {
+		s.Total.Merge(t.Total)
+		s.TTFT.Merge(t.TTFT)
+	}
+}
+
+const maxNames = 32
+
+// names are the stage or class names that a series keeps apart: the first to arrive.
+type names struct {
+	mu     sync.Mutex
+	list   []string
+	folded *atomic.Uint64
+}
+
+// admit returns the name to file under.
+func (n *names) admit(name string) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch i := slices.Index(n.list, name); {
+	case i >= 0:
+		return n.list[i]
+	case len(n.list) < maxNames:
+		n.list = append(n.list, strings.Clone(name)) // it may be part of a longer string
+		return n.list[len(n.list)-1]
+	}
+	n.folded.Add(1)
+	return span.Other
+}

@@ -1,0 +1,89 @@
+package latency
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/span"
+)
+
+const maxGauges = 128
+
+// A Gauge is a reading taken with a Snapshot. Merged from several instances it keeps their sum and
+// range, since a queue depth adds up and a hit ratio does not.
+type Gauge struct {
+	Name          string
+	Sum, Min, Max float64
+	Instances     int
+}
+
+// Value returns the reading, or the mean of the instances' readings.
+func (g Gauge) Value() float64 { return g.Sum / float64(max(g.Instances, 1)) }
+
+func (g *Gauge) merge(o *Gauge) {
+	if g.Instances == 0 {
+		*g = *o
+		return
+	}
+	g.Sum = min(max(g.Sum+o.Sum, -math.MaxFloat64), math.MaxFloat64)
+	g.Min, g.Max = min(g.Min, o.Min), max(g.Max, o.Max)
+	g.Instances += min(o.Instances, math.MaxInt32-g.Instances)
+}
+
+// Gauge has each Snapshot call read and keep its value, such as "kv_cache_hit_ratio". read must be
+// quick and safe for concurrent use. It replaces a gauge of the same name, and nil removes one.
+func (r *Recorder) Gauge(name string, read func() float64) {
+	if r == nil {
+		return
+	}
+	if !text.IsName(name) {
+		r.tracer.Note(span.BadName)
+	}
+	if !r.gauges.set(text.Name(name), read) {
+		r.tracer.Note(BadGauge)
+	}
+}
+
+type gauges struct {
+	mu    sync.Mutex
+	funcs map[string]func() float64
+}
+
+func (g *gauges) set(name string, read func() float64) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if delete(g.funcs, name); read == nil {
+		return true
+	}
+	if len(g.funcs) == maxGauges {
+		return false
+	}
+	if g.funcs == nil {
+		g.funcs = map[string]func() float64{}
+	}
+	g.funcs[name] = read
+	return true
+}
+
+func (g *gauges) read(tracer *span.Tracer) (readings []Gauge) {
+	g.mu.Lock()
+	funcs := maps.Clone(g.funcs)
+	g.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(funcs)) {
+		if v, ok := tryGauge(funcs[name]); ok {
+			readings = append(readings, Gauge{name, v, v, v, 1})
+		} else {
+			tracer.Note(BadGauge)
+		}
+	}
+	return readings
+}
+
+func tryGauge(read func() float64) (v float64, ok bool) {
+	defer func() { _ = recover() }()
+	v = read()
+	return v, !math.IsNaN(v) && !math.IsInf(v, 0)
+}

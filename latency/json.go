@@ -1,0 +1,209 @@
+package latency
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+type jsonReport struct {
+	Rates      *jsonRates              `json:"rates,omitempty"`
+	Objectives []jsonStatus            `json:"objectives"`
+	Series     []jsonSeries            `json:"series"`
+	Gauges     map[string]jsonGauge    `json:"gauges,omitempty"`
+	Anomalies  map[span.Anomaly]uint64 `json:"anomalies,omitempty"`
+}
+
+type jsonRates struct {
+	Start        time.Time `json:"start"`
+	End          time.Time `json:"end"`
+	Arrivals     uint64    `json:"arrivals"`
+	Ended        uint64    `json:"ended"`
+	OK           uint64    `json:"ok"`
+	InFlight     uint64    `json:"in_flight"`
+	MeanInFlight float64   `json:"mean_in_flight"`
+	SuccessRate  *float64  `json:"success_rate,omitempty"`
+	QPS          float64   `json:"qps"`
+	Goodput      float64   `json:"goodput_qps"`
+	Offered      float64   `json:"offered_qps"`
+	TP99         float64   `json:"offered_tp99_qps,omitempty"`
+	Peak         float64   `json:"offered_peak_qps,omitempty"`
+	InputTokens  float64   `json:"input_tokens_per_s,omitempty"`
+	OutputTokens float64   `json:"output_tokens_per_s,omitempty"`
+}
+
+type jsonStatus struct {
+	Objective     slo.Objective    `json:"objective"`
+	Verdict       slo.Verdict      `json:"verdict"`
+	EndToEnd      jsonView         `json:"end_to_end"`
+	QueueExcluded jsonView         `json:"queue_excluded"`
+	Unfiltered    jsonView         `json:"unfiltered"`
+	LeftOut       slo.LeftOut      `json:"left_out"`
+	Failed        uint64           `json:"failed"`
+	NoTokenCount  uint64           `json:"no_token_count"`
+	Needed        uint64           `json:"good_requests_needed,omitempty"`
+	ErrorBudget   *jsonErrorBudget `json:"error_budget,omitempty"`
+}
+
+type jsonView struct {
+	slo.Tally
+	Verdict    slo.Verdict `json:"verdict"`
+	Attainment *float64    `json:"attainment,omitempty"`
+}
+
+type jsonErrorBudget struct {
+	Remaining  float64  `json:"remaining"`
+	BurnRate   *float64 `json:"burn_rate_1h,omitempty"`
+	Exhaustion *float64 `json:"exhausted_in_s,omitempty"`
+}
+
+type jsonSeries struct {
+	Op           string                  `json:"op"`
+	Model        string                  `json:"model"`
+	Kind         span.Kind               `json:"kind"`
+	Outcomes     map[span.Outcome]uint64 `json:"outcomes"`
+	InputTokens  uint64                  `json:"input_tokens,omitempty"`
+	OutputTokens uint64                  `json:"output_tokens,omitempty"`
+	Chunks       uint64                  `json:"chunks,omitempty"`
+	BurstChunks  uint64                  `json:"burst_chunks,omitempty"`
+	Retransmits  uint64                  `json:"retransmits,omitempty"`
+	Measures     map[string]jsonSketch   `json:"measures"`
+	Stages       map[string]jsonSketch   `json:"stages,omitempty"`
+	LargestStage string                  `json:"largest_stage,omitempty"`
+	TotalShares  *jsonShares             `json:"shares_of_total,omitempty"`
+	TTFTShares   *jsonShares             `json:"shares_of_ttft,omitempty"`
+	Classes      map[string]jsonClass    `json:"classes,omitempty"`
+}
+
+// A jsonSketch has "count", and "min_ms", "p50_ms" and so on.
+type jsonSketch map[string]float64
+
+type jsonShares struct {
+	All     map[string]float64 `json:"all"`
+	Typical map[string]float64 `json:"p25_to_p75"`
+	Tail    map[string]float64 `json:"from_p99"`
+}
+
+type jsonClass struct {
+	Outcomes map[span.Outcome]uint64 `json:"outcomes"`
+	Queue    jsonSketch              `json:"queue,omitempty"`
+}
+
+type jsonGauge struct {
+	Value     float64 `json:"value"`
+	Sum       float64 `json:"sum"`
+	Min       float64 `json:"min"`
+	Max       float64 `json:"max"`
+	Instances int     `json:"instances"`
+}
+
+// MarshalJSON returns the report as JSON, with times in milliseconds. What was not measured is
+// absent. It cannot be read back as a Snapshot; [Snapshot.MarshalBinary] can.
+func (s *Snapshot) MarshalJSON() ([]byte, error) {
+	j := jsonReport{Objectives: []jsonStatus{}, Series: []jsonSeries{}, Gauges: map[string]jsonGauge{}, Anomalies: s.Anomalies}
+	if r := s.Rates; r.Period() > 0 {
+		in, out := r.TokensPerSecond()
+		j.Rates = &jsonRates{
+			r.Start, r.End, r.Arrivals, r.Ended, r.OK, r.InFlight, r.MeanInFlight(), optional(r.SuccessRate()),
+			r.QPS(), s.Goodput(), r.Offered(), r.TP99, r.Peak, in, out,
+		}
+	}
+	for _, status := range s.Objectives {
+		j.Objectives = append(j.Objectives, statusJSON(status))
+	}
+	for i := range s.Series {
+		j.Series = append(j.Series, seriesJSON(&s.Series[i]))
+	}
+	for _, g := range s.Gauges {
+		j.Gauges[g.Name] = jsonGauge{g.Value(), g.Sum, g.Min, g.Max, g.Instances}
+	}
+	return json.Marshal(j)
+}
+
+func optional(v float64, ok bool) *float64 {
+	if !ok {
+		return nil
+	}
+	return &v
+}
+
+func statusJSON(s slo.Status) jsonStatus {
+	view := func(t slo.Tally) jsonView { return jsonView{t, s.Objective.Verdict(t), optional(t.Attainment())} }
+	j := jsonStatus{
+		Objective: s.Objective, Verdict: s.Verdict, EndToEnd: view(s.EndToEnd), QueueExcluded: view(s.QueueExcluded),
+		Unfiltered: view(s.Unfiltered), LeftOut: s.LeftOut, Failed: s.Failed, NoTokenCount: s.NoTokenCount,
+	}
+	if s.Verdict == slo.Inconclusive {
+		j.Needed = s.Needed()
+	}
+	if b := s.ErrorBudget; b.Period > 0 {
+		until, ends := b.Exhaustion()
+		j.ErrorBudget = &jsonErrorBudget{b.Remaining(), optional(b.BurnRate()), optional(until.Seconds(), ends)}
+	}
+	return j
+}
+
+func seriesJSON(s *Series) jsonSeries {
+	j := jsonSeries{
+		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), InputTokens: s.InputTokens,
+		OutputTokens: s.OutputTokens, Chunks: s.Chunks, BurstChunks: s.BurstChunks, Retransmits: s.Retransmits,
+		Measures: map[string]jsonSketch{}, Stages: map[string]jsonSketch{}, Classes: map[string]jsonClass{},
+	}
+	for _, m := range s.measures() {
+		if m.shown {
+			j.Measures[m.key] = sketchJSON(m.sketch)
+		}
+	}
+	for _, stage := range s.Stages {
+		j.Stages[stage.Name] = sketchJSON(stage.Time)
+	}
+	for _, class := range s.Classes {
+		j.Classes[class.Name] = jsonClass{outcomesJSON(class.Outcomes), sketchJSON(class.Queue)}
+	}
+	if all, _ := s.TotalShares(0, 1); len(all) > 0 && len(s.Stages) > 0 {
+		j.LargestStage, j.TotalShares, j.TTFTShares = all[0].Stage, sharesJSON(s.TotalShares), sharesJSON(s.TTFTShares)
+	}
+	return j
+}
+
+func outcomesJSON(o Outcomes) map[span.Outcome]uint64 {
+	counts := map[span.Outcome]uint64{}
+	for outcome, n := range o {
+		if n > 0 {
+			counts[span.Outcome(outcome)] = n
+		}
+	}
+	return counts
+}
+
+func sketchJSON(s *quantile.Sketch) jsonSketch {
+	if isEmpty(s) {
+		return nil
+	}
+	ms := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+	j := jsonSketch{"count": float64(s.Count()), "min_ms": ms(s.Min()), "mean_ms": ms(s.Mean()), "max_ms": ms(s.Max())}
+	for _, q := range reportQuantiles() {
+		d, _ := s.Quantile(q)
+		j[text.Quantile(q)+"_ms"] = ms(d)
+	}
+	return j
+}
+
+func sharesJSON(between func(from, to float64) ([]Share, error)) *jsonShares {
+	fractions := func(from, to float64) map[string]float64 {
+		shares, _ := between(from, to)
+		byStage := map[string]float64{}
+		for _, s := range shares {
+			byStage[s.Stage] = s.Fraction
+		}
+		return byStage
+	}
+	if j := (jsonShares{fractions(0, 1), fractions(0.25, 0.75), fractions(tail, 1)}); len(j.All) > 0 {
+		return &j
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package latency
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/rolling"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Config sets up a [Recorder]. The zero value is a good start.
+type Config struct {
+	// Objectives judge each request. Nil means slo.DefaultObjectives, and empty means none.
+	Objectives []slo.Objective
+
+	// Sinks see each finished request, after the Recorder has.
+	Sinks []span.Sink
+
+	// TracerProvider makes an OpenTelemetry span of each request and stage. If it is nil, a
+	// request is traced when its context has a recording span, by that span's provider.
+	TracerProvider trace.TracerProvider
+
+	// Window is the length of [Recorder.Recent], in whole seconds. 0 means 5 minutes.
+	Window time.Duration
+
+	// MaxSeries is the most series to keep apart. 0 means 128. Later ones are folded into a series
+	// whose op and model are "other".
+	MaxSeries int
+}
+
+// A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
+// Any number of goroutines may use it. A nil Recorder starts nil requests, and so records nothing.
+type Recorder struct {
+	tracer    *span.Tracer
+	series    *seriesTable
+	evaluator *slo.Evaluator
+	meter     *capacity.Meter
+	timeline  *timeline
+	samples   *samples
+	gauges    gauges
+}
+
+// New returns a Recorder, or an error that names what is wrong with cfg.
+func New(cfg Config) (*Recorder, error) {
+	window, err := rolling.WindowLength(cfg.Window)
+	if err != nil {
+		return nil, fmt.Errorf("latency: %w", err)
+	}
+	if cfg.MaxSeries < 0 || cfg.MaxSeries > maxMaxSeries {
+		return nil, fmt.Errorf("latency: MaxSeries is %d, want 0 to %d", cfg.MaxSeries, maxMaxSeries)
+	}
+	r := &Recorder{
+		series:   newSeriesTable(cmp.Or(cfg.MaxSeries, defaultMaxSeries), window),
+		timeline: newTimeline(window),
+		samples:  newSamples(window),
+	}
+	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
+		return nil, err
+	}
+	if r.meter, err = capacity.NewMeter(window); err != nil {
+		return nil, err
+	}
+	sinks := append([]span.Sink{r.meter, r.evaluator, span.SinkFunc(r.keep)}, cfg.Sinks...)
+	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider})
+	return r, nil
+}
+
+func (r *Recorder) keep(rec *span.Record) {
+	end := rec.End()
+	slot := r.series.grid.Index(end)
+	r.series.add(rec, slot)
+	if !rec.Nested {
+		r.timeline.add(rec, end)
+		r.samples.add(rec, slot)
+	}
+}
+
+// Start begins a request that this process serves, and returns a context that carries it.
+// The caller must end it:
+//
+//	ctx, req := rec.Start(ctx, "chat")
+//	defer req.End()
+//
+// Each op makes a series, so it is a name from the code or a route pattern, never a raw path.
+func (r *Recorder) Start(ctx context.Context, op string) (context.Context, *span.Request) {
+	return r.orNothing().Start(ctx, op)
+}
+
+// StartAt is [Recorder.Start] for a request that began at a known time, such as one from a log.
+func (r *Recorder) StartAt(ctx context.Context, op string, t time.Time) (context.Context, *span.Request) {
+	return r.orNothing().StartAt(ctx, op, t)
+}
+
+// StartCall is [Recorder.Start] for a request that this process sends. Made inside another request,
+// it has a series of its own but stays out of the rates and of objectives that do not ask for calls.
+func (r *Recorder) StartCall(ctx context.Context, op string) (context.Context, *span.Request) {
+	return r.orNothing().StartCall(ctx, op)
+}
+
+// Observe records a finished request from a log, a replay or another span.Tracer. Windows and rates
+// follow the Record's own time; one with no Start is taken to end now.
+func (r *Recorder) Observe(rec *span.Record) { r.orNothing().Observe(rec) }
+
+// InFlight returns copies of the n oldest requests that have not ended, oldest first.
+// Their open stages are marked as such, and their Total is their age.
+func (r *Recorder) InFlight(n int) []*span.Record { return r.orNothing().InFlight(n) }
+
+func (r *Recorder) orNothing() *span.Tracer {
+	if r == nil {
+		return nil
+	}
+	return r.tracer
+}
+
+// Evaluator returns the Recorder's judge, to alert on or to save and restore its error budgets.
+func (r *Recorder) Evaluator() *slo.Evaluator { return r.evaluator }
+
+// Meter returns the Recorder's meter, for rates without the cost of a Snapshot.
+func (r *Recorder) Meter() *capacity.Meter { return r.meter }
+
+// Snapshot returns everything since [New]. Recording goes on meanwhile, so a request that ends
+// during the call may be in one part of the Snapshot and not yet in another.
+func (r *Recorder) Snapshot() *Snapshot {
+	s := r.snapshot(r.evaluator.Results(), r.meter.Rates())
+	s.Series = r.series.all()
+	s.Timeline = r.timeline.all(s.Rates)
+	s.kept = r.samples.all()
+	return s
+}
+
+// Recent returns the window that ends now. Requests leave it a tenth of the window at a time, so it
+// covers 90% to 100% of its length. Error budgets and anomalies still count from further back.
+func (r *Recorder) Recent() *Snapshot { return r.RecentAt(time.Now()) }
+
+// RecentAt is [Recorder.Recent] for a replay that has reached t.
+func (r *Recorder) RecentAt(t time.Time) *Snapshot {
+	s := r.snapshot(r.evaluator.RecentAt(t), r.meter.RecentAt(t))
+	s.Series = r.series.recent(t)
+	s.Timeline = r.timeline.recent(s.Rates)
+	s.kept = r.samples.recent(r.series.grid, t)
+	return s
+}
+
+func (r *Recorder) snapshot(results slo.Results, rates capacity.Rates) *Snapshot {
+	s := &Snapshot{Objectives: results.Objectives, Good: results.Good, Rates: rates, Gauges: r.gauges.read(r.tracer)}
+	s.Anomalies = r.tracer.Anomalies()
+	s.note(TooManySeries, r.series.foldedSeries.Load())
+	s.note(TooManyNames, r.series.foldedNames.Load())
+	return s
+}
+
+// The anomalies that a Recorder counts, on top of those of package span.
+const (
+	TooManySeries span.Anomaly = "too_many_series" // a request went to the "other" series
+	TooManyNames  span.Anomaly = "too_many_names"  // a stage or class past a series' 32nd went to "other"
+	BadGauge      span.Anomaly = "bad_gauge"       // a gauge panicked or was not finite, or there were over 128
+)

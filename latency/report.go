@@ -1,0 +1,250 @@
+package latency
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+const (
+	reportWidth = 100
+	labelWidth  = 24
+	tail        = 0.99
+)
+
+func reportQuantiles() [4]float64 { return [...]float64{0.5, 0.9, 0.95, tail} }
+
+// String returns a report for people, 100 columns wide. It leaves out what was not measured, so a
+// caller that knows some figures to be meaningless, such as the Rates of a log without timestamps
+// or a Status's ErrorBudget, can zero them.
+func (s *Snapshot) String() string {
+	var r report
+	r.rates(s)
+	for _, status := range s.Objectives {
+		r.WriteByte('\n')
+		r.objective(status)
+	}
+	for i := range s.Series {
+		r.WriteByte('\n')
+		r.series(&s.Series[i])
+	}
+	if len(s.Gauges)+len(s.Anomalies) > 0 {
+		r.WriteByte('\n')
+	}
+	r.list("Gauges: ", mapped(s.Gauges, describeGauge))
+	r.list("Anomalies: ", mapped(slices.Sorted(maps.Keys(s.Anomalies)), func(a span.Anomaly) string {
+		return fmt.Sprintf("%s %d", a, s.Anomalies[a])
+	}))
+	return strings.TrimPrefix(r.String(), "\n")
+}
+
+type report struct{ strings.Builder }
+
+// line writes a line that may hold users' names, wrapped at the report's width.
+func (r *report) line(s string) {
+	const hanging = "    "
+	indent := s[:len(s)-len(strings.TrimLeft(s, " "))] + hanging
+	rest := []rune(text.Printable(s))
+	for len(rest) > reportWidth {
+		cut, skip := reportWidth, 0
+		for i := reportWidth; i > len(indent) && skip == 0; i-- {
+			if rest[i] == ' ' {
+				cut, skip = i, 1
+			}
+		}
+		r.WriteString(string(rest[:cut]) + "\n")
+		rest = append([]rune(indent), rest[cut+skip:]...)
+	}
+	r.WriteString(string(rest) + "\n")
+}
+
+// list writes a line of the items that are not empty, unless all are.
+func (r *report) list(prefix string, items []string) {
+	if items = slices.DeleteFunc(items, func(s string) bool { return s == "" }); len(items) > 0 {
+		r.line(prefix + strings.Join(items, ", "))
+	}
+}
+
+func mapped[T any](items []T, f func(T) string) []string {
+	out := make([]string, len(items))
+	for i, item := range items {
+		out[i] = f(item)
+	}
+	return out
+}
+
+func when(ok bool, s string) string {
+	if !ok {
+		return ""
+	}
+	return s
+}
+
+// some returns "3 things", or nothing for none.
+func some(n uint64, what string) string { return when(n > 0, fmt.Sprintf("%d %s", n, what)) }
+
+func (r *report) rates(s *Snapshot) {
+	rates := s.Rates
+	success, ended := rates.SuccessRate()
+	if !ended && len(s.Series) == 0 {
+		r.list("", []string{"No requests have ended", some(rates.InFlight, "in flight")})
+	}
+	if !ended || rates.Period() <= 0 {
+		return
+	}
+	r.list("", []string{
+		text.Count(rates.Ended, "request") + " in " + text.Duration(rates.Period()), text.Percent(success) + " ok",
+		text.Number(rates.MeanInFlight()) + " in flight on average", some(rates.InFlight, "now"),
+	})
+	r.list("", []string{
+		text.Number(rates.QPS()) + " QPS", when(len(s.Objectives) > 0, "goodput "+text.Number(s.Goodput())),
+		"offered " + text.Number(rates.Offered()) + when(rates.Peak > 0, fmt.Sprintf(" (TP99 %.0f, peak %.0f)", rates.TP99, rates.Peak)),
+	})
+	in, out := rates.TokensPerSecond()
+	r.list("Tokens per second: ", []string{when(in > 0, text.Number(in)+" input"), when(out > 0, text.Number(out)+" output")})
+}
+
+func (r *report) objective(s slo.Status) {
+	o, l := s.Objective, s.LeftOut
+	r.line(s.String())
+	r.line("  " + o.String())
+	view := func(name string, t slo.Tally, note string) {
+		if share, ok := t.Attainment(); ok {
+			r.line(fmt.Sprintf("  %-15s %d of %d good (%s), %s%s", name, t.Good, t.Total(), text.Percent(share), o.Verdict(t), note))
+		} else if note != "" {
+			r.line(fmt.Sprintf("  %-15s no data%s", name, note))
+		}
+	}
+	view("end-to-end", s.EndToEnd, "")
+	view("queue-excluded", s.QueueExcluded, when(l.Rejected > 0, fmt.Sprintf("; leaves out %d rejected", l.Rejected)))
+	if o.ExcludeColdStarts || o.ExcludeNetwork || o.CutOff != 0 {
+		view("unfiltered", s.Unfiltered, "")
+	}
+	r.list("  left out        ", []string{
+		some(l.Canceled, "canceled"), some(l.Invalid, "invalid"), some(l.Unmeasured, "without the measure"),
+		some(l.ColdStarts, "cold"), some(l.Outliers, "past the cut-off"),
+	})
+	if s.NoTokenCount > 0 {
+		r.line("  no token count  " + text.Count(s.NoTokenCount, "request") + ", which got no time for their tokens")
+	}
+	if b := s.ErrorBudget; b.Period > 0 && b.Spent.Bad > 0 {
+		burn, burning := b.BurnRate()
+		until, ends := b.Exhaustion()
+		r.list("  error budget    ", []string{
+			when(b.Remaining() >= 0, text.Percent(b.Remaining())+" left"), when(b.Remaining() < 0, "spent "+text.Number(1-b.Remaining())+" times over"),
+			when(burning, "burn rate "+text.Number(burn)+" in the last hour"), when(ends && until > 0, "gone in "+text.Duration(until)),
+		})
+	}
+}
+
+func describeOutcomes(o Outcomes) (items []string) {
+	for outcome, n := range o {
+		items = append(items, some(n, span.Outcome(outcome).String()))
+	}
+	return items
+}
+
+func describeGauge(g Gauge) string {
+	return g.Name + " " + text.Number(g.Value()) + when(g.Instances > 1,
+		fmt.Sprintf(" (mean of %d, %s to %s)", g.Instances, text.Number(g.Min), text.Number(g.Max)))
+}
+
+// A measure is a row of a series' table.
+type measure struct {
+	key, label string
+	sketch     *quantile.Sketch
+	shown      bool // in the text, which leaves out a row that repeats another
+}
+
+func (s *Series) measures() []measure {
+	queued, cold := !isEmpty(s.Stage(span.Queue)), !isEmpty(s.Cold.Total) || !isEmpty(s.Cold.TTFT)
+	reasoned := !isEmpty(s.FirstAnswer) && !isEmpty(s.TTFT) && s.FirstAnswer.Mean() != s.TTFT.Mean()
+	return slices.DeleteFunc([]measure{
+		{"total", "total", s.Total, true},
+		{"total_queue_excluded", "  queue-excluded", s.QueueExcluded.Total, queued},
+		{"total_steady", "  steady state", s.Steady.Total, cold},
+		{"total_cold", "  cold start", s.Cold.Total, cold},
+		{"total_not_ok", "total, not ok", s.Failed, true},
+		{"ttft", "TTFT", s.TTFT, true},
+		{"ttft_queue_excluded", "  queue-excluded", s.QueueExcluded.TTFT, queued},
+		{"ttft_steady", "  steady state", s.Steady.TTFT, cold},
+		{"ttft_cold", "  cold start", s.Cold.TTFT, cold},
+		{"first_answer", "first answer text", s.FirstAnswer, reasoned},
+		{"tpot", "TPOT", s.TPOT, true},
+		{"itl", "ITL", s.ITL, true},
+		{"longest_gap", "longest gap", s.LongestGap, true},
+		{"rtt", "round trip", s.RTT, true},
+	}, func(m measure) bool { return isEmpty(m.sketch) })
+}
+
+func (r *report) series(s *Series) {
+	name := cmp.Or(s.Op, "(no op)") + when(s.Model != "", ", "+s.Model) + when(s.Kind == span.Called, " (called)")
+	r.list(name+": ", describeOutcomes(s.Outcomes))
+	quantiles := reportQuantiles()
+	r.row("", slices.Concat([]string{"count"}, mapped(quantiles[:], text.Quantile), []string{"max", "mean"}))
+	for _, m := range s.measures() {
+		if m.shown {
+			r.sketch(m.label, m.sketch)
+		}
+	}
+	for _, stage := range s.Stages {
+		r.sketch("stage "+stage.Name, stage.Time)
+	}
+	for _, class := range s.Classes {
+		if !isEmpty(class.Queue) && class.Queue.Max() > 0 {
+			r.sketch("queue of "+class.Name, class.Queue)
+		}
+	}
+	if len(s.Stages) > 0 {
+		r.shares("total", s.TotalShares)
+		r.shares("TTFT", s.TTFTShares)
+	}
+	for _, class := range s.Classes {
+		r.list("  class "+class.Name+": ", describeOutcomes(class.Outcomes))
+	}
+	r.list("  ", []string{
+		some(s.InputTokens, "input tokens"), some(s.OutputTokens, "output tokens"), some(s.Retransmits, "retransmissions"),
+	})
+}
+
+func (r *report) sketch(label string, s *quantile.Sketch) {
+	if isEmpty(s) {
+		return
+	}
+	cells := []string{strconv.FormatUint(s.Count(), 10)}
+	for _, q := range reportQuantiles() {
+		d, _ := s.Quantile(q)
+		cells = append(cells, text.Precise(d))
+	}
+	r.row(label, append(cells, text.Precise(s.Max()), text.Precise(s.Mean())))
+}
+
+func (r *report) row(label string, cells []string) {
+	row := fmt.Sprintf("  %-*s %12s", labelWidth, text.Fit(label, labelWidth), cells[0])
+	for _, cell := range cells[1:] {
+		row += strings.Repeat(" ", max(10-utf8.RuneCountInString(cell), 1)) + cell
+	}
+	r.line(row)
+}
+
+// shares writes where all requests and the tail spent a measure, largest stage first.
+func (r *report) shares(measure string, between func(from, to float64) ([]Share, error)) {
+	for _, part := range []struct {
+		name string
+		from float64
+	}{{"all", 0}, {"from " + text.Quantile(tail), tail}} {
+		shares, _ := between(part.from, 1)
+		r.list(fmt.Sprintf("  %-*s ", labelWidth+2, "share of "+measure+", "+part.name), mapped(shares, func(s Share) string {
+			return when(s.Fraction >= 0.001, s.Stage+" "+text.Percent(s.Fraction))
+		}))
+	}
+}

@@ -1,0 +1,163 @@
+package latency
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/rolling"
+	"github.com/inferlat/inferlat/internal/wire"
+	"github.com/inferlat/inferlat/span"
+)
+
+const (
+	defaultMaxSeries = 128
+	maxMaxSeries     = 4096
+)
+
+// A seriesTable holds a Recorder's series. Writers find theirs without a lock.
+type seriesTable struct {
+	grid  *rolling.Grid // of the recent window
+	limit int
+
+	mu    sync.Mutex // for replacing byKey, which is never changed in place
+	byKey atomic.Pointer[map[seriesKey]*store]
+
+	foldedSeries, foldedNames atomic.Uint64
+}
+
+func newSeriesTable(limit int, window time.Duration) *seriesTable {
+	t := &seriesTable{grid: new(rolling.NewGrid(window / rolling.WindowSlots)), limit: limit}
+	t.byKey.Store(&map[seriesKey]*store{})
+	return t
+}
+
+func (t *seriesTable) add(rec *span.Record, slot int64) {
+	key := seriesKey{rec.Op, rec.Model, rec.Kind}
+	s := (*t.byKey.Load())[key]
+	if s == nil {
+		s = t.create(key)
+	}
+	cell := s.batches.Lock(slot)
+	if cell.Value.Data == nil {
+		cell.Value.Data = newSeries(s.key)
+	}
+	cell.Value.Data.add(rec, &s.stages, &s.classes)
+	cell.Unlock()
+}
+
+func (t *seriesTable) create(key seriesKey) *store {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old := *t.byKey.Load()
+	if old[key] == nil && len(old) >= t.limit {
+		t.foldedSeries.Add(1)
+		key.op, key.model = span.Other, span.Other
+	}
+	if s := old[key]; s != nil {
+		return s
+	}
+	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
+	s := &store{key: key, recent: rolling.NewRing[packed](*t.grid, rolling.WindowSlots)}
+	s.batches = rolling.NewBatcher(2, s.flush)
+	s.stages.folded, s.classes.folded = &t.foldedNames, &t.foldedNames
+	grown := maps.Clone(old)
+	grown[key] = s
+	t.byKey.Store(&grown)
+	return s
+}
+
+func (t *seriesTable) all() []Series {
+	return t.collect(func(int64) bool { return true }, func(s *store) packed { return s.all })
+}
+
+func (t *seriesTable) recent(end time.Time) []Series {
+	last := t.grid.Index(end)
+	return t.collect(
+		func(slot int64) bool { return last-rolling.WindowSlots < slot && slot <= last },
+		func(s *store) (parts packed) {
+			for _, p := range s.recent.Last(s.recent.Length(), end) {
+				parts = append(parts, *p...)
+			}
+			return parts
+		})
+}
+
+// collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
+func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) packed) (list []Series) {
+	byKey := *t.byKey.Load()
+	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
+		s, sum := byKey[key], newSeries(key)
+		var parts packed
+		s.batches.Unflushed(func(pending iter.Seq2[int64, **Series]) {
+			for slot, batch := range pending {
+				if wanted(slot) {
+					sum.merge(*batch)
+				}
+			}
+			parts = stored(s)
+		})
+		if parts.addTo(sum); sum.Outcomes.Total() > 0 {
+			sum.complete()
+			list = append(list, *sum)
+		}
+	}
+	return list
+}
+
+// A store holds one series. Only the current slot of the window is held as sketches, in two stripes.
+// The rest is packed, at an eighth of the size, which is what keeps a busy series under 600 KiB.
+type store struct {
+	key             seriesKey
+	stages, classes names
+	batches         *rolling.Batcher[*Series] // its lock guards the rest
+
+	all    packed
+	recent rolling.Ring[packed]
+}
+
+func (s *store) flush(slot int64, batch **Series) {
+	part := pack(*batch)
+	(*batch).reset()
+	s.all.append(part)
+	if p := s.recent.Slot(slot, nil); p != nil {
+		p.append(part)
+	}
+}
+
+// packed is a list of encoded Series that stands for their sum. Whoever has a copy of the slice can
+// read it without a lock: items are only ever added, or the slice replaced.
+type packed [][]byte
+
+func pack(s *Series) []byte {
+	var e encoder
+	e.series(s)
+	return slices.Clone(e.b)
+}
+
+// append adds a part, and merges the parts once the later ones are half the size of the first.
+// That bounds the memory, and spreads the cost if a replay flushes every request on its own.
+func (p *packed) append(part []byte) {
+	const slack = 4 << 10
+	*p = append(*p, part)
+	later := 0
+	for _, part := range (*p)[1:] {
+		later += len(part)
+	}
+	if later >= max(len((*p)[0])/2, slack) {
+		sum := newSeries(seriesKey{})
+		p.addTo(sum)
+		*p = packed{pack(sum)}
+	}
+}
+
+func (p packed) addTo(sum *Series) {
+	for _, part := range p {
+		d := decoder{Reader: wire.NewReader(part)}
+		sum.merge(d.series())
+	}
+}

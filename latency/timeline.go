@@ -1,0 +1,181 @@
+package latency
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/rolling"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A Point sums up the requests that ended in one step of a Snapshot's Timeline. The first and the
+// last step may reach outside the Snapshot's period. Calls made inside other requests are left out.
+type Point struct {
+	Start, End time.Time
+	Ended, OK  uint64
+
+	queue    float64 // nanoseconds, added up
+	response column  // counts
+	longest  time.Duration
+}
+
+// ResponseTime returns a quantile of the response times of the ok requests, if there were any and q
+// is in [0, 1]. It is for charts: it comes from bands up to 12.5% wide, and can be off by as much.
+func (p *Point) ResponseTime(q float64) (time.Duration, bool) {
+	n := uint64(p.response.total())
+	if n == 0 || !(q >= 0 && q <= 1) {
+		return 0, false
+	}
+	rank := float64(exact.Rank(q, n))
+	if rank < float64(n) {
+		for i, count := range p.response.sums {
+			if rank <= count {
+				lo, hi := bandStart(p.response.first+i), bandStart(p.response.first+i+1)
+				return min(nanoseconds(lo+(hi-lo)*(rank-0.5)/count), p.longest), true
+			}
+			rank -= count
+		}
+	}
+	return p.longest, true
+}
+
+// MeanQueueTime returns the mean queue time of all the requests, or 0 if there were none.
+func (p *Point) MeanQueueTime() time.Duration { return nanoseconds(p.queue / float64(max(p.Ended, 1))) }
+
+func (p *Point) merge(o *Point) {
+	p.Ended += o.Ended
+	p.OK += o.OK
+	p.queue += o.queue
+	p.response.merge(&o.response)
+	p.longest = max(p.longest, o.longest)
+}
+
+func (p *Point) step() time.Duration { return p.End.Sub(p.Start) }
+
+const (
+	maxPoints    = 120
+	recentPoints = 5 * rolling.WindowSlots
+	shortestStep = 250 * time.Millisecond
+)
+
+// A timeline keeps the recent window in 50 points, and all time in points whose step doubles as needed.
+type timeline struct {
+	grid    rolling.Grid
+	batches *rolling.Batcher[Point] // its lock guards the rest
+
+	points []Point
+	window rolling.Ring[Point]
+}
+
+func newTimeline(window time.Duration) *timeline {
+	t := &timeline{window: rolling.NewRing[Point](rolling.NewGrid(window/recentPoints), recentPoints)}
+	t.grid = rolling.NewGrid(rolling.Finest(t.window.Width(), shortestStep))
+	t.batches = rolling.NewBatcher(8, t.flush)
+	return t
+}
+
+func (t *timeline) add(rec *span.Record, end time.Time) {
+	queue := rec.Total - rec.Excluding(span.QueueTime).Total()
+	response, responded := rec.ResponseTime()
+	cell := t.batches.Lock(t.grid.Index(end))
+	p := &cell.Value.Data
+	p.Ended++
+	p.queue += float64(queue)
+	if rec.Outcome == span.OK {
+		if p.OK++; responded {
+			p.response.add(band(response), 1)
+			p.longest = max(p.longest, response)
+		}
+	}
+	cell.Unlock()
+}
+
+func (t *timeline) flush(slot int64, batch *Point) {
+	at := t.grid.Middle(slot)
+	t.points = spanning(t.points, at, at, shortestStep)
+	pointAt(t.points, at).merge(batch)
+	if p := t.window.At(at); p != nil {
+		p.merge(batch)
+	}
+	*batch = Point{response: column{sums: batch.response.sums[:0]}}
+}
+
+func (t *timeline) all(period capacity.Rates) (points []Point) {
+	t.batches.Flushed(func() { points = mergeTimelines(nil, t.points) })
+	return spanning(points, period.Start, period.End, shortestStep)
+}
+
+func (t *timeline) recent(period capacity.Rates) (points []Point) {
+	t.batches.Flushed(func() {
+		step := t.window.Width()
+		points = spanning(nil, period.Start.Add(min(time.Millisecond, period.Period())), period.End, step) // grids differ by clock jitter
+		for slot, p := range t.window.All() {
+			if at := t.window.Middle(slot); !at.Before(points[0].Start) && at.Before(points[len(points)-1].End) {
+				pointAt(points, at).merge(p)
+			}
+		}
+	})
+	return points
+}
+
+// spanning returns points, made to reach from first to last in steps of at least step. Steps double
+// until there are few enough, and begin at multiples of their length, so that timelines merge.
+func spanning(points []Point, first, last time.Time, step time.Duration) []Point {
+	first, last = first.Round(0), last.Round(0)
+	if len(points) > 0 {
+		from, to := points[0].Start, points[len(points)-1].End.Add(-1)
+		if step = max(step, points[0].step()); step == points[0].step() && !first.Before(from) && !last.After(to) {
+			return points
+		}
+		first, last = slices.MinFunc([]time.Time{first, from}, time.Time.Compare), slices.MaxFunc([]time.Time{last, to}, time.Time.Compare)
+	}
+	for stepsBetween(first.Truncate(step), last, step) >= maxPoints {
+		step *= 2
+	}
+	first = first.Truncate(step)
+	grown := make([]Point, max(stepsBetween(first, last, step), 0)+1)
+	for i := range grown {
+		grown[i].Start, grown[i].End = first, first.Add(step)
+		first = grown[i].End
+	}
+	addPoints(grown, points)
+	return grown
+}
+
+// stepsBetween returns how many whole steps fit between two times, up to maxPoints.
+func stepsBetween(from, to time.Time, step time.Duration) (n int) {
+	for ; n < maxPoints && to.Sub(from) >= step; n++ {
+		from = from.Add(step)
+	}
+	return n
+}
+
+func pointAt(points []Point, t time.Time) *Point {
+	i, _ := slices.BinarySearchFunc(points, t.Round(0), func(p Point, t time.Time) int {
+		if p.End.After(t) {
+			return 1
+		}
+		return -1
+	})
+	return &points[min(i, len(points)-1)]
+}
+
+func addPoints(to, from []Point) {
+	for i := range from {
+		if p := &from[i]; p.Ended > 0 {
+			pointAt(to, p.Start.Add(p.step()/2)).merge(p)
+		}
+	}
+}
+
+// mergeTimelines adds b to a, and may reuse a's memory.
+func mergeTimelines(a, b []Point) []Point {
+	if len(b) == 0 {
+		return a
+	}
+	a = spanning(a, b[0].Start, b[len(b)-1].End.Add(-1), max(b[0].step(), time.Millisecond))
+	addPoints(a, b)
+	return a
+}
