@@ -1,6 +1,9 @@
 package stream
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 type state uint8
 
@@ -12,8 +15,11 @@ const (
 	stopped
 )
 
-// keptBuffer is the most that a stream keeps between events.
-const keptBuffer = 64 << 10
+const (
+	keptBuffer  = 64 << 10              // the most that a stream keeps between events
+	padding     = " \t\r\n\xef\xbb\xbf" // white space and a byte order mark
+	eventStarts = ":deir"               // a comment, data, event, id or retry
+)
 
 // A framer cuts a body into events. buf holds the unfinished one.
 type framer struct {
@@ -51,7 +57,7 @@ func (r *Reader) frame(p []byte) bool {
 // sniff picks the framing by the first byte after white space and a byte order mark, since
 // servers mislabel streams and send JSON errors under a stream's type.
 func (r *Reader) sniff(p []byte) []byte {
-	for len(p) > 0 && bytes.IndexByte([]byte(" \t\r\n\xef\xbb\xbf"), p[0]) >= 0 {
+	for len(p) > 0 && strings.IndexByte(padding, p[0]) >= 0 {
 		p = p[1:]
 	}
 	switch {
@@ -63,7 +69,7 @@ func (r *Reader) sniff(p []byte) []byte {
 	case p[0] == '[':
 		r.state, r.inArray = inValues, true
 		return p[1:]
-	case r.media == Events || bytes.IndexByte([]byte(":deir"), p[0]) >= 0:
+	case r.media == Events || strings.IndexByte(eventStarts, p[0]) >= 0:
 		r.state, r.trusted = inEvents, r.media == Events && (!r.encoded || r.gzip != nil)
 	default:
 		r.foreign()

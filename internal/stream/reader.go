@@ -46,6 +46,12 @@ func MediaOf(contentType string) Media {
 // IsStream reports whether the type is one that is sent piece by piece.
 func (m Media) IsStream() bool { return m == Lines || m == Events }
 
+// Worth reports whether a body that starts with p could be a model's, which saves making a Reader
+// for plain text.
+func (m Media) Worth(p []byte) bool {
+	return m != Opaque && len(p) > 0 && (m != Untyped || strings.IndexByte(padding+eventStarts+"{["+gzipMagic[:1], p[0]) >= 0)
+}
+
 // Chunks counts events that held generated output.
 type Chunks struct {
 	Reasoning int // before any answer text
@@ -119,15 +125,20 @@ func (r *Reader) Close() {
 	r.stop()
 }
 
+// Cut is Close for a body that was stopped before its end: half a document is not a malformed one.
+func (r *Reader) Cut() {
+	unread := r.sum.Unread
+	if r.Close(); !r.sum.Streamed && !r.encoded {
+		r.sum.Unread = unread
+	}
+}
+
 // Take returns the chunks that were completed since it was last called.
 func (r *Reader) Take() Chunks {
 	c := r.chunks
 	r.chunks = Chunks{}
 	return c
 }
-
-// Pending reports whether Take has chunks to return.
-func (r *Reader) Pending() bool { return r.chunks != Chunks{} }
 
 // Complete reports whether the body has said all that matters: every choice has its finish
 // reason, an end marker has come, or a JSON document has closed.

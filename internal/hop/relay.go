@@ -1,0 +1,131 @@
+package hop
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stagename"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A Relay times the waits between a served request's calls and its client. It is a context, so
+// that the calls can find it: set Context, and start the request from the Relay. Any number of
+// goroutines may use it.
+type Relay struct {
+	context.Context
+
+	mu    sync.Mutex
+	waits *relayWaits // nil until needed, which for most requests is never
+}
+
+type relayWaits struct {
+	heldSince    time.Time // when the oldest chunk since the last delivery was received
+	hold, client waitLog
+}
+
+type relayKey struct{}
+
+// Value implements [context.Context].
+func (r *Relay) Value(key any) any {
+	if _, ok := key.(relayKey); ok {
+		return r
+	}
+	return r.Context.Value(key)
+}
+
+// String keeps fmt from reading fields that other goroutines may be changing.
+func (r *Relay) String() string {
+	if s, ok := r.Context.(fmt.Stringer); ok {
+		return s.String()
+	}
+	return fmt.Sprintf("%T", r.Context)
+}
+
+func (r *Relay) lock() *relayWaits {
+	r.mu.Lock()
+	if r.waits == nil {
+		r.waits = new(relayWaits)
+	}
+	return r.waits
+}
+
+// received notes a chunk from a call. The first of a call starts afresh: what an earlier call
+// produced and the handler never passed on, such as a tool call, was not held back.
+func (r *Relay) received(t time.Time, first bool) {
+	if r == nil {
+		return
+	}
+	w := r.lock()
+	defer r.mu.Unlock()
+	if first || w.heldSince.IsZero() {
+		w.heldSince = t
+	}
+}
+
+// Released notes that chunks were handed to the client's connection at t.
+func (r *Relay) Released(t time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.waits; w != nil && !w.heldSince.IsZero() {
+		w.hold.add(w.heldSince, t)
+		w.heldSince = time.Time{}
+	}
+}
+
+// Blocked notes a write to the client that lasted between two times.
+func (r *Relay) Blocked(from, to time.Time) {
+	if to.Sub(from) >= shortestWait {
+		r.lock().client.add(from, to)
+		r.mu.Unlock()
+	}
+}
+
+// AddStages adds the waits to the request in ctx. Call it last: of two stages that start
+// together the later added gets the time, and an engine's decoding starts with the first hold.
+func (r *Relay) AddStages(ctx context.Context) {
+	r.mu.Lock()
+	w := r.waits
+	r.waits = nil
+	r.mu.Unlock()
+	if w != nil {
+		w.hold.addStages(ctx, stagename.Hold)
+		w.client.addStages(ctx, stagename.Client)
+	}
+}
+
+const (
+	shortestWait = time.Millisecond // less is the ordinary cost of passing a chunk on
+	perDoubling  = 12
+)
+
+// A waitLog keeps any number of waits as few stages, and loses none of their time. Waits are
+// pooled until they reach a size that doubles every 12 stages: a day of them makes 280.
+type waitLog struct {
+	stages []wait
+	pooled wait
+}
+
+type wait struct {
+	end    time.Time
+	length time.Duration
+}
+
+func (l *waitLog) add(from, to time.Time) {
+	d := to.Sub(from)
+	if d < shortestWait {
+		return
+	}
+	if l.pooled = (wait{to, l.pooled.length + d}); l.pooled.length>>(len(l.stages)/perDoubling) >= shortestWait {
+		l.stages, l.pooled = append(l.stages, l.pooled), wait{}
+	}
+}
+
+func (l *waitLog) addStages(ctx context.Context, name string) {
+	for _, w := range append(l.stages, l.pooled) {
+		if w.length > 0 {
+			span.Add(ctx, name, w.end.Add(-w.length), w.length)
+		}
+	}
+}

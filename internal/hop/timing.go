@@ -1,0 +1,203 @@
+package hop
+
+import (
+	"cmp"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/span"
+)
+
+const (
+	maxEntries = 32   // stages in a Server-Timing value
+	maxValue   = 2048 // its bytes: nginx gives all of a response's headers 4 KiB
+	maxTime    = 24 * time.Hour
+)
+
+// A Report is what a server said of its time in Server-Timing.
+type Report struct {
+	Stages     []span.Interval // from the start of the server's request
+	Total      time.Duration
+	HasTotal   bool
+	FirstChunk time.Duration // 0 if unknown
+	Final      bool          // it came after the body; otherwise Total runs to the headers
+}
+
+// FormatTiming returns a request's stages as a Server-Timing value, such as
+//
+//	total;dur=90;start=0;ttft=50, queue;dur=30;start=1, lock;dur=2;start=1;in=0
+//
+// Browsers read dur and pass over the rest. "in" is the position of the parent among the stages.
+// If they do not all fit, queue and network stages are kept first, and then the longest.
+func FormatTiming(r *span.Record) string {
+	b := appendMillis([]byte("total"), ";dur=", r.Total)
+	b = append(b, ";start=0"...)
+	if ttft, ok := r.TTFT(); ok {
+		b = appendMillis(b, ";ttft=", ttft)
+	}
+
+	stages := r.Stages()
+	kept := fitting(stages, maxValue-len(b))
+	for _, i := range kept {
+		b = appendEntry(b, stages[i])
+		for p := stages[i].Parent; p >= 0; p = stages[p].Parent {
+			if at, ok := slices.BinarySearch(kept, p); ok {
+				b = strconv.AppendInt(append(b, ";in="...), int64(at), 10)
+				break
+			}
+		}
+	}
+	return string(b)
+}
+
+// fitting returns the indexes of the stages to send, in order.
+func fitting(stages []span.Interval, room int) []int {
+	weight := func(i int) time.Duration {
+		s := &stages[i]
+		if s.Name == span.Queue || s.Name == span.Network {
+			return min(s.End-s.Start, maxTime) + maxTime
+		}
+		return min(s.End-s.Start, maxTime)
+	}
+	kept := make([]int, len(stages))
+	for i := range kept {
+		kept[i] = i
+	}
+	slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(weight(b), weight(a)) })
+	var entry []byte
+	for n, i := range kept {
+		entry = appendEntry(entry[:0], stages[i])
+		if room -= len(entry) + len(";in=00"); room < 0 || n == maxEntries {
+			kept = kept[:n]
+			break
+		}
+	}
+	slices.Sort(kept)
+	return kept
+}
+
+// appendEntry spells the name as an HTTP token, with percent escapes for any other byte. A stage
+// called "total" gets one too, so that it is not taken for the request's.
+func appendEntry(b []byte, s span.Interval) []byte {
+	const hex = "0123456789ABCDEF"
+	b = append(b, ", "...)
+	name := cmp.Or(s.Name, span.Other)
+	for i, c := range []byte(name) {
+		plain := 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '_' || c == '-' || c == '.'
+		if plain && (i > 0 || !strings.EqualFold(name, "total")) {
+			b = append(b, c)
+		} else {
+			b = append(b, '%', hex[c>>4], hex[c&15])
+		}
+	}
+	return appendMillis(appendMillis(b, ";dur=", s.End-s.Start), ";start=", s.Start)
+}
+
+func appendMillis(b []byte, param string, d time.Duration) []byte {
+	return strconv.AppendFloat(append(b, param...), float64(d.Microseconds())/1000, 'f', -1, 64)
+}
+
+// ParseTiming reads Server-Timing values, and passes over what it cannot use. Entries from other
+// software have no start, and are laid end to end. Behind a chain of servers that use
+// [FormatTiming], the last report is the nearest server's, and holds the others'.
+func ParseTiming(values []string) Report {
+	var p timingParser
+	for _, value := range values {
+		for value != "" {
+			var entry string
+			entry, value = cutUnquoted(value, ',')
+			p.add(parseEntry(entry))
+		}
+	}
+	return p.Report
+}
+
+type timingParser struct {
+	Report
+	ours bool
+	next time.Duration
+}
+
+func (p *timingParser) add(e entry) {
+	switch {
+	case e.name == "" || e.dur < 0 || p.ours && e.start < 0:
+	case strings.EqualFold(e.name, "total"):
+		if e.start == 0 {
+			*p = timingParser{ours: true}
+		}
+		p.Total, p.HasTotal, p.FirstChunk = e.dur, true, max(e.ttft, 0)
+	case len(p.Stages) < maxEntries:
+		if name, err := url.PathUnescape(e.name); err == nil {
+			e.name = name
+		}
+		if e.start < 0 {
+			e.start = p.next
+		}
+		if e.in >= len(p.Stages) {
+			e.in = -1
+		}
+		p.next = e.start + e.dur
+		p.Stages = append(p.Stages, span.Interval{Name: strings.Clone(text.Name(e.name)), Parent: e.in, Start: e.start, End: p.next})
+	}
+}
+
+// An entry is one metric of a Server-Timing value. What it lacks is negative.
+type entry struct {
+	name             string
+	dur, start, ttft time.Duration
+	in               int
+}
+
+func parseEntry(s string) entry {
+	name, s := cutUnquoted(s, ';')
+	e := entry{strings.TrimSpace(name), -1, -1, -1, -1}
+	for s != "" {
+		var param string
+		param, s = cutUnquoted(s, ';')
+		key, value, _ := strings.Cut(param, "=")
+		value = strings.Trim(value, " \t\"")
+		switch strings.ToLower(strings.TrimSpace(key)) {
+		case "dur":
+			e.dur = Millis(value)
+		case "start":
+			e.start = Millis(value)
+		case "ttft":
+			e.ttft = Millis(value)
+		case "in":
+			if n, err := strconv.ParseUint(value, 10, 8); err == nil {
+				e.in = int(n)
+			}
+		}
+	}
+	return e
+}
+
+// cutUnquoted cuts s at the first sep that is outside a quoted string.
+func cutUnquoted(s string, sep byte) (before, after string) {
+	quoted := false
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\' && quoted:
+			i++
+		case c == sep && !quoted:
+			return s[:i], s[i+1:]
+		}
+	}
+	return s, ""
+}
+
+// Millis reads a number of milliseconds from 0 to a day, and returns -1 for anything else.
+func Millis(s string) time.Duration {
+	v, err := strconv.ParseFloat(s, 64)
+	if v *= float64(time.Millisecond); err == nil && v >= 0 && v <= float64(maxTime) {
+		return time.Duration(math.Round(v))
+	}
+	return -1
+}
