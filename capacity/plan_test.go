@@ -93,6 +93,11 @@ func TestUsageTrend(t *testing.T) {
 	assert.True(t, ok)
 	assert.InEpsilon(t, 380*time.Minute, left, 0.15)
 
+	left, _ = assess(80, 0.25).UntilFull()
+	lagging, _ := assess(65, 0.25).UntilFull() // the mean of the same history
+	assert.InEpsilon(t, 80*time.Minute, left, 0.1)
+	assert.InEpsilon(t, 80*time.Minute, lagging, 0.1)
+
 	falling := assess(38, -0.1)
 	_, ok = falling.UntilFull()
 	assert.False(t, ok)

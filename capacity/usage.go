@@ -40,6 +40,8 @@ type Usage struct {
 	// Trend is the change of the offered load in QPS per hour, as a Theil-Sen slope. It is 0
 	// unless a Mann-Kendall test finds a trend with 99% confidence.
 	Trend float64
+
+	reached float64 // the QPS of the trend line at the last reading
 }
 
 // littleTolerance allows for the requests that straddle the ends of the period.
@@ -61,9 +63,12 @@ func Assess(live Live) (Usage, error) {
 		points[i] = stats.Point{X: r.At.Sub(live.History[0].At).Hours(), Y: r.QPS}
 	}
 	u := Usage{Live: live, Utilization: live.Offered / live.Capacity, Headroom: live.Capacity - live.Offered, Expected: expected}
-	if points = stats.Blocks(points, min(len(points), 20), stats.Mean); len(points) >= minReadings {
-		if rise, fall := stats.MannKendall(points); min(rise, fall) <= 0.005 {
-			u.Trend, _ = stats.TheilSen(points)
+	// Blocks drops a remainder, so pick a number of them, at most 20, that leaves a small one.
+	size := max(1, (len(points)+19)/20)
+	if blocks := stats.Blocks(points, len(points)/size, stats.Mean); len(blocks) >= minReadings {
+		if rise, fall := stats.MannKendall(blocks); min(rise, fall) <= 0.005 {
+			slope, first := stats.TheilSen(blocks)
+			u.Trend, u.reached = slope, first+slope*points[len(points)-1].X
 		}
 	}
 	return u, nil
@@ -82,7 +87,8 @@ func (u Usage) LittleGap() (float64, bool) {
 }
 
 // UntilFull returns how long the headroom lasts if the trend goes on in a straight line, and 0 if
-// there is none left. It reports false if there is headroom and the load is not rising.
+// there is none left. It counts from the end of the trend line if that is above Offered, which is a
+// mean and so lags a rising load. It reports false if there is headroom and the load is not rising.
 func (u Usage) UntilFull() (time.Duration, bool) {
 	switch {
 	case u.Headroom <= 0:
@@ -90,7 +96,7 @@ func (u Usage) UntilFull() (time.Duration, bool) {
 	case u.Trend <= 0:
 		return 0, false
 	}
-	return nanoseconds(u.Headroom / u.Trend * float64(time.Hour)), true
+	return nanoseconds(max(0, min(u.Headroom, u.Capacity-u.reached)) / u.Trend * float64(time.Hour)), true
 }
 
 // String gives a line each to the load, Little's law and the trend, where they are known.
@@ -122,7 +128,7 @@ func (u Usage) trend() string {
 	case u.Trend < 0:
 		return fmt.Sprintf("down %s QPS an hour over %s", text.Number(-u.Trend), over)
 	case left == 0:
-		return fmt.Sprintf("up %s QPS an hour over %s", text.Number(u.Trend), over)
+		return fmt.Sprintf("up %s QPS an hour over %s; now at capacity", text.Number(u.Trend), over)
 	default:
 		return fmt.Sprintf("up %s QPS an hour over %s; at that pace, full in %s", text.Number(u.Trend), over, text.Duration(left))
 	}
