@@ -99,7 +99,8 @@ func (r *Requirement) judge(which string, run *Run) *Report {
 	}
 	found(errorsWithin(whole, r.MaxErrorRate))
 	if n := whole.judged(); n > 0 && r.MaxErrorRate > 0 && exact.Floor(r.MaxErrorRate*n) == 0 {
-		report.warnf("it takes %s requests to show an error rate within %s", text.Number(exact.Ceil(1/r.MaxErrorRate)), text.Target(r.MaxErrorRate))
+		report.warnf("it takes %s requests to show an error rate within %s",
+			text.Number(exact.Ceil(1/r.MaxErrorRate)), text.Target(r.MaxErrorRate))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Gauges)) {
 		found(run.peakWithin(name, r.Gauges[name]))

@@ -62,7 +62,9 @@ func (c *Collector) Observe(rec *span.Record) {
 		b.Failed++
 	}
 	if rec.Cold {
-		add(&c.cold, total)
+		if rec.Outcome == span.OK {
+			add(&c.cold, total)
+		}
 		return
 	}
 	if rec.Outcome == span.OK {

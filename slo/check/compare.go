@@ -65,6 +65,9 @@ func (c *comparison) comparePercentile(m measure, q float64) Finding {
 	higher, _ := stats.MannWhitney(a, b)
 	f.Verdict = c.verdict(f, higher <= c.alpha)
 	f.Detail += fmt.Sprintf(", Mann-Whitney %s on %d and %d groups", pValue(higher), len(a), len(b))
+	if f.Verdict == slo.Met && f.Value > f.Reference*(1+5*c.MinEffect) {
+		c.report.warnf("%s rose sharply, but in too little of the run to rule out chance; repeat the test", f.Name)
+	}
 	return f
 }
 

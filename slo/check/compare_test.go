@@ -52,7 +52,9 @@ func TestCompareDoesNotTakeOneStallForARegression(t *testing.T) {
 			rec.Total = 2 * time.Second
 		}
 	}).Run()
-	assert.NoError(t, compare(taking(500*ms, 5000), candidate).Err())
+	report := compare(taking(500*ms, 5000), candidate)
+	assert.NoError(t, report.Err())
+	assert.Contains(t, report.String(), "warning: total p99 rose sharply")
 }
 
 func TestCompareCountsFailingFastAsWorse(t *testing.T) {

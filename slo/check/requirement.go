@@ -89,10 +89,12 @@ func (r Requirement) Warnings() []string {
 		text.Number(r.QPS), r.Concurrency, seconds(mean))
 	switch lo, hi := r.Total.meanRange(); {
 	case mean > hi && qs[len(qs)-1] >= 0.9: // below that, the limits say little about the mean
-		warnings = append(warnings, fmt.Sprintf("%s the limits allow about %s: a run that meets them at that concurrency does %s QPS or more",
+		warnings = append(warnings, fmt.Sprintf(
+			"%s the limits allow about %s: a run that meets them at that concurrency does %s QPS or more",
 			law, seconds(hi), text.Number(workers/hi)))
 	case mean < lo:
-		warnings = append(warnings, fmt.Sprintf("%s a service at the limits averages %s or more: at that concurrency it does at most %s QPS",
+		warnings = append(warnings, fmt.Sprintf(
+			"%s a service at the limits averages %s or more: at that concurrency it does at most %s QPS",
 			law, seconds(lo), text.Number(workers/lo)))
 	}
 	return warnings

@@ -23,7 +23,7 @@ type Run struct {
 	Blocks      []Block
 	BlockLength time.Duration
 
-	Cold     *quantile.Sketch // the total times of cold starts, which are in no block's sketches
+	Cold     *quantile.Sketch // the totals of ok cold starts, which are in no block's sketches
 	Canceled uint64           // requests that their caller gave up; neither ok nor failed
 
 	Gauges          map[string]Gauge

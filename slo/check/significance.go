@@ -49,7 +49,8 @@ func newJudge(check string, cfg Config) (*judge, error) {
 			return nil, fmt.Errorf("check: a quantile is %v, want a fraction above 0 and below 1", q)
 		}
 	}
-	j.Config = Config{slices.Compact(slices.Sorted(slices.Values(cfg.Quantiles))), cmp.Or(cfg.MinEffect, 0.05), cmp.Or(cfg.Confidence, 0.95)}
+	j.Quantiles = slices.Compact(slices.Sorted(slices.Values(cfg.Quantiles)))
+	j.MinEffect, j.Confidence = cmp.Or(cfg.MinEffect, 0.05), cmp.Or(cfg.Confidence, 0.95)
 	if !(j.Confidence >= 0.5 && j.Confidence <= 0.999999) {
 		return nil, fmt.Errorf("check: Confidence is %v, want 0.5 to 0.999999", j.Confidence)
 	}
