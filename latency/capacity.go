@@ -1,0 +1,90 @@
+package latency
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo/check"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Plan is [capacity.NewPlan] with the Snapshot's figures for those that cfg leaves at zero,
+// unless cfg has a Trace to take them from:
+//
+//   - PeakQPS is the arrivals in the busiest second, or their mean rate where that is unknown, as
+//     after a merge. Requests that were shed count, since they are demand too.
+//   - MeanService and P99Service are those of the queue-excluded totals.
+//   - Variability comes from the spread of those totals, and assumes Poisson arrivals.
+//
+// The plan treats the busiest second as if it lasted, so for short bursts it asks for more slots
+// than a replay would.
+func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
+	if cfg.Trace != nil {
+		return capacity.NewPlan(cfg)
+	}
+	if cfg.PeakQPS = cmp.Or(cfg.PeakQPS, s.Rates.Peak, s.Rates.Offered()); cfg.PeakQPS == 0 {
+		return nil, errors.New("latency: the Snapshot has no arrivals to plan from, and PeakQPS is 0")
+	}
+	if service := s.Select("", "").QueueExcluded.Total; service.Mean() > 0 {
+		p99, _ := service.Quantile(0.99) // it has values
+		cfg.MeanService, cfg.P99Service = cmp.Or(cfg.MeanService, service.Mean()), cmp.Or(cfg.P99Service, p99)
+		cfg.Variability = cmp.Or(cfg.Variability, (1+squaredCV(service))/2)
+	}
+	return capacity.NewPlan(cfg)
+}
+
+// squaredCV returns variance / mean² of a sketch whose mean is above 0.
+func squaredCV(s *quantile.Sketch) float64 {
+	sum := float64(s.Zeros())
+	for b := range s.Buckets() {
+		lo, hi := b.Bounds()
+		off := (float64(lo)+float64(hi))/2/float64(s.Mean()) - 1
+		sum += float64(b.Count) * off * off
+	}
+	return sum / float64(s.Count())
+}
+
+// Usage compares the offered load with maxQPS, the rate that the service is known to hold. Its
+// trend is that of the requests that ended in each step of the Timeline. Use [Recorder.Recent]
+// for the present load, and [Recorder.Snapshot] for the long trend.
+func (s *Snapshot) Usage(maxQPS float64) (capacity.Usage, error) {
+	live := capacity.Live{Capacity: maxQPS, Offered: s.Rates.Offered(), InFlight: s.Rates.MeanInFlight()}
+	all := s.Select("", "")
+	if n := all.Outcomes.Total(); n > 0 {
+		live.MeanLatency = nanoseconds(all.busySeconds() / float64(n) * 1e9)
+	}
+	for _, p := range s.Timeline {
+		if whole := !p.Start.Before(s.Rates.Start) && !p.End.After(s.Rates.End); whole && p.step() > 0 {
+			live.History = append(live.History, capacity.Reading{At: p.End, QPS: float64(p.Ended) / p.step().Seconds()})
+		}
+	}
+	return capacity.Assess(live)
+}
+
+// busySeconds adds up the totals of all requests, whatever their outcome.
+func (s *Series) busySeconds() float64 { return s.Total.SumSeconds() + s.Failed.SumSeconds() }
+
+// CheckRun returns the requests that [Snapshot.Select] picks as a run for package check. It lasts
+// the Snapshot's whole period and has no history: one block, and each gauge's present reading as
+// its peak. For drift, peaks and a regression test that allows for queueing, make a
+// [check.Collector] one of the Recorder's sinks instead. Unlike there, TPOT includes cold starts.
+func (s *Snapshot) CheckRun(op, model string) *check.Run {
+	series := s.Select(op, model)
+	ok, canceled := series.Outcomes[span.OK], series.Outcomes[span.Canceled]
+	run := &check.Run{
+		Elapsed: s.Rates.Period(), Cold: series.Cold.Total, Canceled: canceled, Gauges: map[string]check.Gauge{},
+		Blocks: []check.Block{{
+			OK: ok, Failed: series.Outcomes.Total() - ok - canceled,
+			Total: series.Steady.Total, TTFT: series.Steady.TTFT, TPOT: series.TPOT,
+		}},
+	}
+	if run.Elapsed > 0 {
+		run.Concurrency = series.busySeconds() / run.Elapsed.Seconds()
+	}
+	for _, g := range s.Gauges {
+		run.Gauges[g.Name] = check.Gauge{Peak: g.Max}
+	}
+	return run
+}
