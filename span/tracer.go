@@ -133,7 +133,7 @@ func (t *Tracer) Observe(rec *Record) {
 // finish delivers the state of a request that has ended, and recycles it.
 func (t *Tracer) finish(st *state, total time.Duration) {
 	t.inFlight.remove(st)
-	if st.Total = total; st.chunks.last > total {
+	if st.Total = total; st.chunks.begun && st.chunks.last > total {
 		t.Note(BadTime)
 	}
 	t.clean(&st.Record)

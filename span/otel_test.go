@@ -1,0 +1,140 @@
+package span_test
+
+import (
+	"context"
+	"io"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/span"
+)
+
+type traced struct {
+	*sdk.TracerProvider
+	*tracetest.SpanRecorder
+}
+
+func newTraced(sampler sdk.Sampler) traced {
+	spans := tracetest.NewSpanRecorder()
+	return traced{sdk.NewTracerProvider(sdk.WithSpanProcessor(spans), sdk.WithSampler(sampler)), spans}
+}
+
+// parents returns the name of each ended span's parent.
+func (tr traced) parents() map[string]string {
+	names, parents := map[trace.SpanID]string{}, map[string]string{}
+	for _, s := range tr.Ended() {
+		names[s.SpanContext().SpanID()] = s.Name()
+	}
+	for _, s := range tr.Ended() {
+		parents[s.Name()] = names[s.Parent().SpanID()]
+	}
+	return parents
+}
+
+func TestRequestAndStagesAreSpans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTraced(sdk.AlwaysSample())
+		annotate := span.SinkFunc(func(r *span.Record) { r.Span().SetAttributes(attribute.Bool("seen", true)) })
+		k := keep(span.Config{TracerProvider: tr.TracerProvider, Sinks: []span.Sink{annotate}})
+
+		ctx, req := k.Start(t.Context(), "")
+		ctx, q := span.Start(ctx, span.Queue)
+		until(10)
+		q.End()
+		ctx, _ = span.Start(ctx, span.Inference)
+		ctx, library := tr.Tracer("db").Start(ctx, "library")
+		span.Time(ctx, span.Decode).End()
+		library.End()
+		for range 500 {
+			req.Chunk()
+		}
+		req.SetOp("chat")
+		req.SetModel("llama")
+		req.SetInputTokens(7)
+		req.Fail(io.EOF)
+		until(30)
+		req.End()
+
+		assert.Equal(t, map[string]string{"chat": "", "queue": "chat", "inference": "chat", "library": "inference", "decode": "library"}, tr.parents())
+		inference, root := tr.Ended()[3], tr.Ended()[4]
+		assert.True(t, inference.StartTime().Equal(at(10)) && inference.EndTime().Equal(at(30)))
+		assert.Equal(t, root.SpanContext().TraceID(), k.records[0].TraceID)
+		assert.Equal(t, codes.Error, root.Status().Code)
+		assert.Len(t, root.Events(), 1)
+		assert.Subset(t, root.Attributes(), []attribute.KeyValue{
+			attribute.Bool("seen", true), attribute.String("gen_ai.operation.name", "chat"), attribute.String("gen_ai.request.model", "llama"),
+			attribute.Int("gen_ai.usage.input_tokens", 7), attribute.String("error.type", "error"), attribute.Float64("inferlat.ttft_seconds", 0.01),
+		})
+		assert.False(t, k.records[0].Span().SpanContext().IsValid(), "a copy does not keep the span")
+	})
+}
+
+func TestServerSpanOfOtherMiddlewareIsKept(t *testing.T) {
+	tr := newTraced(sdk.AlwaysSample())
+	k := keep(span.Config{})
+	ctx, server := tr.Tracer("http").Start(t.Context(), "POST /v1/chat", trace.WithSpanKind(trace.SpanKindServer))
+	ctx, req := k.Start(ctx, "chat")
+	span.Time(ctx, span.Queue).End()
+	_, call := k.StartCall(ctx, "call")
+	call.End()
+	_, inner := k.Start(ctx, "inner")
+	inner.End()
+	req.End()
+	require.True(t, server.IsRecording())
+	server.End()
+	assert.Equal(t, map[string]string{"POST /v1/chat": "", "queue": "POST /v1/chat", "call": "POST /v1/chat", "inner": "POST /v1/chat"}, tr.parents())
+}
+
+func TestRemoteParent(t *testing.T) {
+	parent := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
+	tr := newTraced(sdk.ParentBased(sdk.NeverSample()))
+	for _, cfg := range []span.Config{{}, {TracerProvider: tr.TracerProvider}} {
+		k := keep(cfg)
+		ctx, req := k.Start(trace.ContextWithRemoteSpanContext(t.Context(), parent), "chat")
+		span.Time(ctx, span.Queue).End()
+		req.End()
+		assert.Equal(t, parent.TraceID(), k.records[0].TraceID)
+	}
+	require.Len(t, tr.Ended(), 2)
+	assert.Equal(t, parent.SpanID(), tr.Ended()[1].Parent().SpanID())
+}
+
+func TestUnsampledRequestPaysNothingPerStage(t *testing.T) {
+	tracer := span.NewTracer(span.Config{TracerProvider: newTraced(sdk.NeverSample()).TracerProvider})
+	allocs := func(stages int) float64 {
+		return testing.AllocsPerRun(200, func() {
+			ctx, req := tracer.Start(context.Background(), "chat")
+			for range stages {
+				_, s := span.Start(ctx, span.Decode)
+				s.End()
+			}
+			req.End()
+		})
+	}
+	assert.InDelta(t, allocs(0), allocs(5), 2, "the race detector makes pools drop things, so not exactly")
+}
+
+func TestEverySpanEndsWhenStagesRaceWithEnd(t *testing.T) {
+	tr := newTraced(sdk.AlwaysSample())
+	tracer := span.NewTracer(span.Config{TracerProvider: tr.TracerProvider})
+	var wg sync.WaitGroup
+	for range 500 {
+		ctx, req := tracer.Start(t.Context(), "chat")
+		wg.Go(func() {
+			ctx, _ := span.Start(ctx, span.Inference)
+			span.Time(ctx, span.Decode).End()
+		})
+		wg.Go(req.End)
+	}
+	wg.Wait()
+	assert.Len(t, tr.Ended(), len(tr.Started()))
+}
