@@ -1,0 +1,131 @@
+package latencyprom
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/inferlat/inferlat/latency"
+)
+
+// A Collector is a prometheus.Collector that takes one Snapshot of a Recorder for each scrape.
+// Make one with [NewCollector]. Any number of goroutines may use it.
+//
+// Gauges come and go, so it is what Prometheus calls unchecked: a registry cannot unregister it, nor
+// tell that it is registered twice. For two Recorders in one registry, use two prefixes, or give
+// each a label with prometheus.WrapRegistererWith.
+type Collector struct {
+	snapshot func() *latency.Snapshot
+	prefix   string
+	bounds   []bound
+	families []family
+	descs    []*prometheus.Desc // by family
+	taken    map[string]bool    // names that no gauge may have
+	err      error
+}
+
+// NewCollector returns a Collector of rec. If rec is nil or cfg is wrong, registering it fails
+// with an error that says so.
+func NewCollector(rec *latency.Recorder, cfg Config) *Collector {
+	if rec == nil {
+		return &Collector{err: errors.New("latencyprom: the Recorder is nil")}
+	}
+	return newCollector(rec.Snapshot, cfg)
+}
+
+func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
+	c := &Collector{snapshot: snapshot, families: families(), taken: map[string]bool{"": true, spareGauge: true}}
+	if c.prefix, c.err = cfg.prefix(); c.err == nil {
+		c.bounds, c.err = cfg.bounds()
+	}
+	for _, f := range c.families {
+		c.descs = append(c.descs, prometheus.NewDesc(c.prefix+f.name, f.help, f.labels, nil))
+		// The exposition formats make all of these out of a family's name.
+		for _, suffix := range []string{"", "_total", "_bucket", "_count", "_sum", "_created"} {
+			c.taken[strings.TrimSuffix(f.name, "_total")+suffix] = true
+		}
+	}
+	return c
+}
+
+// Describe sends nothing, unless the Collector was made with bad arguments.
+func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
+	if c.err != nil {
+		ch <- prometheus.NewInvalidDesc(c.err)
+	}
+}
+
+// Collect sends the metrics since the Recorder was made. A histogram is absent until it has a value.
+func (c *Collector) Collect(ch chan<- prometheus.Metric) {
+	if c.err != nil {
+		ch <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(c.err), c.err)
+		return
+	}
+	snap := c.snapshot()
+	for i, f := range c.families {
+		desc := c.descs[i]
+		f.read(snap, func(s sample, labels ...string) {
+			switch {
+			case f.kind == counter:
+				ch <- constant(desc, prometheus.CounterValue, s.value, labels...)
+			case f.kind == gauge:
+				ch <- constant(desc, prometheus.GaugeValue, s.value, labels...)
+			case s.sketch != nil && s.sketch.Count() > 0:
+				ch <- &histogramMetric{s, desc, labels, c.bounds}
+			}
+		})
+	}
+	for _, g := range snap.Gauges {
+		ch <- c.userGauge(g)
+	}
+}
+
+// spareGauge holds the gauges whose own names are taken.
+const spareGauge = "gauge"
+
+// userGauge exports g under its own name if it can. Otherwise a label keeps that name, and with it
+// keeps g apart from other gauges. No gauge's spelling depends on which others there are.
+func (c *Collector) userGauge(g latency.Gauge) prometheus.Metric {
+	const help = "A gauge that the application registered."
+	name := sanitize(g.Name)
+	if c.taken[name] {
+		name = spareGauge
+	} else if name == g.Name {
+		return constant(prometheus.NewDesc(c.prefix+name, help, nil, nil), prometheus.GaugeValue, g.Value())
+	}
+	return constant(prometheus.NewDesc(c.prefix+name, help, []string{"name"}, nil), prometheus.GaugeValue, g.Value(), g.Name)
+}
+
+func constant(desc *prometheus.Desc, kind prometheus.ValueType, v float64, labels ...string) prometheus.Metric {
+	m, err := prometheus.NewConstMetric(desc, kind, v, labels...)
+	if err != nil {
+		return prometheus.NewInvalidMetric(desc, err)
+	}
+	return m
+}
+
+// WriteText writes a Snapshot in the Prometheus text format, as a scrape would show it, for a
+// report, a Pushgateway or a textfile collector. That format has only the classic buckets.
+func WriteText(w io.Writer, snap *latency.Snapshot, cfg Config) error {
+	if snap == nil {
+		return errors.New("latencyprom: the Snapshot is nil")
+	}
+	c := newCollector(func() *latency.Snapshot { return snap }, cfg)
+	if c.err != nil {
+		return c.err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(c) // it describes nothing, so nothing can conflict
+	gathered, err := registry.Gather()
+	for i := 0; err == nil && i < len(gathered); i++ {
+		_, err = expfmt.MetricFamilyToText(w, gathered[i])
+	}
+	if err != nil {
+		return fmt.Errorf("latencyprom: %w", err)
+	}
+	return nil
+}

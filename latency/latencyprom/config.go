@@ -1,0 +1,61 @@
+package latencyprom
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Config says how metrics are named and bucketed. The zero value is a good start.
+type Config struct {
+	// Prefix and an underscore begin every metric's name. "" means "inferlat". Give no other
+	// metrics of the registry this prefix, or a gauge's name could be the same as one of theirs.
+	Prefix string
+
+	// Buckets are the rising upper bounds of the classic buckets, at most 256. Nil means the powers of
+	// two from 1/1024 s to 256 s, and empty means none. Counts are exact at a power of two; any other
+	// bucket may also count values up to 1.1% above its bound. Native histograms do not depend on them.
+	Buckets []time.Duration
+}
+
+const maxBuckets = 256
+
+// prefix returns the start of every name, with its underscore.
+func (c Config) prefix() (string, error) {
+	p := cmp.Or(c.Prefix, "inferlat")
+	if p != sanitize(p) || '0' <= p[0] && p[0] <= '9' || strings.HasPrefix(p, "_") || strings.HasSuffix(p, "_") {
+		return "", fmt.Errorf("latencyprom: Prefix is %q, want ASCII letters, digits and inner underscores, and a letter first", p)
+	}
+	return p + "_", nil
+}
+
+// sanitize replaces each character that a metric's name cannot have with an underscore.
+func sanitize(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+func (c Config) bounds() ([]bound, error) {
+	if len(c.Buckets) > maxBuckets {
+		return nil, fmt.Errorf("latencyprom: there are %d Buckets, want at most %d", len(c.Buckets), maxBuckets)
+	}
+	var bounds []bound
+	if c.Buckets == nil {
+		for power := -10; power <= 8; power++ {
+			bounds = append(bounds, powerOfTwo(power))
+		}
+	}
+	previous := time.Duration(0)
+	for i, d := range c.Buckets {
+		if d.Seconds() <= previous.Seconds() {
+			return nil, fmt.Errorf("latencyprom: Buckets[%d] is %v, want more than %v", i, d, previous)
+		}
+		bounds, previous = append(bounds, boundAt(d)), d
+	}
+	return bounds, nil
+}

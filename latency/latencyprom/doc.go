@@ -1,0 +1,9 @@
+// Package latencyprom exports a latency.Recorder to Prometheus:
+//
+//	prometheus.MustRegister(latencyprom.NewCollector(rec, latencyprom.Config{}))
+//
+// A sketch's buckets are those of a native histogram, so a percentile over a fleet is as accurate
+// as one process's. Text scrapes get classic buckets, and sampled traces become exemplars.
+//
+// docs/exporting.md lists the metrics.
+package latencyprom
