@@ -28,6 +28,8 @@ type Call struct {
 	inside   [2]context.Context // of those stages
 	relay    *Relay
 	first    time.Time // of the first chunk
+	arrived  time.Time // when the server's own time starts; zero until Explain
+	reported []span.Interval
 }
 
 // StartCall begins a call, and returns the context to make it with.
@@ -101,9 +103,11 @@ type Engine struct {
 	Decode, Inference                time.Duration // Inference is prefill and decode together
 }
 
-// End ends the call at t with what the server said of its time. What it did not explain stays
-// with the upstream stage.
-func (c *Call) End(t time.Time, report Report, engine Engine) {
+// Explain adds, at t, what the server said of its time in Server-Timing. Only the first report counts.
+func (c *Call) Explain(t time.Time, report Report) {
+	if !c.arrived.IsZero() {
+		return
+	}
 	if c.Answered.IsZero() {
 		c.Answered = t
 	}
@@ -113,11 +117,16 @@ func (c *Call) End(t time.Time, report Report, engine Engine) {
 	if network > 0 {
 		c.Add(c.Sent, t, span.Interval{Name: span.Network, Parent: -1, End: network})
 	}
-	arrived := c.Sent.Add(network)
-	c.Add(arrived, t, report.Stages...)
-	if engine != (Engine{}) {
-		c.Add(arrived, t, slices.DeleteFunc(c.place(engine, arrived, t), func(s span.Interval) bool {
-			return slices.ContainsFunc(report.Stages, func(r span.Interval) bool { return r.Name == s.Name })
+	c.arrived, c.reported = c.Sent.Add(network), report.Stages
+	c.Add(c.arrived, t, report.Stages...)
+}
+
+// End ends the call at t, with those of the engine's times that the report did not give. What
+// neither explains stays with the upstream stage.
+func (c *Call) End(t time.Time, report Report, engine Engine) {
+	if c.Explain(t, report); engine != (Engine{}) {
+		c.Add(c.arrived, t, slices.DeleteFunc(c.place(engine, c.arrived, t), func(s span.Interval) bool {
+			return slices.ContainsFunc(c.reported, func(r span.Interval) bool { return r.Name == s.Name })
 		})...)
 	}
 	for _, s := range c.upstream {

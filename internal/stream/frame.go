@@ -282,11 +282,11 @@ func (f *framer) objectEnd(p []byte) int {
 
 // frameRest reads what is left at the end of the body. Half an event there is a cut, not a
 // malformed event.
-func (r *Reader) frameRest() {
+func (r *Reader) frameRest(cut bool) {
 	if r.state == inEvents && r.midLine {
 		r.endLine()
 	}
-	if r.state != stopped && !r.dispatch() && r.state == inValues && !r.sum.Streamed {
+	if r.state != stopped && !r.dispatch() && r.state == inValues && !r.sum.Streamed && !cut {
 		r.unread()
 	}
 }

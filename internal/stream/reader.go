@@ -116,21 +116,14 @@ func (r *Reader) Feed(p []byte) {
 // Done reports whether the Reader needs no more of the body.
 func (r *Reader) Done() bool { return r.state == stopped }
 
-// Close reads a last event that lacks its terminator, and frees the buffers.
-func (r *Reader) Close() {
+// Close reads a last event that lacks its terminator, and frees the buffers. cut says that the body
+// was stopped before its end, so that half a document is not taken for a malformed one.
+func (r *Reader) Close(cut bool) {
 	if r.gzip != nil && r.state != stopped && !r.gzip.inflate(true) {
 		r.giveUp()
 	}
-	r.frameRest()
+	r.frameRest(cut)
 	r.stop()
-}
-
-// Cut is Close for a body that was stopped before its end: half a document is not a malformed one.
-func (r *Reader) Cut() {
-	unread := r.sum.Unread
-	if r.Close(); !r.sum.Streamed && !r.encoded {
-		r.sum.Unread = unread
-	}
 }
 
 // Take returns the chunks that were completed since it was last called.

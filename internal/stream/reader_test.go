@@ -16,7 +16,7 @@ import (
 func Example() {
 	r := NewReader(MediaOf("text/event-stream"), "")
 	r.Feed([]byte(`data: {"model":"m","choices":[{"delta":{"content":"Hi"}}]}` + "\n\n"))
-	r.Close()
+	r.Close(false)
 	fmt.Println(r.Summary().Model, r.Take().Answer, r.Truncated())
 	// Output: m 1 true
 }
@@ -32,7 +32,7 @@ func readPieces(media Media, encoding string, pieces ...[]byte) result {
 	for _, p := range pieces {
 		r.Feed(p)
 	}
-	r.Close()
+	r.Close(false)
 	return result{r.Summary(), r.Take(), r.Complete(), r.Truncated()}
 }
 
@@ -178,7 +178,7 @@ func TestGzipIsReadWithoutFlushes(t *testing.T) {
 	}
 	require.NoError(t, w.Close())
 	r.Feed(wire.Bytes())
-	r.Close()
+	r.Close(false)
 	assert.Positive(t, first)
 	assert.Less(t, first, events/2, "the first block is read when it passes")
 	assert.Equal(t, Chunks{Answer: events}, r.Take())

@@ -1,0 +1,213 @@
+package latencyhttp_test
+
+import (
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/span"
+)
+
+const (
+	ms     = time.Millisecond
+	events = "text/event-stream"
+
+	role     = `data: {"model":"m","choices":[{"delta":{"role":"assistant","content":""}}]}` + "\n\n"
+	word     = `data: {"model":"m","choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+	thought  = `data: {"model":"m","choices":[{"delta":{"reasoning_content":"a"}}]}` + "\n\n"
+	finish   = `data: {"model":"m","choices":[{"delta":{},"finish_reason":"stop"}]}` + "\n\n"
+	done     = "data: [DONE]\n\n"
+	document = `{"model":"m","choices":[{"message":{"content":"a"},"finish_reason":"stop"}],"usage":{"prompt_tokens":3,"completion_tokens":2}}`
+)
+
+var quiet = log.New(io.Discard, "", 0)
+
+// A tape is a Recorder that keeps its Records.
+type tape struct {
+	*latency.Recorder
+	mu      sync.Mutex
+	records []*span.Record
+}
+
+func newTape(tb testing.TB) *tape { return newTracedTape(tb, nil) }
+
+func newTracedTape(tb testing.TB, provider trace.TracerProvider) *tape {
+	tp := new(tape)
+	var err error
+	tp.Recorder, err = latency.New(latency.Config{TracerProvider: provider, Sinks: []span.Sink{span.SinkFunc(func(r *span.Record) {
+		tp.mu.Lock()
+		defer tp.mu.Unlock()
+		tp.records = append(tp.records, r.Clone())
+	})}})
+	require.NoError(tb, err)
+	return tp
+}
+
+func (tp *tape) all(kind span.Kind) []*span.Record {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(tp.records), func(r *span.Record) bool { return r.Kind != kind })
+}
+
+// only waits for a Record of the kind, and requires that there is no other.
+func (tp *tape) only(t *testing.T, kind span.Kind) *span.Record {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); len(tp.all(kind)) == 0 && time.Now().Before(deadline); {
+		time.Sleep(ms)
+	}
+	require.Len(t, tp.all(kind), 1, kind)
+	return tp.all(kind)[0]
+}
+
+func (tp *tape) anomalies(kind span.Anomaly) uint64 { return tp.Snapshot().Anomalies[kind] }
+
+// serve runs h once with no server.
+func (tp *tape) serve(t *testing.T, h http.HandlerFunc, opts ...latencyhttp.HandlerOption) *span.Record {
+	t.Helper()
+	latencyhttp.Handler(tp.Recorder, h, opts...).ServeHTTP(httptest.NewRecorder(), post(t.Context()))
+	return tp.only(t, span.Served)
+}
+
+func post(ctx context.Context) *http.Request {
+	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://model.test/v1/chat", nil)
+	return r
+}
+
+// A beat is something that a server sends at a time.
+type beat struct {
+	at   time.Duration
+	data string
+}
+
+// abort is a beat's data for breaking the connection.
+const abort = "abort"
+
+// play sends and flushes each beat, until the client leaves.
+func play(contentType string, beats ...beat) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		start := time.Now()
+		w.Header().Set("Content-Type", contentType)
+		for _, b := range beats {
+			select {
+			case <-time.After(b.at - time.Since(start)):
+			case <-r.Context().Done():
+				return
+			}
+			if b.data == abort {
+				panic(http.ErrAbortHandler)
+			}
+			io.WriteString(w, b.data)
+			http.NewResponseController(w).Flush()
+		}
+	}
+}
+
+// pipes is a network in memory, on which a synctest bubble's clock can run.
+type pipes struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (p pipes) Accept() (net.Conn, error) {
+	select {
+	case c := <-p.conns:
+		return c, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+func (p pipes) Close() error   { close(p.closed); return nil }
+func (p pipes) Addr() net.Addr { return &net.UnixAddr{Name: "pipes"} }
+
+// listen serves h with net/http's own server, and returns a transport that reaches only it.
+func listen(t *testing.T, http2 bool, h http.Handler) *http.Transport {
+	var protocols http.Protocols
+	protocols.SetHTTP1(!http2)
+	protocols.SetUnencryptedHTTP2(http2)
+	l := pipes{make(chan net.Conn, 1), make(chan struct{})}
+	server := &http.Server{Handler: h, Protocols: &protocols, ErrorLog: quiet}
+	go server.Serve(l) //nolint:errcheck // returns when it is closed
+	transport := &http.Transport{Protocols: &protocols, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		l.conns <- far
+		return near, nil
+	}}
+	t.Cleanup(func() {
+		server.Close()
+		transport.CloseIdleConnections()
+		time.Sleep(time.Minute) // for the server's lingering closes
+	})
+	return transport
+}
+
+func onBothProtocols(t *testing.T, f func(t *testing.T, http2 bool)) {
+	t.Run("HTTP1", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { f(t, false) }) })
+	t.Run("HTTP2", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { f(t, true) }) })
+}
+
+func proxy(upstream http.RoundTripper) *httputil.ReverseProxy {
+	target := &url.URL{Scheme: "http", Host: "model.test"}
+	return &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: upstream, ErrorLog: quiet}
+}
+
+// gateway puts a measured reverse proxy in front of upstream.
+func (tp *tape) gateway(t *testing.T, http2 bool, upstream http.Handler, opts ...latencyhttp.HandlerOption) *http.Transport {
+	return listen(t, http2, latencyhttp.Handler(tp.Recorder, proxy(latencyhttp.Transport(tp.Recorder, listen(t, http2, upstream))), opts...))
+}
+
+// fetch returns as much of the body as came.
+func fetch(ctx context.Context, via http.RoundTripper) (string, *http.Response) {
+	resp, err := via.RoundTrip(post(ctx))
+	if err != nil {
+		return "", nil
+	}
+	defer resp.Body.Close()
+	var body strings.Builder
+	_, _ = io.Copy(&body, resp.Body)
+	return body.String(), resp
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func canned(status int, header http.Header, body io.Reader) roundTripper {
+	return func(r *http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(body), Request: r}, nil
+	}
+}
+
+// or returns -1 for a measure that is absent.
+func or(d time.Duration, ok bool) time.Duration {
+	if !ok {
+		return -1
+	}
+	return d
+}
+
+// blame returns the attributed time of each stage that has any.
+func blame(r *span.Record) map[string]time.Duration {
+	times := map[string]time.Duration{}
+	for _, s := range r.StageTotals() {
+		if s.Attributed > 0 {
+			times[s.Name] = s.Attributed
+		}
+	}
+	return times
+}
