@@ -1,0 +1,124 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stagename"
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// slowExecution explains the first objective that is missed even without the queue. Only an
+// objective can say that a model is slow: it is meant to take most of the time.
+func (s *subject) slowExecution() {
+	if s.has(Buffering) { // which makes decoding look like part of the TTFT
+		return
+	}
+	for _, status := range s.snap.Objectives {
+		o, late := status.Objective, lateIn(status, span.QueueTime)
+		m := s.measureOf(o)
+		switch {
+		case !s.misses(status, span.QueueTime):
+		case o.Measure == slo.StageTime && !slices.Contains(work(), o.Stage):
+		case m.name == s.total.name && s.has(Stalls, SlowClient):
+		case s.has(ColdStarts) && !o.ExcludeColdStarts && !tooMany(status, late-min(s.Cold.Total.Count(), late)):
+		case s.explain(status, m):
+			return
+		}
+	}
+}
+
+// explain adds a finding if the model or the upstream has most of the slow requests' working time.
+func (s *subject) explain(status slo.Status, m measure) bool {
+	o, tail := status.Objective, tailOf(m.requests)
+	working := 1 - s.part(m, tail, 1, span.Queue).share
+	model, upstream := s.part(m, tail, 1, modelStages()...), s.part(m, tail, 1, stagename.Upstream)
+	late := fmt.Sprintf("Even without queue time, %d of %d requests are over the budget of SLO %q.",
+		lateIn(status, span.QueueTime), status.QueueExcluded.Total(), o.Name)
+	evidence := func(who string, p part) string {
+		return fmt.Sprintf("%s From the %s on, %s takes %s, %s of the %s that is not queue time.",
+			late, text.Quantile(tail), who, text.Duration(p.mean), text.Percent(min(ratio(p.share, working), 1)), m.name)
+	}
+	switch {
+	case model.share > working/2:
+		f := Finding{
+			Rule: SlowExecution, Objective: o.Name, Stage: s.largest(m, tail, modelStages()),
+			Statement: "the model itself is too slow, so more instances alone will not meet the SLO.",
+			Evidence:  evidence("the model", model),
+			Remedy:    "Use a smaller or quantized model, smaller batches or faster hardware; or set a budget that fits this model.",
+		}
+		if prompts, ok := s.longPrompts(o); ok && m.name == s.response().name {
+			f.Rule, f.Stage, f.Statement, f.Evidence = LongPrompts, span.Prefill, "prefill makes long prompts late.", late+" "+prompts
+			f.Remedy = "Shorten prompts, cache shared prefixes, or send long prompts to a pool of their own; or allow more time per input token."
+		}
+		s.report(s.part(m, 0, 1, modelStages()...).share, f)
+	case upstream.share > working/2 && !s.has(SlowNetwork):
+		s.report(s.part(m, 0, 1, stagename.Upstream).share, Finding{
+			Rule: SlowUpstream, Objective: o.Name, Stage: stagename.Upstream,
+			Statement: "the SLO is missed in time that the upstream does not explain.",
+			Evidence:  evidence("that", upstream),
+			Remedy:    "Look at that server: it may have a queue that it does not report. Have it send Server-Timing, or set a budget that fits it.",
+		})
+	default:
+		return false
+	}
+	return true
+}
+
+// largest returns the stage with the most time from a quantile on.
+func (s *subject) largest(m measure, from float64, stages []string) (name string) {
+	var most time.Duration
+	for _, stage := range stages {
+		if p := s.part(m, from, 1, stage); p.mean > most {
+			name, most = stage, p.mean
+		}
+	}
+	return name
+}
+
+// longPrompts reports whether the late requests of the sample are a minority with longer prompts,
+// in which prefill takes most of the time.
+func (s *subject) longPrompts(o slo.Objective) (evidence string, ok bool) {
+	o.ExcludeQueue = true
+	var late, timely []stats.Point // prefill in X, tokens in Y
+	var prefilling, measured float64
+	for _, rec := range s.sample {
+		prefill, timed := rec.StageTime(span.Prefill)
+		if !timed {
+			prefill, timed = rec.Excluding(span.QueueTime).TTFT()
+		}
+		if !timed || rec.InputTokens == 0 || rec.Outcome != span.OK {
+			continue
+		}
+		switch p, j := (stats.Point{X: float64(prefill), Y: float64(rec.InputTokens)}), o.Judge(rec); j.Verdict {
+		case slo.Met:
+			timely = append(timely, p)
+		case slo.Missed:
+			late, prefilling, measured = append(late, p), prefilling+p.X, measured+float64(j.Measured)
+		}
+	}
+	if len(late) < minCases || 3*len(late) > len(timely) || prefilling <= measured/2 {
+		return "", false
+	}
+	long, short := medians(late), medians(timely)
+	if chance, _ := stats.MannWhitney(timely, late); chance > 0.001 || long.Y < 1.5*short.Y {
+		return "", false
+	}
+	return fmt.Sprintf("The median late one has %.0f input tokens and %s of prefill; the median of the rest has %.0f and %s.",
+		long.Y, text.Duration(duration(long.X)), short.Y, text.Duration(duration(short.X))), true
+}
+
+func medians(points []stats.Point) stats.Point {
+	xs, ys := make([]float64, len(points)), make([]float64, len(points))
+	for i, p := range points {
+		xs[i], ys[i] = p.X, p.Y
+	}
+	return stats.Point{X: stats.Median(xs), Y: stats.Median(ys)}
+}
+
+// duration rounds nanoseconds, up to about a century.
+func duration(ns float64) time.Duration { return time.Duration(min(ns, 1<<62) + 0.5) }

@@ -1,0 +1,124 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A Rule names a kind of finding. The names are stable; later releases may add rules and tune
+// their thresholds.
+type Rule string
+
+// The rules.
+const (
+	SlowStage      Rule = "slow_stage"       // a stage other than inference takes over half the time
+	StarvedModel   Rule = "starved_model"    // pre- and post-processing take longer than the model
+	QueueHigh      Rule = "queue_high"       // waiting takes over half the time
+	QueueGrowing   Rule = "queue_growing"    // and each request waits longer than the last
+	SlowExecution  Rule = "slow_execution"   // the model misses an objective even without the queue
+	LongPrompts    Rule = "long_prompts"     // it does so only on long prompts
+	SlowUpstream   Rule = "slow_upstream"    // an objective is missed in time that another server does not explain
+	ColdStarts     Rule = "cold_starts"      // requests pay for loading or warming up
+	SlowNetwork    Rule = "slow_network"     // the round trip is a large part of the response time
+	NewConnections Rule = "new_connections"  // connections are not reused
+	Retransmits    Rule = "retransmits"      // packets are lost
+	Stalls         Rule = "stalls"           // streams pause between two chunks
+	SlowClient     Rule = "slow_client"      // writes wait for the client to read
+	Buffering      Rule = "buffering"        // a proxy or a missing Flush holds chunks back
+	MetByShedding  Rule = "met_by_shedding"  // an objective is met only because load is shed
+	MetByExclusion Rule = "met_by_exclusion" // or only because queue time is excluded
+)
+
+// A Finding is one reason why a service is slow, or slower than it looks. It is a plain value.
+type Finding struct {
+	Rule Rule `json:"rule"`
+
+	// What it is about. Op, Model and Kind are those of a series, or zero for the whole service.
+	Op        string    `json:"op,omitempty"`
+	Model     string    `json:"model,omitempty"`
+	Kind      span.Kind `json:"kind,omitzero"`
+	Stage     string    `json:"stage,omitempty"`
+	Objective string    `json:"objective,omitempty"`
+
+	// Sentences for people, whose wording may change.
+	Statement string `json:"statement"`
+	Evidence  string `json:"evidence"`
+	Remedy    string `json:"remedy"`
+}
+
+// The thresholds that several rules share.
+const (
+	minRequests = 20 // in a series or an objective's tally
+	minCases    = 5  // of something that only some requests suffer
+
+	negligible = 10 * time.Millisecond  // not worth a finding, whatever its share
+	noticeable = 200 * time.Millisecond // worth one even while the objectives are met
+)
+
+// A ranked finding weighs about as much as the share of the time that it explains.
+type ranked struct {
+	Finding
+	weight float64
+}
+
+// Findings returns what snap shows to be wrong, most important first. There are none for a healthy
+// service, a nil snap, or a series of fewer than 20 requests.
+//
+// Give it Recorder.Recent for a running service: over a long time, an incident is averaged away.
+func Findings(snap *latency.Snapshot) []Finding {
+	if snap == nil {
+		return nil
+	}
+	var found []ranked
+	for _, s := range subjects(snap) {
+		found = append(found, s.examine()...)
+	}
+	found = withQueueGrowth(snap.Timeline, withoutEchoes(found))
+	for _, status := range snap.Objectives {
+		found = append(found, flattered(status)...)
+	}
+	slices.SortStableFunc(found, func(a, b ranked) int { return cmp.Compare(b.weight, a.weight) })
+	var findings []Finding
+	for _, f := range found {
+		findings = append(findings, f.Finding)
+	}
+	return findings
+}
+
+// examine runs the rules for one series. Causes come first, so that later rules can keep quiet
+// about their symptoms.
+func (s *subject) examine() []ranked {
+	for _, rule := range []func(){
+		s.slowClient, s.buffering, s.stalls,
+		s.newConnections, s.slowNetwork, s.retransmits,
+		s.queueHigh, s.coldStarts, s.starvedModel, s.slowStages, s.slowExecution,
+	} {
+		rule()
+	}
+	return s.found
+}
+
+// withoutEchoes drops what a gateway sees twice, in a served request and in its call. The heavier
+// finding stays, or the call's if they are close, since that is nearer to the cause.
+func withoutEchoes(found []ranked) []ranked {
+	const margin = 1.05
+	return slices.DeleteFunc(slices.Clone(found), func(f ranked) bool {
+		return slices.ContainsFunc(found, func(other ranked) bool {
+			switch {
+			case other.Kind == f.Kind || other.Model != f.Model && other.Model != "" && f.Model != "":
+				return false
+			case other.Rule == SlowClient && f.Kind == span.Called && (f.Rule == Buffering || f.Rule == Stalls):
+				return true // a relay that waits for its client reads its upstream late
+			case other.Rule != f.Rule || other.Stage != f.Stage:
+				return false
+			case f.Kind == span.Served:
+				return f.weight <= other.weight*margin
+			}
+			return other.weight > f.weight*margin
+		})
+	})
+}

@@ -1,0 +1,130 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// The weights of findings that have no share of the time. Lost requests outweigh slow ones. A
+// flattering verdict comes after what most requests suffer, and before what only the tail does.
+const (
+	sheddingWeight  = 2
+	exclusionWeight = 0.5
+)
+
+func (s *subject) queueHigh() {
+	b, ok := s.blame(span.Queue)
+	if !ok {
+		return
+	}
+	m, executing := s.total, s.QueueExcluded.Total
+	if s.streams() {
+		m, executing = s.ttft, s.QueueExcluded.TTFT
+	}
+	evidence := "The queue is " + b.evidence + "."
+	if executing.Count() > 0 {
+		evidence += fmt.Sprintf(" The p99 %s is %s, and %s without it.", m.name, text.Duration(at(m.sketch, 0.99)), text.Duration(at(executing, 0.99)))
+	}
+	s.report(b.share, Finding{
+		Rule: QueueHigh, Stage: span.Queue,
+		Statement: "requests wait in the queue for longer than they run.",
+		Evidence:  evidence,
+		Remedy:    "Add slots or instances, or limit the load that is let in.",
+	})
+}
+
+// withQueueGrowth puts one finding in the place of those on high queue time, if that time is still
+// rising. The timeline is of all series together.
+func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
+	blocks := queueByTenth(timeline)
+	if len(blocks) < 6 {
+		return found
+	}
+	waits := make([]float64, len(blocks))
+	for i, b := range blocks {
+		waits[i] = b.Y
+	}
+	n := len(waits)
+	early, last := stats.Mean(waits[:n/2]), waits[n-1]
+	chance, _ := stats.MannKendall(blocks)
+	lately := waits[n-3] <= waits[n-2] && last >= 1.1*waits[n-3] && last >= 2*early
+	if last < slices.Max(waits) || last-early < float64(noticeable) || !lately && chance > 0.001 {
+		return found
+	}
+	growing := ranked{Finding{
+		Rule: QueueGrowing, Stage: span.Queue,
+		Statement: "The queue is growing: requests arrive faster than they are served.",
+		Evidence: fmt.Sprintf("The mean queue time was %s in the first half of the requests, and is %s in the latest ones.",
+			text.Duration(duration(early)), text.Duration(duration(last))),
+		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does. It will not clear by itself.",
+	}, exclusionWeight}
+	queued := false
+	found = slices.DeleteFunc(found, func(f ranked) bool {
+		if f.Rule != QueueHigh {
+			return false
+		}
+		queued, growing.weight = true, max(growing.weight, f.weight)
+		return true
+	})
+	if !queued { // it is small beside the work, or a few outliers
+		return found
+	}
+	return append(found, growing)
+}
+
+// queueByTenth cuts a timeline into up to ten runs of about as many requests, and returns the mean
+// queue time of each.
+func queueByTenth(timeline []latency.Point) (blocks []stats.Point) {
+	var left, count uint64
+	for i := range timeline {
+		left += timeline[i].Ended
+	}
+	var waited float64
+	for i := range timeline {
+		p := &timeline[i]
+		count, waited = count+p.Ended, waited+float64(p.Ended)*float64(p.MeanQueueTime())
+		if rest := left - count; count > 0 && rest == 0 || count >= max(left/uint64(10-len(blocks)), minCases) && rest >= minCases {
+			blocks = append(blocks, stats.Point{X: float64(len(blocks)), Y: waited / float64(count)})
+			left, count, waited = rest, 0, 0
+		}
+		if left == 0 {
+			break
+		}
+	}
+	return blocks
+}
+
+// flattered finds an objective that is met, but would be missed end to end.
+func flattered(s slo.Status) (found []ranked) {
+	o, n, shed := s.Objective, s.EndToEnd.Total(), s.LeftOut.Rejected
+	if s.Verdict != slo.Met || !tooMany(s, s.EndToEnd.Bad) {
+		return nil
+	}
+	served := s.EndToEnd.Bad - min(shed, s.EndToEnd.Bad)
+	queued := served - min(s.QueueExcluded.Bad, served)
+	attainment, _ := s.EndToEnd.Attainment()
+	overall := fmt.Sprintf("End to end, %s are good, against a target of %s.", text.Percent(attainment), text.Target(o.Target))
+	if shed > 0 && (tooMany(s, shed) || shed >= queued) {
+		found = append(found, ranked{Finding{
+			Rule: MetByShedding, Objective: o.Name,
+			Statement: fmt.Sprintf("SLO %q is met only because load is shed.", o.Name),
+			Evidence:  fmt.Sprintf("It leaves out %d of %d requests, which were rejected. %s", shed, n, overall),
+			Remedy:    "Add capacity for the offered load, and alert on availability as well.",
+		}, sheddingWeight})
+	}
+	if tooMany(s, queued) || queued > shed {
+		found = append(found, ranked{Finding{
+			Rule: MetByExclusion, Objective: o.Name, Stage: span.Queue,
+			Statement: fmt.Sprintf("SLO %q is met only because queue time is excluded.", o.Name),
+			Evidence:  fmt.Sprintf("With their wait, %d more of %d requests are over budget. %s", queued, n, overall),
+			Remedy:    "Callers feel the wait: add capacity or limit load, and alert on an end-to-end objective as well.",
+		}, exclusionWeight})
+	}
+	return found
+}

@@ -1,0 +1,116 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stagename"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+// work lists the stages in which a model runs, here or on another server.
+func work() []string { return append(modelStages(), stagename.Upstream) }
+
+func (s *subject) starvedModel() {
+	cpu := func(from, to float64) part { return s.part(s.total, from, to, span.Preprocess, span.Postprocess) }
+	model := func(from, to float64) part { return s.part(s.total, from, to, work()...) }
+	around, inside, typical := cpu(0, 1), model(0, 1), cpu(0.25, 0.75)
+	if inside.mean == 0 || around.mean <= inside.mean || typical.mean <= model(0.25, 0.75).mean || typical.mean < negligible {
+		return
+	}
+	pre, post := s.part(s.total, 0, 1, span.Preprocess), s.part(s.total, 0, 1, span.Postprocess)
+	stage := span.Preprocess
+	if post.mean > pre.mean {
+		stage = span.Postprocess
+	}
+	s.report(around.share/(around.share+inside.share), Finding{
+		Rule: StarvedModel, Stage: stage,
+		Statement: "the work around the model takes longer than the model.",
+		Evidence: fmt.Sprintf("Over %d requests, preprocess averages %s and postprocess %s, against %s for the model, which has %s of the time.",
+			s.total.requests, text.Duration(pre.mean), text.Duration(post.mean), text.Duration(inside.mean), text.Percent(inside.share)),
+		Remedy: "Give that work more CPU, run it outside the model's slot so that the two overlap, or cache it.",
+	})
+}
+
+// slowStages looks at the stages that have no rule of their own.
+func (s *subject) slowStages() {
+	// With no stage known to be the model, the largest may well be it.
+	if s.part(s.total, 0, 1, work()...).mean == 0 && len(s.missed) == 0 || len(s.Stages) == 0 {
+		return
+	}
+	names := []string{span.Other}
+	for _, stage := range s.Stages {
+		if name := cmp.Or(s.homes[stage.Name], stage.Name); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		f := Finding{
+			Rule: SlowStage, Stage: name,
+			Statement: fmt.Sprintf("stage %q takes more time than all else.", name),
+			Remedy:    "Profile that stage first. Cache its result, or run it beside other work.",
+		}
+		switch name {
+		case span.Preprocess, span.Postprocess:
+			if s.has(StarvedModel) {
+				continue
+			}
+		case stagename.ConnWait:
+			f.Statement, f.Remedy = "calls wait for a free connection.", "Raise the transport's MaxConnsPerHost, or use HTTP/2."
+		case span.Other:
+			if s.has(Buffering, Stalls, ColdStarts) || s.streams() && !s.timesDecoding() {
+				continue
+			}
+			f.Statement, f.Remedy = "most of the time is in no stage.", "Time the rest of the request with span.Time, to see where it goes."
+		default:
+			if isKnown(name) {
+				continue
+			}
+		}
+		if b, ok := s.blame(name); ok {
+			f.Evidence = "It is " + b.evidence + "."
+			s.report(b.share, f)
+		}
+	}
+}
+
+// timesDecoding reports whether some stage covers the time in which a stream is generated.
+func (s *subject) timesDecoding() bool {
+	return slices.ContainsFunc(s.Stages, func(stage latency.Stage) bool {
+		return stage.Name != span.Prefill && slices.Contains(work(), stage.Name)
+	})
+}
+
+func (s *subject) coldStarts() {
+	f := Finding{
+		Rule:      ColdStarts,
+		Statement: "requests pay for cold starts.",
+		Remedy:    "Load and warm the model before the instance reports ready, and keep a warm instance running.",
+	}
+	m, cold, steady := s.total, s.Cold.Total, s.Steady.Total
+	if s.streams() {
+		m, cold, steady = s.ttft, s.Cold.TTFT, s.Steady.TTFT
+	}
+	slow, usual := at(cold, 0.5), at(steady, 0.5)
+	share := ratio(cold.SumSeconds(), m.sketch.SumSeconds())
+
+	// A few cold requests can hold every slot, and then most of the harm is the queue behind them.
+	queue := slices.IndexFunc(s.found, func(f ranked) bool { return f.Rule == QueueHigh })
+	blocked := queue >= 0 && slow >= at(s.Stage(span.Queue), 0.99)/2
+
+	if (blocked || ratio(cold.Count(), m.requests) >= 0.01) && steady.Count() >= minCases && slow/2 >= usual && slow-usual >= noticeable {
+		f.Evidence = fmt.Sprintf("%d of %d requests were cold. Their median %s is %s, against %s for the rest.",
+			cold.Count(), m.requests, m.name, text.Duration(slow), text.Duration(usual))
+		if blocked {
+			share += s.found[queue].weight / s.traffic
+		}
+	} else if b, ok := s.blame(loadStage); ok {
+		f.Stage, f.Evidence, share = loadStage, "Loading is "+b.evidence+".", b.share
+	} else {
+		return
+	}
+	s.report(share, f)
+}

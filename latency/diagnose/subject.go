@@ -1,0 +1,193 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A subject is a series under examination.
+type subject struct {
+	*latency.Series
+	snap    *latency.Snapshot
+	sample  []*span.Record
+	homes   map[string]string // see homesOf
+	traffic float64           // its requests, over those of the busiest series
+
+	total, ttft measure
+	missed      []slo.Status // the objectives for which its requests are too often late, end to end
+
+	found []ranked
+}
+
+// A measure is the total or the TTFT of a series.
+type measure struct {
+	name     string
+	requests uint64
+	sketch   *quantile.Sketch
+	shares   func(from, to float64) ([]latency.Share, error)
+}
+
+type seriesKey struct {
+	op, model string
+	kind      span.Kind
+}
+
+func keyOf(rec *span.Record) seriesKey { return seriesKey{rec.Op, rec.Model, rec.Kind} }
+
+// subjects returns the series that have requests enough to judge.
+func subjects(snap *latency.Snapshot) (list []*subject) {
+	sample := snap.Sample()
+	homes := homesOf(slices.Concat(sample, snap.Slowest(), snap.SlowestTTFT()))
+	samples := map[seriesKey][]*span.Record{}
+	for _, rec := range sample {
+		samples[keyOf(rec)] = append(samples[keyOf(rec)], rec)
+	}
+	var busiest uint64
+	for i := range snap.Series {
+		series := &snap.Series[i]
+		n := worked(series)
+		if n < minRequests {
+			continue
+		}
+		busiest = max(busiest, n)
+		s := &subject{
+			Series: series, snap: snap, homes: homes, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
+			total: measure{"total time", n, series.Total, series.TotalShares},
+			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, series.TTFTShares},
+		}
+		for _, status := range snap.Objectives {
+			if s.misses(status, 0) {
+				s.missed = append(s.missed, status)
+			}
+		}
+		list = append(list, s)
+	}
+	for _, s := range list {
+		s.traffic = float64(s.total.requests) / float64(busiest)
+	}
+	return list
+}
+
+// worked returns the number of requests that have a part in a series' shares.
+func worked(s *latency.Series) uint64 {
+	return s.Outcomes.Total() - s.Outcomes[span.Rejected] - s.Outcomes[span.Invalid]
+}
+
+func (s *subject) streams() bool { return s.ttft.requests > s.total.requests/2 }
+
+// response returns the measure that most of the requests have as their response time.
+func (s *subject) response() measure {
+	if s.streams() {
+		return s.ttft
+	}
+	return s.total
+}
+
+// measureOf returns the measure that holds the time which an objective looks at.
+func (s *subject) measureOf(o slo.Objective) measure {
+	switch o.Measure {
+	case slo.ResponseTime:
+		return s.response()
+	case slo.TTFT:
+		return s.ttft
+	}
+	return s.total
+}
+
+// misses reports whether an objective has too many late requests in a view, and this series has its
+// part in that. Tallies are not kept by series, so the part is judged by the series' own percentile.
+func (s *subject) misses(status slo.Status, without span.Wait) bool {
+	o := status.Objective
+	if !s.pickedBy(o) || !tooMany(status, lateIn(status, without)) {
+		return false
+	}
+	timings := latency.Timings{Total: s.Total, TTFT: s.TTFT}
+	if without != 0 {
+		timings = s.QueueExcluded
+	}
+	n := s.total.requests
+	input, output := int(min(s.InputTokens/n, 1<<30)), 0
+	var sketch *quantile.Sketch
+	switch {
+	case o.Measure == slo.TTFT, o.Measure == slo.ResponseTime && s.streams():
+		sketch = timings.TTFT
+	case o.Measure == slo.Total, o.Measure == slo.ResponseTime:
+		sketch, output = timings.Total, int(min(s.OutputTokens/n, 1<<30))
+	case o.Measure == slo.TPOT:
+		sketch = s.TPOT
+	case o.Measure == slo.LongestGap:
+		sketch = s.LongestGap
+	case o.Measure == slo.StageTime:
+		sketch = s.Stage(o.Stage)
+	default:
+		return false
+	}
+	return at(sketch, o.Target) > o.Budget.For(input, output)
+}
+
+func (s *subject) pickedBy(o slo.Objective) bool {
+	if o.Op != "" && o.Op != s.Op || o.Model != "" && o.Model != s.Model {
+		return false
+	}
+	if s.Kind == span.Served {
+		return !o.Calls
+	}
+	return o.Calls || len(s.sample) > 0 // only calls made outside any request are sampled
+}
+
+// lateIn returns how many requests ran late in a view, rather than failed or were rejected.
+func lateIn(s slo.Status, without span.Wait) uint64 {
+	bad, failed := s.EndToEnd.Bad, s.Failed // Failed is of the binding view
+	if s.Objective.ExcludeQueue {
+		failed += s.LeftOut.Rejected
+	}
+	if without != 0 {
+		bad, failed = s.QueueExcluded.Bad, failed-min(s.LeftOut.Rejected, failed)
+	}
+	return bad - min(failed, bad)
+}
+
+// tooMany reports whether so many bad requests miss an objective, and are enough to go by.
+func tooMany(s slo.Status, bad uint64) bool {
+	n := s.EndToEnd.Total()
+	return n >= minRequests && bad >= minCases && bad <= n && s.Objective.Verdict(slo.Tally{Good: n - bad, Bad: bad}) == slo.Missed
+}
+
+// report adds a finding that explains a share of the series' time.
+func (s *subject) report(share float64, f Finding) {
+	f.Op, f.Model, f.Kind = s.Op, s.Model, s.Kind
+	name := cmp.Or(s.Op, "(no op)")
+	if s.Model != "" {
+		name += ", " + s.Model
+	}
+	if s.Kind == span.Called {
+		name += " (called)"
+	}
+	f.Statement, f.Evidence = text.Printable(name+": "+f.Statement), text.Printable(f.Evidence)
+	s.found = append(s.found, ranked{f, min(share, 1) * s.traffic})
+}
+
+func (s *subject) has(rules ...Rule) bool {
+	return slices.ContainsFunc(s.found, func(f ranked) bool { return slices.Contains(rules, f.Rule) })
+}
+
+// at returns a quantile, or 0 of an empty sketch.
+func at(s *quantile.Sketch, q float64) time.Duration {
+	d, _ := s.Quantile(q)
+	return d
+}
+
+// ratio returns a / b, or 0 if b is 0.
+func ratio[T time.Duration | uint64 | float64](a, b T) float64 {
+	if b == 0 {
+		return 0
+	}
+	return float64(a) / float64(b)
+}
