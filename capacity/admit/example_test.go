@@ -8,6 +8,8 @@ import (
 	"net/http/httptest"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencyhttp"
 )
 
 func ExampleGate_Handler() {
@@ -95,4 +97,27 @@ func ExampleGate_Ready() {
 	// Output:
 	// false admit: the gate is closed
 	// true
+}
+
+func Example() {
+	model, mux := says("from the model"), http.NewServeMux()
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	gate, err := admit.New(admit.Config{Slots: 16})
+	if err != nil {
+		log.Fatal(err)
+	}
+	gate.Gauges(rec.Gauge)
+	mux.Handle("POST /v1/chat/completions", gate.Handler(model))
+	server := latencyhttp.Handler(rec, mux)
+
+	server.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/v1/chat/completions", nil))
+	snap := rec.Snapshot()
+	slots, _ := snap.Gauge("slots")
+	tier := snap.Select("", "").Classes[0]
+	fmt.Println(slots, "slots;", tier.Outcomes.Total(), "request in", tier.Name)
+	// Output: 16 slots; 1 request in P2
 }
