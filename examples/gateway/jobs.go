@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"net/http"
+	"sync"
+
+	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+const (
+	jobsPath = "/jobs/"
+
+	// Past either of these, the oldest answers are forgotten.
+	maxAnswers     = 1000
+	maxAnswerBytes = 64 << 20
+)
+
+// jobs runs deferred requests and serves their progress URLs. Whoever knows an id can read that answer.
+type jobs struct {
+	rec      *latency.Recorder
+	upstream http.Handler
+
+	mu       sync.Mutex
+	pending  map[string]*admit.Ticket
+	answers  map[string]*answer
+	finished []string // the keys of answers, oldest first
+	bytes    int
+}
+
+func newJobs(rec *latency.Recorder, upstream http.Handler) *jobs {
+	return &jobs{rec: rec, upstream: upstream, pending: map[string]*admit.Ticket{}, answers: map[string]*answer{}}
+}
+
+// prepare makes a job of a request that has been through readBody. The request itself ends with
+// the 202, so the job is recorded as a call inside it, and is not counted as a second arrival.
+func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error) {
+	id, reply := rand.Text(), newAnswer()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	ctx, call := j.rec.StartCall(ctx, "deferred")
+	waiting := span.Time(ctx, span.Queue)
+	r = r.Clone(ctx)
+	r.Header.Del("Accept-Encoding") // whoever fetches the answer may accept none
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.pending[id] = ticket
+	return admit.Job{
+		Location: jobsPath + id,
+		Run: func(run context.Context) error {
+			waiting.End()
+			defer context.AfterFunc(run, cancel)()
+			j.upstream.ServeHTTP(reply, r) // panics if the answer breaks off, which the gate makes an error
+			return run.Err()
+		},
+		Done: func(err error) {
+			defer cancel()
+			if refusal, ok := errors.AsType[*admit.RefusedError](err); ok {
+				reply = failed(http.StatusServiceUnavailable, refusal.Error())
+			} else if err != nil {
+				reply = failed(http.StatusBadGateway, "the answer broke off, or is over 8 MiB")
+			}
+			call.Fail(err)
+			if reply.status >= http.StatusBadRequest {
+				call.SetOutcome(span.Error)
+			}
+			call.End()
+			j.finish(id, reply, errors.Is(err, admit.ErrFull) || errors.Is(err, admit.ErrClosed))
+		},
+	}, nil
+}
+
+// finish keeps an answer, unless the client was refused and so never got the job's URL.
+func (j *jobs) finish(id string, reply *answer, refused bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if delete(j.pending, id); refused {
+		return
+	}
+	j.answers[id], j.finished, j.bytes = reply, append(j.finished, id), j.bytes+reply.body.Len()
+	for len(j.finished) > maxAnswers || j.bytes > maxAnswerBytes {
+		j.bytes -= j.answers[j.finished[0]].body.Len()
+		delete(j.answers, j.finished[0])
+		j.finished = j.finished[1:]
+	}
+}
+
+type progress struct {
+	Status        string `json:"status"`
+	Position      int    `json:"position,omitempty"`
+	EstimatedWait int64  `json:"estimated_wait_ms,omitempty"`
+}
+
+// ServeHTTP answers 202 with a job's progress until it is done, and then with the upstream's response.
+func (j *jobs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	j.mu.Lock()
+	ticket, reply := j.pending[r.PathValue("id")], j.answers[r.PathValue("id")]
+	j.mu.Unlock()
+
+	switch {
+	case reply != nil:
+		maps.Copy(w.Header(), reply.header.Clone())
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(reply.status)
+		_, _ = w.Write(reply.body.Bytes()) // fails only if the client has left
+	case ticket != nil:
+		p := progress{Status: "running"}
+		if position, queued := ticket.Position(); queued {
+			p = progress{"queued", position, ticket.EstimatedWait().Milliseconds()}
+		}
+		w.Header().Set("Retry-After", "1")
+		writeJSON(w, http.StatusAccepted, p)
+	default:
+		writeError(w, http.StatusNotFound, "no such job, or its answer is no longer kept")
+	}
+}
+
+// answer is a response held in memory.
+type answer struct {
+	status int
+	header http.Header
+	body   bytes.Buffer
+}
+
+func newAnswer() *answer { return &answer{status: http.StatusOK, header: http.Header{}} }
+
+func failed(status int, message string) *answer {
+	a := newAnswer()
+	writeError(a, status, message)
+	return a
+}
+
+func (a *answer) Header() http.Header    { return a.header }
+func (a *answer) WriteHeader(status int) { a.status = status }
+
+func (a *answer) Write(p []byte) (int, error) {
+	if a.body.Len()+len(p) > maxBody {
+		return 0, errors.New("the answer is too long to keep")
+	}
+	return a.body.Write(p)
+}
