@@ -44,6 +44,7 @@ type Recorder struct {
 	timeline  *timeline
 	samples   *samples
 	gauges    gauges
+	alerts    alertTap
 }
 
 // New returns a Recorder, or an error that names what is wrong with cfg.
@@ -66,7 +67,7 @@ func New(cfg Config) (*Recorder, error) {
 	if r.meter, err = capacity.NewMeter(window); err != nil {
 		return nil, err
 	}
-	sinks := append([]span.Sink{r.meter, r.evaluator, span.SinkFunc(r.keep)}, cfg.Sinks...)
+	sinks := append([]span.Sink{r.meter, r.evaluator, &r.alerts, span.SinkFunc(r.keep)}, cfg.Sinks...)
 	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider})
 	return r, nil
 }

@@ -36,6 +36,17 @@ func (v Verdict) String() string {
 // MarshalText returns what String does.
 func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
+// UnmarshalText reads what MarshalText writes.
+func (v *Verdict) UnmarshalText(name []byte) error {
+	for known := range Inconclusive + 1 {
+		if known.String() == string(name) {
+			*v = known
+			return nil
+		}
+	}
+	return fmt.Errorf("slo: verdict is %q, want no data, met, missed or inconclusive", name)
+}
+
 // A Tally counts judged requests.
 type Tally struct {
 	Good uint64 `json:"good"`
