@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/seeded"
 )
 
 // sweepOf has a step at concurrency 1, 2, 4 and so on for each rate. A negative rate missed its objectives.
@@ -58,7 +59,7 @@ func TestSweepIsOrderedByLoad(t *testing.T) {
 }
 
 func TestUSLRecoversItsCoefficients(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		want := capacity.USL{
 			Alpha: float64(rapid.IntRange(0, 90).Draw(t, "alpha")) / 100,
 			Beta:  float64(rapid.IntRange(0, 100).Draw(t, "beta")) / 1e4,
@@ -79,7 +80,7 @@ func TestUSLRecoversItsCoefficients(t *testing.T) {
 }
 
 func TestUSLStaysInBoundsOnAnyData(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		fit, ok := sweepOf(rapid.SliceOfN(rapid.Float64Range(1e-3, 1e4), 4, 10).Draw(t, "rates")...).USL()
 		require.True(t, ok)
 		require.True(t, fit.Alpha >= 0 && fit.Alpha <= 1 && fit.Beta >= 0 && fit.Gamma > 0 && fit.R2 >= 0 && fit.R2 <= 1, "%#v", fit)

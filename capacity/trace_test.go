@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/quantile"
 )
 
@@ -47,7 +48,7 @@ func TestReplayAgreesWithAPlainSimulation(t *testing.T) {
 			Service: time.Duration(rapid.IntRange(0, 60).Draw(t, "service")) * ms,
 		}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		arrivals := rapid.SliceOfN(arrival, 1, 60).Draw(t, "arrivals")
 		q, maxWait := rapid.Float64Range(0, 1).Draw(t, "q"), time.Duration(rapid.IntRange(0, 50).Draw(t, "wait"))*ms
 		given := slices.Clone(arrivals)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -116,7 +117,7 @@ func TestFitMeetsItsTargetOnAnySamples(t *testing.T) {
 			OutputTokens: rapid.IntRange(0, 3).Draw(t, "output"),
 		}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		samples := rapid.SliceOfN(sample, 30, 60).Draw(t, "samples")
 		fit, err := slo.FitBudget(samples, 0.9)
 		require.NoError(t, err)

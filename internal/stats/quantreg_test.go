@@ -8,12 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/inferlat/inferlat/internal/seeded"
 )
 
 // The best line passes through two points, or through one with a coefficient at 0, so trying
 // them all finds it.
 func TestQuantileFitFindsTheLeastLoss(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		q := rapid.SampledFrom([]float64{0.1, 0.5, 0.9, 0.99, 0.999}).Draw(t, "q")
 		var x [][]float64
 		var y []float64

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/slo/check"
 	"github.com/inferlat/inferlat/span"
 )
@@ -32,7 +33,7 @@ func streams(ttft, tpot time.Duration) *check.Collector {
 }
 
 func TestCollectorKeepsEveryRequestInItsBlock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		starts := rapid.SliceOfN(rapid.Int64Range(-1<<60, 1<<60), 1, 200).Draw(t, "starts")
 		var c check.Collector
 		for _, start := range starts {
