@@ -187,8 +187,9 @@ func (m *Meter) RecentAt(t time.Time) (r Rates) {
 }
 
 func (m *Meter) rates(f *flow, period rolling.Extent) Rates {
+	end := period.First.Add(period.Length()) // Last, but for any step that the wall clock has made
 	return Rates{
-		Start: period.First, End: period.Last, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
+		Start: period.First, End: end, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
 		InputTokens: f.inputTokens, OutputTokens: f.outputTokens, InFlight: uint64(max(m.all.open(), 0)),
 	}
 }

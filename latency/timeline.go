@@ -123,7 +123,7 @@ func (t *timeline) recent(period capacity.Rates) (points []Point) {
 // spanning returns points, made to reach from first to last in steps of at least step. Steps double
 // until there are few enough, and begin at multiples of their length, so that timelines merge.
 func spanning(points []Point, first, last time.Time, step time.Duration) []Point {
-	first, last = first.Round(0), last.Round(0)
+	first, last = first.Round(0).UTC(), last.Round(0).UTC()
 	if len(points) > 0 {
 		from, to := points[0].Start, points[len(points)-1].End.Add(-1)
 		if step = max(step, points[0].step()); step == points[0].step() && !first.Before(from) && !last.After(to) {
