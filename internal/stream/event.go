@@ -39,9 +39,9 @@ type event struct {
 	hasError, plainError   bool
 }
 
-// parse reports whether b is one JSON object.
+// parse fills in an empty event, and reports whether b is one JSON object.
 func (e *event) parse(b []byte) bool {
-	*e = event{scanner: scanner{b: b}}
+	e.b = b
 	first := true
 	for key := range e.fields {
 		e.field(key)

@@ -147,6 +147,10 @@ func (r *Reader) frameEvents(p []byte) {
 		if end < 0 {
 			end = lf
 		}
+		if r.wholeEvent(p, end) {
+			p, lf = p[end+2:], -1
+			continue
+		}
 		if end > 0 {
 			r.hold(p[:end])
 			r.midLine, r.afterCR = true, false
@@ -161,6 +165,18 @@ func (r *Reader) frameEvents(p []byte) {
 		}
 		p, lf = p[end+1:], lf-end-1
 	}
+}
+
+// wholeEvent reads the usual event in place: one line of data, which ends at p[end], and an empty one.
+func (r *Reader) wholeEvent(p []byte, end int) bool {
+	const field = "data:"
+	if r.midLine || len(r.buf) > 0 || r.oversize || end > Limit || !bytes.HasPrefix(p, []byte(field)) || !bytes.HasPrefix(p[end:], []byte("\n\n")) {
+		return false
+	}
+	if r.trusted, r.afterCR = true, false; !r.event(p[len(field):end]) {
+		r.malformed()
+	}
+	return true
 }
 
 func (r *Reader) endLine() {

@@ -87,10 +87,13 @@ type Reader struct {
 	begun, ended      uint64
 }
 
-// NewReader returns a Reader for a body with the given type and Content-Encoding. The bytes decide
-// whether it is compressed: under compressing middleware the header is set and they are plain.
-func NewReader(media Media, encoding string) *Reader {
-	r := &Reader{media: media, encoded: encoding != "" && !strings.EqualFold(encoding, "identity")}
+// Encoded reports whether a Content-Encoding changes the body.
+func Encoded(encoding string) bool { return encoding != "" && !strings.EqualFold(encoding, "identity") }
+
+// NewReader returns a Reader for a body of the given type. Even if it is said to be encoded, the
+// bytes decide: under compressing middleware the header is set and they are plain.
+func NewReader(media Media, encoded bool) *Reader {
+	r := &Reader{media: media, encoded: encoded}
 	if media == Opaque {
 		r.state = stopped
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func Example() {
-	r := NewReader(MediaOf("text/event-stream"), "")
+	r := NewReader(MediaOf("text/event-stream"), false)
 	r.Feed([]byte(`data: {"model":"m","choices":[{"delta":{"content":"Hi"}}]}` + "\n\n"))
 	r.Close(false)
 	fmt.Println(r.Summary().Model, r.Take().Answer, r.Truncated())
@@ -28,7 +28,7 @@ type result struct {
 }
 
 func readPieces(media Media, encoding string, pieces ...[]byte) result {
-	r := NewReader(media, encoding)
+	r := NewReader(media, Encoded(encoding))
 	for _, p := range pieces {
 		r.Feed(p)
 	}
@@ -141,7 +141,7 @@ func TestEndlessEventHoldsNoMoreThanTheLimit(t *testing.T) {
 		"JSON line":  {Lines, "{", "aaaaaaa"},
 		"nesting":    {JSON, "", `{"a":`},
 	} {
-		r, piece, most := NewReader(c.media, ""), bytes.Repeat([]byte(c.piece), 5000), 0
+		r, piece, most := NewReader(c.media, false), bytes.Repeat([]byte(c.piece), 5000), 0
 		r.Feed([]byte(c.start))
 		for range 3 * Limit / len(piece) {
 			r.Feed(piece)
@@ -155,7 +155,7 @@ func TestEndlessEventHoldsNoMoreThanTheLimit(t *testing.T) {
 
 func TestGzipIsReadAtEachFlush(t *testing.T) {
 	var wire bytes.Buffer
-	w, r := gzip.NewWriter(&wire), NewReader(Events, "gzip")
+	w, r := gzip.NewWriter(&wire), NewReader(Events, true)
 	for i := range 2000 { // enough to pass the window several times
 		fmt.Fprintf(w, "data: {\"id\":%d,%s\n\n", i*i, text[1:])
 		require.NoError(t, w.Flush())
@@ -167,7 +167,7 @@ func TestGzipIsReadAtEachFlush(t *testing.T) {
 
 func TestGzipIsReadWithoutFlushes(t *testing.T) {
 	var wire bytes.Buffer
-	w, r, first := gzip.NewWriter(&wire), NewReader(Events, "gzip"), 0
+	w, r, first := gzip.NewWriter(&wire), NewReader(Events, true), 0
 	w.Name, w.Comment, w.Extra = "name", "comment", []byte("extra")
 	const events = 20000
 	for i := range events {
@@ -206,7 +206,7 @@ func TestTheLimitFromBothSides(t *testing.T) {
 func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 	allocated := func(events int) uint64 {
 		var before, after runtime.MemStats
-		r, pieces := NewReader(Events, ""), chop([]byte(sse(text)), 40)
+		r, pieces := NewReader(Events, false), chop([]byte(sse(text)), 40)
 		runtime.ReadMemStats(&before)
 		for range events {
 			for _, p := range pieces {
@@ -219,7 +219,7 @@ func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 	}
 	assert.Less(t, allocated(50_000), allocated(500)+32<<10)
 
-	r := NewReader(Events, "")
+	r := NewReader(Events, false)
 	r.Feed([]byte(sse(`{"a":"` + strings.Repeat("a", Limit/2) + `"}`)))
 	assert.LessOrEqual(t, cap(r.buf), keptBuffer, "a large event's buffer is let go")
 }
@@ -234,7 +234,7 @@ func TestAnEventAllocatesNothing(t *testing.T) {
 		if f.media != Events || f.want.Failed {
 			continue
 		}
-		r, body := NewReader(Events, ""), []byte(f.body)
+		r, body := NewReader(Events, false), []byte(f.body)
 		assert.Zero(t, testing.AllocsPerRun(10, func() { r.Feed(body) }), f.name)
 	}
 }

@@ -1,8 +1,9 @@
 package stream
 
 import (
-	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 	"time"
 )
@@ -117,7 +118,7 @@ func (s *scanner) skipNested() {
 
 func (s *scanner) literal() []byte {
 	b, end := s.b, s.i
-	for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end] != '}' && b[end] != ']' {
+	for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end]|0x20 != '}' { // ']' differs in that bit
 		end++
 	}
 	v := b[s.i:end]
@@ -130,23 +131,34 @@ func (s *scanner) text() ([]byte, bool) {
 	if !s.eat('"') {
 		return nil, false
 	}
-	rest := s.b[s.i:]
-	for end := 0; ; end++ {
-		n := bytes.IndexByte(rest[end:], '"')
-		if n < 0 {
-			s.fail()
-			return nil, false
+	b, start := s.b, s.i
+	for i := start; i < len(b); i++ {
+		// Strings are short, so eight bytes at a time in place is quicker than a call to IndexByte.
+		if len(b)-i >= 8 {
+			found := quotesAndSlashes(binary.LittleEndian.Uint64(b[i:]))
+			if found == 0 {
+				i += 7
+				continue
+			}
+			i += bits.TrailingZeros64(found) / 8
 		}
-		end += n
-		slashes := 0
-		for slashes < end && rest[end-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			s.i += end + 1
-			return rest[:end], true
+		switch b[i] {
+		case '"':
+			s.i = i + 1
+			return b[start:i], true
+		case '\\':
+			i++
 		}
 	}
+	s.fail()
+	return nil, false
+}
+
+// quotesAndSlashes returns a word whose lowest set bit is in the first byte of w that is either.
+func quotesAndSlashes(w uint64) uint64 {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	q, s := w^(ones*'"'), w^(ones*'\\')
+	return ((q-ones)&^q | (s-ones)&^s) & tops
 }
 
 // str is text for callers to whom a missing string is an empty one.
@@ -168,7 +180,11 @@ func (s *scanner) number(limit float64) float64 {
 	if c := s.peek(); c < '0' || c > '9' {
 		return 0
 	}
-	v, err := strconv.ParseFloat(string(s.literal()), 64)
+	digits := s.literal()
+	if len(digits) == 1 { // as a choice's index is
+		return float64(digits[0] - '0')
+	}
+	v, err := strconv.ParseFloat(string(digits), 64)
 	if err != nil || v > limit {
 		return 0
 	}

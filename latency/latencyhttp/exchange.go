@@ -16,12 +16,12 @@ import (
 // net/http takes this much without touching the connection, and sends by itself from twice as much.
 const serverBuffer = 2048
 
-// An exchange is a served request and the watch on its response.
+// An exchange is a served request and the watch on its response. Each request allocates one, so
+// its size is much of the middleware's cost.
 type exchange struct {
 	handler *handler
 	w       http.ResponseWriter
 	r       http.Request // the copy that next gets
-	ctx     context.Context
 	request *span.Request
 	relay   hop.Relay
 
@@ -30,11 +30,10 @@ type exchange struct {
 	op        string        // from a Handler inside this one
 	pending   stream.Chunks // written, and not yet flushed
 	unflushed int
-	timings   int     // how many Server-Timing values went in the header, if a trailer is due
-	cut       verdict // how things stood when the client left or the deadline passed
-	isCut     bool
-	gone      bool // nothing reaches the client any more
-	delivered bool // the client was sent all that matters
+	timings   int      // how many Server-Timing values went in the header, if a trailer is due
+	cut       *verdict // how things stood when the client left or the deadline passed
+	gone      bool     // nothing reaches the client any more
+	delivered bool     // the client was sent all that matters
 	described bool
 	ended     bool
 }
@@ -75,11 +74,11 @@ func (x *exchange) checkContext() {
 // interrupt settles the outcome by what had been sent when the request was cut off. What a handler
 // writes after that, such as a proxy's 502, is an effect and not the cause.
 func (x *exchange) interrupt(v verdict) {
-	if x.isCut {
+	if x.cut != nil {
 		return
 	}
-	if x.isCut, x.cut = true, x.failure(); x.cut.outcome == span.OK && !x.delivered {
-		x.cut = v
+	if x.cut = new(x.failure()); x.cut.outcome == span.OK && !x.delivered {
+		*x.cut = v
 	}
 }
 
@@ -135,7 +134,7 @@ func (x *exchange) after(s step, p []byte, err error) {
 
 // spills reports whether a full buffer goes out unasked, as on net/http's own server.
 func (x *exchange) spills() bool {
-	return x.coding == "" && x.relay.Value(http.ServerContextKey) != nil
+	return !x.encoded && x.relay.Value(http.ServerContextKey) != nil
 }
 
 func (x *exchange) writeFailed(err error) {
@@ -202,7 +201,7 @@ func (x *exchange) end(how exit) {
 	}
 	x.ended = true
 	x.checkContext()
-	x.close(x.request, x.isCut || how != returned)
+	x.close(x.request, x.cut != nil || how != returned)
 	v := x.judge(how)
 
 	if x.body != nil || v.outcome != span.OK && x.streaming() {
@@ -214,7 +213,7 @@ func (x *exchange) end(how exit) {
 			x.relay.Released(now) // what is still held was held to the end
 		}
 	}
-	x.relay.AddStages(x.ctx)
+	x.relay.AddStages(x.r.Context())
 	if x.handler.serverTiming && how == returned {
 		x.sendFinalTiming()
 	}
@@ -235,12 +234,12 @@ func (x *exchange) judge(how exit) verdict {
 	case v.outcome != span.OK || how == hijacked:
 	case how == aborted && (!x.delivered || !x.streaming()):
 		v = x.broken(http.ErrAbortHandler)
-	case x.truncated(), x.status != 0 && x.passed < x.length && x.coding == "":
+	case x.truncated(), x.status != 0 && x.passed < x.length && !x.encoded:
 		v = verdict{span.Truncated, errTruncated}
 	}
 	// A deadline that passed harms only a response that it kept from being whole.
-	if x.isCut && (x.gone || x.status == 0 || v.outcome != span.OK) {
-		return x.cut
+	if x.cut != nil && (x.gone || x.status == 0 || v.outcome != span.OK) {
+		return *x.cut
 	}
 	return v
 }

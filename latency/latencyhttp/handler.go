@@ -66,8 +66,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	x := &exchange{handler: h, w: w}
 	x.relay.Context = withRemoteParent(r)
-	x.ctx, x.request = h.start(&x.relay, r)
-	x.r = *r.WithContext(x.ctx) // in the same allocation
+	ctx, request := h.start(&x.relay, r)
+	x.request, x.r = request, *r.WithContext(ctx) // in the same allocation
 
 	how := panicked // or left through runtime.Goexit
 	defer func() {

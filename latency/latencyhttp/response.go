@@ -34,12 +34,12 @@ func verdictOf(err error) verdict { return verdict{span.OutcomeOf(err), err} }
 
 // A response is what has been seen of one, on either side.
 type response struct {
-	status int            // 0 until it is final
-	media  stream.Media   // Opaque if there can be no body
-	body   *stream.Reader // nil until there are bytes worth reading
-	coding string
-	length int64 // as declared, or -1
-	passed int64
+	status  int          // 0 until it is final
+	media   stream.Media // Opaque if there can be no body
+	encoded bool
+	body    *stream.Reader // nil until there are bytes worth reading
+	length  int64          // as declared, or -1
+	passed  int64
 }
 
 // begin takes in the status and headers of the response to a request with the given method.
@@ -52,7 +52,7 @@ func (r *response) begin(method string, status int, h http.Header) {
 	if r.media = stream.Untyped; len(h) == 0 {
 		return
 	}
-	r.media, r.coding = stream.MediaOf(first(h, "Content-Type")), first(h, "Content-Encoding")
+	r.media, r.encoded = stream.MediaOf(first(h, "Content-Type")), stream.Encoded(first(h, "Content-Encoding"))
 	if declared := first(h, "Content-Length"); declared != "" {
 		if n, err := strconv.ParseInt(declared, 10, 64); err == nil && n >= 0 {
 			r.length = n
@@ -77,7 +77,7 @@ func (r *response) feed(p []byte) {
 			}
 			return
 		}
-		r.body = stream.NewReader(r.media, r.coding)
+		r.body = stream.NewReader(r.media, r.encoded)
 	}
 	r.body.Feed(p)
 }
