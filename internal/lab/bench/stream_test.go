@@ -1,0 +1,62 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/stream"
+)
+
+// streamEvent has the fields and the size of a chunk from OpenAI's chat API.
+const streamEvent = `data: {"id":"chatcmpl-0123456789abcdefghijklmnopqrs","object":"chat.completion.chunk","created":1767225600,` +
+	`"model":"gpt-4o-mini-2024-07-18","service_tier":"default","system_fingerprint":"fp_0123456789",` +
+	`"choices":[{"index":0,"delta":{"content":" latency"},"logprobs":null,"finish_reason":null}],"usage":null,"obfuscation":"abcd"}` + "\n\n"
+
+// BenchmarkStreamEvent finds out whether one event is a chunk, and what it says of the model, the
+// token counts, an error and the end.
+func BenchmarkStreamEvent(b *testing.B) {
+	event := []byte(streamEvent)
+	require.Len(b, event, 330)
+
+	b.Run("inferlat", func(b *testing.B) {
+		r, chunks := stream.NewReader(stream.Events, false), 0
+		b.ReportAllocs()
+		for b.Loop() {
+			r.Feed(event)
+			chunks += r.Take().Answer
+		}
+		require.Equal(b, b.N, chunks)
+	})
+
+	// It knows the format beforehand, gets whole events, and decodes only the fields that matter into a value that it reuses.
+	b.Run("encoding-json", func(b *testing.B) {
+		var chunk struct {
+			Model   string `json:"model"`
+			Choices []struct {
+				Delta struct {
+					Content   string     `json:"content"`
+					Reasoning string     `json:"reasoning_content"`
+					ToolCalls []struct{} `json:"tool_calls"`
+				} `json:"delta"`
+				FinishReason string `json:"finish_reason"`
+			} `json:"choices"`
+			Usage *struct {
+				Input  int `json:"prompt_tokens"`
+				Output int `json:"completion_tokens"`
+			} `json:"usage"`
+			Error *struct{} `json:"error"`
+		}
+		chunks := 0
+		b.ReportAllocs()
+		for b.Loop() {
+			clear(chunk.Choices)
+			if json.Unmarshal(bytes.TrimPrefix(event, []byte("data: ")), &chunk) == nil && chunk.Choices[0].Delta.Content != "" {
+				chunks++
+			}
+		}
+		require.Equal(b, b.N, chunks)
+	})
+}
