@@ -1,0 +1,230 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Config sets up a [Watcher]. The zero value has every preset that needs no figure from the caller.
+type Config struct {
+	// Evaluator has the objectives whose error budgets are watched. With nil, none are.
+	Evaluator *slo.Evaluator
+
+	// Burns gives the burn-rate alerts of each objective. Nil means [DefaultBurns].
+	Burns func(slo.Objective) []Burn
+
+	Percentiles []Percentile // nil means DefaultPercentiles, and empty means none
+	Drops       []Drop       // nil means DefaultDrops, and empty means none
+	Loads       []Load       // such as CapacityLevels
+}
+
+// A Watcher holds the state of some alerts, in fixed memory. It is a span.LiveSink, and must see the
+// requests to judge any rule but a [Burn]. It runs no goroutine: alerts change only in [Watcher.Watch]
+// or [Watcher.Check].
+//
+// Make one with [New]. Any number of goroutines may use it.
+type Watcher struct {
+	arrivals, ok atomic.Uint64
+	percentiles  []*percentileRule
+	interval     time.Duration
+
+	mu      sync.Mutex
+	alerts  []alert
+	checked time.Time
+}
+
+// A rule decides whether its alert fires at a time, given whether it has been firing.
+// It need only give the detail if either is so.
+type rule interface {
+	check(now time.Time, was bool) (firing bool, detail string)
+}
+
+type alert struct {
+	rule
+	Event
+}
+
+// New returns a Watcher, or an error that names what is wrong with cfg.
+func New(cfg Config) (*Watcher, error) {
+	if cfg.Burns == nil {
+		cfg.Burns = DefaultBurns
+	}
+	if cfg.Percentiles == nil {
+		cfg.Percentiles = DefaultPercentiles()
+	}
+	if cfg.Drops == nil {
+		cfg.Drops = DefaultDrops()
+	}
+	w := &Watcher{interval: 10 * time.Second}
+	var errs []error
+	if cfg.Evaluator != nil {
+		for _, o := range cfg.Evaluator.Objectives() {
+			for _, b := range cfg.Burns(o) {
+				errs = append(errs, w.add(o.Name+"/"+b.Name, b.Severity, b.Short, &burnRule{Burn: b, objective: o, evaluator: cfg.Evaluator}, b.check(o)))
+			}
+		}
+	}
+	for _, p := range cfg.Percentiles {
+		r := newPercentileRule(p)
+		w.percentiles = append(w.percentiles, r)
+		errs = append(errs, w.add(p.Objective.Name, p.Severity, r.Window, r, r.validate()))
+	}
+	for _, d := range cfg.Drops {
+		r := newDropRule(d, &w.ok)
+		errs = append(errs, w.add(r.Name, r.Severity, r.For, r, r.validate()))
+	}
+	for _, l := range cfg.Loads {
+		r := newLoadRule(l, &w.arrivals)
+		errs = append(errs, w.add(l.Name, l.Severity, r.Window, r, r.validate()))
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// stepsInWindow is how many times a rule is checked within its shortest window, at least.
+const stepsInWindow = 6
+
+func (w *Watcher) add(name string, severity Severity, window time.Duration, r rule, invalid error) error {
+	if slices.ContainsFunc(w.alerts, func(a alert) bool { return a.Name == name }) {
+		invalid = cmp.Or(invalid, errors.New("another alert has the same name"))
+	}
+	w.alerts = append(w.alerts, alert{r, Event{Name: name, Severity: severity}})
+	w.interval = min(w.interval, window/stepsInWindow)
+	return named(name, cmp.Or(invalid, severity.check()))
+}
+
+func named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("alert: %q: %w", text.Name(name), err)
+}
+
+func checkName(name string) error {
+	if name == "" || !text.IsName(name) {
+		return fmt.Errorf("name must be 1 to %d bytes of valid UTF-8", text.MaxName)
+	}
+	return nil
+}
+
+func checkWindow(window time.Duration) error {
+	if window < time.Second || window > 24*time.Hour {
+		return fmt.Errorf("window is %v, want 1s to 24h", window)
+	}
+	return nil
+}
+
+// Observe counts a whole request, as of now.
+func (w *Watcher) Observe(rec *span.Record) {
+	w.Started(rec)
+	w.Ended(rec)
+}
+
+// Started is for a span.Tracer to call; see span.LiveSink.
+func (w *Watcher) Started(rec *span.Record) {
+	if rec != nil && !rec.Nested {
+		w.arrivals.Add(1)
+	}
+}
+
+// Ended is for a span.Tracer to call, after [Watcher.Started].
+func (w *Watcher) Ended(rec *span.Record) {
+	if rec == nil {
+		return
+	}
+	if !rec.Nested && rec.Outcome == span.OK {
+		w.ok.Add(1)
+	}
+	for _, r := range w.percentiles {
+		r.observe(rec)
+	}
+}
+
+// Watch checks the alerts until ctx ends, and calls deliver each time that one fires or resolves.
+// It checks every 10 seconds, or six times in the shortest window if that is more often. Checks wait
+// for deliver, so give a call to a pager a timeout. A nil deliver only keeps [Watcher.Firing] current.
+func (w *Watcher) Watch(ctx context.Context, deliver func(Event)) {
+	if ctx.Err() != nil {
+		return
+	}
+	check := func() {
+		for _, e := range w.Check() {
+			if deliver != nil {
+				deliver(e)
+			}
+		}
+	}
+	check() // before the ticker starts, so that no tick comes just short of a window's end
+	ticker := time.NewTicker(w.interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			check()
+		}
+	}
+}
+
+// Check is one round of [Watcher.Watch], for a caller with its own loop. It returns the alerts that
+// have just fired or resolved, most severe first; each change goes to one caller only. Windows other
+// than a Burn's count from the first check.
+func (w *Watcher) Check() []Event { return w.CheckAt(time.Now()) }
+
+// CheckAt is [Watcher.Check] for a replay that has reached t. It does nothing if t is before
+// the last check.
+func (w *Watcher) CheckAt(t time.Time) (changes []Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if t.Before(w.checked) {
+		return nil
+	}
+	w.checked = t
+	for i := range w.alerts {
+		a := &w.alerts[i]
+		was := a.Firing
+		a.At = t
+		if a.Firing, a.Detail = a.check(t, was); a.Firing == was {
+			continue
+		}
+		if a.Firing {
+			a.Since = t
+		}
+		changes = append(changes, a.Event)
+	}
+	return bySeverity(changes)
+}
+
+// Firing returns the alerts that were firing at the last check, with that check's figures, most
+// severe first. A nil Watcher has none.
+func (w *Watcher) Firing() (firing []Event) {
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := range w.alerts {
+		if w.alerts[i].Firing {
+			firing = append(firing, w.alerts[i].Event)
+		}
+	}
+	return bySeverity(firing)
+}
+
+func bySeverity(events []Event) []Event {
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(b.Severity, a.Severity) })
+	return events
+}
