@@ -1,0 +1,137 @@
+package latencyui
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stagename"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A comparison sets where typical requests spent a measure against where the tail did.
+type comparison struct {
+	ID, Title string
+	Bars      []stack
+	Rows      []stageRow
+}
+
+type stack struct {
+	Name, Total string
+	Blocks      []block
+}
+
+// A block is a colored stretch of a bar or a flame graph.
+type block struct {
+	X, Width          frac
+	Y                 int // pixels
+	Color, Label, Tip string
+}
+
+type stageRow struct {
+	Name, Color string
+	Parts       []stagePart // all, typical, tail
+	Added       string      // what the tail spends on top
+}
+
+type stagePart struct{ Mean, Share string }
+
+const maxStageRows = 8
+
+func comparisons(s *latency.Series) (list []*comparison) {
+	for _, m := range measures(s) {
+		all, _ := m.shares(0, 1)
+		if len(s.Stages) > 0 && len(all) > 0 {
+			typical, _ := m.shares(typicalFrom, typicalTo)
+			tail, _ := m.shares(tailFrom, 1)
+			list = append(list, compare(m.name, all, typical, tail, stageOrder(s)))
+		}
+	}
+	return list
+}
+
+func compare(measure string, all, typical, tail []latency.Share, order func(a, b string) int) *comparison {
+	added := func(stage string) time.Duration { return shareOf(tail, stage).Mean - shareOf(typical, stage).Mean }
+	weight := func(stage string) float64 {
+		return max(shareOf(all, stage).Fraction, shareOf(typical, stage).Fraction, shareOf(tail, stage).Fraction)
+	}
+	var stages []string
+	for _, s := range all {
+		if weight(s.Stage) >= 0.001 {
+			stages = append(stages, s.Stage)
+		}
+	}
+	slices.SortStableFunc(stages, func(a, b string) int { return cmp.Compare(weight(b), weight(a)) })
+	stages = stages[:min(len(stages), maxStageRows)]
+	slices.SortStableFunc(stages, func(a, b string) int { return cmp.Compare(added(b), added(a)) })
+
+	c := &comparison{ID: "stages-" + measure, Title: measure + " by stage"}
+	for _, stage := range stages {
+		r := stageRow{Name: text.Printable(stage), Color: color(stage), Added: when(added(stage) > 0, "+") + text.Duration(added(stage))}
+		for _, shares := range [][]latency.Share{all, typical, tail} {
+			s := shareOf(shares, stage)
+			r.Parts = append(r.Parts, stagePart{cmp.Or(known(s.Mean, s.Fraction > 0), "–"), when(s.Fraction > 0, share(s.Fraction))})
+		}
+		c.Rows = append(c.Rows, r)
+	}
+	longest := max(meanOf(typical), meanOf(tail))
+	for _, shares := range [][]latency.Share{typical, tail} {
+		slices.SortFunc(shares, func(a, b latency.Share) int { return order(a.Stage, b.Stage) })
+	}
+	c.Bars = []stack{newStack("Typical", typical, longest), newStack("Tail", tail, longest)}
+	return c
+}
+
+// share spells a stage's share in whole percent, since finer digits would only be noise.
+func share(fraction float64) string {
+	if 0 < fraction && fraction < 0.005 {
+		return "<1%"
+	}
+	return strconv.FormatFloat(fraction*100, 'f', 0, 64) + "%"
+}
+
+func meanOf(shares []latency.Share) (sum time.Duration) {
+	for _, s := range shares {
+		sum = max(sum, sum+s.Mean)
+	}
+	return sum
+}
+
+func newStack(name string, shares []latency.Share, longest time.Duration) stack {
+	bar := stack{Name: name, Total: text.Duration(meanOf(shares))}
+	var x frac
+	for _, s := range shares {
+		width := part(s.Mean, longest)
+		if name := text.Printable(s.Stage); width >= 0.001 {
+			bar.Blocks = append(bar.Blocks, block{
+				X: x, Width: width, Color: color(s.Stage), Label: when(width > 0.15, name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + share(s.Fraction),
+			})
+		}
+		x += width
+	}
+	return bar
+}
+
+// stageOrder compares names as s lists its stages, with any others last, so that bars line up.
+func stageOrder(s *latency.Series) func(a, b string) int {
+	fromEnd := map[string]int{}
+	for i, stage := range s.Stages {
+		fromEnd[stage.Name] = len(s.Stages) - i
+	}
+	return func(a, b string) int { return cmp.Or(fromEnd[b]-fromEnd[a], cmp.Compare(a, b)) }
+}
+
+// color returns the CSS class of a stage, which is the same all over the page and on every refresh.
+func color(stage string) string {
+	switch stage {
+	case span.Queue, span.Prefill, span.Decode, span.Inference, span.Preprocess, span.Postprocess, span.Other,
+		stagename.Upstream, stagename.Hold, stagename.Client:
+		return "s-" + stage
+	case span.Network, stagename.ConnWait, stagename.DNS, stagename.Connect, stagename.TLS:
+		return "s-network"
+	}
+	return "s-" + strconv.FormatUint(hashOf(stage)>>8%6, 10)
+}

@@ -1,0 +1,59 @@
+package latencyui
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A flame graph shows the attributed time of sampled requests, by op and then by nested stage.
+type flame struct {
+	Count  string
+	Height int
+	Blocks []block
+}
+
+const (
+	flameRow       = 22 // pixels
+	maxFlameDepth  = 12
+	narrowestFrame = 0.002
+)
+
+func newFlame(sample []*span.Record, order func(a, b string) int) *flame {
+	if !slices.ContainsFunc(sample, func(r *span.Record) bool { return len(r.Stages()) > 0 }) {
+		return nil
+	}
+	var root node
+	for _, rec := range sample {
+		root.child(rec.Op, true).grow(rec, true)
+		root.weight += float64(rec.Total)
+	}
+	f := &flame{Count: counted(len(sample), "sampled request")}
+	var draw func(parent *node, x frac)
+	draw = func(parent *node, x frac) {
+		slices.SortFunc(parent.children, func(a, b *node) int { return order(a.name, b.name) })
+		for _, n := range parent.children {
+			width := part(n.weight, root.weight)
+			if width >= narrowestFrame && n.depth <= maxFlameDepth {
+				name := cmp.Or(when(n.depth == 1, opName(n.name)), text.Printable(n.name))
+				mean := time.Duration(min(n.weight/float64(len(sample)), math.MaxInt64/2))
+				f.Blocks = append(f.Blocks, block{
+					X: x, Width: width, Y: (n.depth - 1) * flameRow, Color: cmp.Or(when(n.depth == 1, "s-op"), color(n.name)),
+					Label: when(width > 0.04, name+" "+share(float64(width))),
+					Tip:   name + "\n" + share(float64(width)) + " of the time\n" + text.Duration(mean) + " per sampled request",
+				})
+				f.Height = max(f.Height, n.depth*flameRow)
+				draw(n, x)
+			}
+			x += width
+		}
+	}
+	if draw(&root, 0); len(f.Blocks) == 0 {
+		return nil
+	}
+	return f
+}

@@ -1,0 +1,121 @@
+package latencyui
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"hash/fnv"
+	"html/template"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+var (
+	//go:embed page.html
+	pageHTML string
+	//go:embed page.css
+	pageCSS string
+	//go:embed page.js
+	pageJS string
+)
+
+type renderer struct {
+	template *template.Template
+	policy   string // lets the page's own style and script run, and nothing else
+}
+
+func newRenderer() *renderer {
+	hash := func(s string) string {
+		sum := sha256.Sum256([]byte(s))
+		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	}
+	policy := "default-src 'none'; style-src " + hash(pageCSS) + "; script-src " + hash(pageJS) + "; img-src data:; base-uri 'none'"
+	return &renderer{policy: policy, template: template.Must(template.New("page").Funcs(template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(pageCSS) },
+		"script": func() template.JS { return template.JS(pageJS) },
+		"policy": func() string { return policy },
+	}).Parse(strings.ReplaceAll(pageHTML, "\t", "")))}
+}
+
+func (r *renderer) write(w io.Writer, p *page) error {
+	if err := r.template.Execute(w, p); err != nil {
+		return fmt.Errorf("latencyui: %w", err)
+	}
+	return nil
+}
+
+// A frac is a position or a length, as a fraction of a drawing. It prints as an SVG percentage.
+type frac float64
+
+// part returns n / of, kept within the drawing.
+func part[T ~int | ~int64 | ~uint64 | ~float64](n, of T) frac {
+	if !(of > 0 && n > 0) {
+		return 0
+	}
+	return frac(min(float64(n)/float64(of), 1))
+}
+
+func (f frac) String() string { return strconv.FormatFloat(float64(f)*100, 'f', 2, 64) + "%" }
+
+// Tones are the CSS classes that say how worrying something is.
+const (
+	toneGood = "good"
+	toneWarn = "warn"
+	toneBad  = "bad"
+	toneNone = "none"
+)
+
+// anchor returns an element id that is the same on each refresh, and holds none of the user's text.
+func anchor(prefix string, parts ...string) string {
+	return prefix + "-" + strconv.FormatUint(hashOf(parts...), 36)
+}
+
+func hashOf(parts ...string) uint64 {
+	h := fnv.New64a()
+	fmt.Fprintf(h, "%q", parts)
+	return h.Sum64()
+}
+
+// grouped spells n with a comma between thousands.
+func grouped[T int | uint64](n T) string {
+	s := fmt.Sprint(n)
+	for i := len(s) - 3; i > 0; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+func counted[T int | uint64](n T, noun string) string {
+	return grouped(n) + " " + noun + when(n != 1, "s")
+}
+
+// some returns "3 things", or nothing for none.
+func some[T int | uint64](n T, things string) string { return when(n > 0, grouped(n)+" "+things) }
+
+// known spells a duration that may be absent.
+func known(d time.Duration, ok bool) string { return when(ok, text.Duration(d)) }
+
+func when(ok bool, s string) string {
+	if ok {
+		return s
+	}
+	return ""
+}
+
+// joined joins the parts that are not empty.
+func joined(sep string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
+}
+
+func opName(op string) string {
+	if op == "" {
+		return "(no op)"
+	}
+	return text.Printable(op)
+}

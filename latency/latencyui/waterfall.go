@@ -1,0 +1,89 @@
+package latencyui
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A lane is a row of a waterfall: one or more runs of a stage, against the request's total.
+type lane struct {
+	Name, Color, Time string
+	Indent            int
+	Bars              path
+}
+
+const (
+	maxLanes  = 40 // in a list of requests
+	maxIndent = 6
+)
+
+// waterfall returns a lane for each stage of rec and one for its stream. If that makes more than
+// limit, the runs of a stage share a lane, and then the shortest lanes are left out and counted.
+func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
+	var root node
+	nodes := root.grow(rec, len(rec.Stages()) > limit)
+	var distinct []*node // parents before their children
+	for i, in := range rec.Stages() {
+		if nodes[i].runs = append(nodes[i].runs, in); len(nodes[i].runs) == 1 {
+			distinct = append(distinct, nodes[i])
+		}
+	}
+	// No child outweighs its parent, so the heaviest nodes form a tree.
+	slices.SortStableFunc(distinct, func(a, b *node) int { return cmp.Compare(b.weight, a.weight) })
+	shown := distinct[:min(len(distinct), limit)]
+	for _, n := range distinct[len(shown):] {
+		hidden, n.runs = hidden+len(n.runs), nil
+	}
+	var visit func(parent *node)
+	visit = func(parent *node) {
+		children := slices.DeleteFunc(parent.children, func(n *node) bool { return n.runs == nil })
+		for _, n := range children {
+			slices.SortStableFunc(n.runs, func(a, b span.Interval) int { return cmp.Compare(a.Start, b.Start) })
+		}
+		slices.SortStableFunc(children, func(a, b *node) int { return cmp.Compare(a.runs[0].Start, b.runs[0].Start) })
+		for _, n := range children {
+			lanes = append(lanes, stageLane(n, rec.Total))
+			visit(n)
+		}
+	}
+	visit(&root)
+	if first, ok := rec.TTFT(); ok {
+		last, _ := rec.LastChunk()
+		stream := lane{Name: "stream, " + counted(rec.Chunks, "chunk"), Color: "s-stream", Time: text.Duration(last - first)}
+		stream.draw([]span.Interval{{Start: first, End: last}}, rec.Total)
+		lanes = append(lanes, stream)
+	}
+	return lanes, hidden + rec.DroppedStages
+}
+
+func stageLane(n *node, total time.Duration) lane {
+	var covered, reached time.Duration // parallel runs count once
+	open := false
+	for _, in := range n.runs {
+		covered += max(in.End-max(in.Start, reached), 0)
+		reached, open = max(reached, in.End), open || in.Open
+	}
+	l := lane{
+		Name:  text.Printable(n.name) + when(len(n.runs) > 1, " ×"+grouped(len(n.runs))),
+		Color: color(n.name), Time: text.Duration(covered) + when(open, "…"), Indent: min(n.depth-1, maxIndent),
+	}
+	l.draw(n.runs, total)
+	return l
+}
+
+// draw adds runs, which are in the order of their starts, and joins those too close to tell apart.
+func (l *lane) draw(runs []span.Interval, total time.Duration) {
+	const thinnest = 0.003
+	for i := 0; i < len(runs); {
+		left := min(part(runs[i].Start, total), 1-thinnest)
+		right := left + thinnest
+		for ; i < len(runs) && part(runs[i].Start, total) <= right+thinnest; i++ {
+			right = max(right, part(runs[i].End, total))
+		}
+		l.Bars.box(left, right, 0, 1)
+	}
+}
