@@ -11,7 +11,7 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// Gate hands out slots. Make one with [New]; any number of goroutines may use it.
+// Gate hands out slots. Make one with [New], and do not copy it. Any number of goroutines may use it.
 type Gate struct {
 	isReady      func() bool
 	opened       atomic.Bool // isReady has returned true

@@ -86,7 +86,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err == nil:
 		h.next.ServeHTTP(w, r)
 	case t.fallsTo(Degrade, err) && h.fallback != nil:
-		t.classify(ctx, "degraded")
+		defer t.degrade(ctx)()
 		w.Header().Set(HeaderDegraded, "true")
 		h.fallback.ServeHTTP(w, r)
 	case t.fallsTo(Defer, err) && h.prepare != nil:

@@ -81,7 +81,8 @@ func TestHandlerRefusesPastTheQueue(t *testing.T) {
 func TestHandlerDegrades(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, _ := busyGate(t, admit.Config{})
-		w, rec := post(t.Context(), gate.Handler(says("main"), inTier(admit.P1), admit.WithFallback(says("light"))))
+		gatedFallback := newGate(t, admit.Config{Slots: 1}).Handler(says("light"))
+		w, rec := post(t.Context(), gate.Handler(says("main"), inTier(admit.P1), admit.WithFallback(gatedFallback)))
 		assert.Equal(t, "light", w.Body.String())
 		assert.Equal(t, "true", w.Header().Get(admit.HeaderDegraded))
 		assert.Equal(t, "P1/degraded", rec.Class)

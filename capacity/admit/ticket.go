@@ -62,7 +62,7 @@ func (t *Ticket) Do(w Work) error {
 		defer t.Release()
 		return w.Run(ctx)
 	case t.fallsTo(Degrade, err) && w.Fallback != nil:
-		t.classify(ctx, "degraded")
+		defer t.degrade(ctx)()
 		return w.Fallback(ctx)
 	case t.fallsTo(Defer, err) && w.Done != nil:
 		if err = t.postpone(w.Run, w.Done); err == nil {
@@ -165,6 +165,14 @@ func (t *Ticket) settle(s state, err error) {
 // fallsTo reports whether a wait that ended with err calls for the action a.
 func (t *Ticket) fallsTo(a Action, err error) bool {
 	return t.tier.Then == a && (errors.Is(err, ErrExpired) || errors.Is(err, ErrFull) && t.outranked)
+}
+
+// degrade marks the request, and returns a function that marks it again once the fallback is done,
+// since that may have a gate of its own.
+func (t *Ticket) degrade(ctx context.Context) (again func()) {
+	again = func() { t.classify(ctx, "degraded") }
+	again()
+	return again
 }
 
 func (t *Ticket) classify(ctx context.Context, how string) {
