@@ -17,7 +17,9 @@ import (
 type config struct {
 	listen, debug      string
 	upstream, fallback *url.URL
+	simulated          bool // the upstream is
 	slots              int
+	capacity           float64
 	tier, tierHeader   string
 	timeout, grace     time.Duration
 	objectives         []slo.Objective
@@ -31,9 +33,10 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	fs.SetOutput(stderr)
 	fs.StringVar(&cfg.listen, "listen", "127.0.0.1:8080", "the `address` for clients")
 	fs.StringVar(&cfg.debug, "debug", "127.0.0.1:8081", "the `address` of the live page and /metrics, which have no authentication")
-	fs.Func("upstream", "the model server's base `URL` (default: a simulated one)", urlFlag(&cfg.upstream))
+	fs.Func("upstream", "the model server's base `URL`, without /v1 (default: a simulated one)", urlFlag(&cfg.upstream))
 	fs.Func("fallback", "the base `URL` of a lighter model, for P1 requests that get no slot", urlFlag(&cfg.fallback))
 	fs.IntVar(&cfg.slots, "slots", 16, "how many requests the upstream gets at once")
+	fs.Float64Var(&cfg.capacity, "capacity", 0, "the `QPS` that the upstream holds, to show and alert on 60%, 80% and 100% of it")
 	fs.StringVar(&cfg.tier, "tier", admit.P1, "the `tier` of requests: P0, P1 or P2")
 	fs.StringVar(&cfg.tierHeader, "tier-header", "", "a `header` that overrides -tier; only behind a proxy that overwrites it")
 	fs.DurationVar(&cfg.timeout, "timeout", 10*time.Minute, "the longest that a request may take")
@@ -62,6 +65,8 @@ func (c config) check(rest []string) error {
 		return fmt.Errorf("unexpected argument %q; name the model server with -upstream", rest[0])
 	case c.slots < 1:
 		return fmt.Errorf("-slots is %d, want 1 or more", c.slots)
+	case c.capacity != 0 && !(c.capacity >= 0.001 && c.capacity <= 1e9):
+		return fmt.Errorf("-capacity is %v, want 0.001 to 1e9 QPS", c.capacity)
 	case !isTier(c.tier):
 		return fmt.Errorf("-tier is %q, want P0, P1 or P2", c.tier)
 	case c.timeout <= 0 || c.timeout > 24*time.Hour:

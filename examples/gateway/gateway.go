@@ -14,6 +14,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/slo/alert"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -32,6 +33,7 @@ type gateway struct {
 	log       *slog.Logger
 	rec       *latency.Recorder
 	gate      *admit.Gate
+	alerts    *alert.Watcher
 	transport *http.Transport
 }
 
@@ -45,11 +47,19 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 		return nil, err
 	}
 	gate.Gauges(rec.Gauge)
+	var rules alert.Config
+	if cfg.capacity > 0 {
+		rules.Loads = alert.CapacityLevels(cfg.capacity)
+	}
+	alerts, err := rec.Alerts(rules)
+	if err != nil {
+		return nil, err
+	}
 
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DisableCompression = true // the client's own Accept-Encoding decides
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, cfg.slots
-	return &gateway{config: cfg, log: log, rec: rec, gate: gate, transport: transport}, nil
+	return &gateway{config: cfg, log: log, rec: rec, gate: gate, alerts: alerts, transport: transport}, nil
 }
 
 // handler measures and gates every POST. Other requests, such as GET /v1/models, pass straight through.

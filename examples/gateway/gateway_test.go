@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -161,6 +164,8 @@ func echo(t *testing.T) (url string, release func()) {
 		case "crash":
 			w.(http.Flusher).Flush()
 			panic(http.ErrAbortHandler)
+		case "bad":
+			w.WriteHeader(http.StatusBadRequest)
 		case "too long":
 			body = make([]byte, maxBody+1)
 		}
@@ -180,7 +185,9 @@ func TestSimulatedByDefault(t *testing.T) {
 	metrics := fetch(t, http.MethodGet, p.debug+"/metrics", "").body
 	assert.Contains(t, metrics, "\ninferlat_slots 16\n")
 	assert.Contains(t, metrics, `op="POST `+sim.Path)
-	assert.Contains(t, fetch(t, http.MethodGet, p.debug, "").body, "POST "+sim.Path)
+	page := fetch(t, http.MethodGet, p.debug, "").body
+	assert.Contains(t, page, "Gateway to a simulated server")
+	assert.Contains(t, page, "POST "+sim.Path)
 	assert.Equal(t, http.StatusNotFound, fetch(t, http.MethodGet, p.url+"/metrics", "").StatusCode, "clients do not get ours")
 	p.interrupt()
 	assert.NoError(t, p.wait())
@@ -232,7 +239,7 @@ func TestDeferredWork(t *testing.T) {
 	send(t, http.MethodPost, p.url, "hold")
 
 	jobs := map[string]string{}
-	for i, body := range []string{"later", "crash", "too long"} {
+	for i, body := range []string{"later", "crash", "too long", "bad"} {
 		resp := fetch(t, http.MethodPost, p.url, body)
 		require.Equal(t, http.StatusAccepted, resp.StatusCode)
 		jobs[body] = p.url + resp.Header.Get("Location")
@@ -250,18 +257,19 @@ func TestDeferredWork(t *testing.T) {
 	assert.Equal(t, "text/x-echo", result("later").Header.Get("Content-Type"))
 	assert.Equal(t, http.StatusBadGateway, result("crash").StatusCode)
 	assert.Equal(t, http.StatusBadGateway, result("too long").StatusCode)
+	assert.Equal(t, http.StatusBadRequest, result("bad").StatusCode)
 	assert.Equal(t, http.StatusNotFound, fetch(t, http.MethodGet, p.url+jobsPath+"unknown", "").StatusCode)
 
-	served := p.awaitRecords("served", 4)
-	assert.Len(t, served, 4, "a deferred request arrives once")
+	served := p.awaitRecords("served", 5)
+	assert.Len(t, served, 5, "a deferred request arrives once")
 	assert.Equal(t, "P2/deferred", served[0].Class)
 	var outcomes []string
-	for _, r := range p.awaitRecords("called", 7) {
+	for _, r := range p.awaitRecords("called", 9) {
 		if r.Op == "deferred" {
 			outcomes = append(outcomes, r.Outcome)
 		}
 	}
-	assert.ElementsMatch(t, []string{"ok", "error", "error"}, outcomes)
+	assert.ElementsMatch(t, []string{"ok", "error", "error", "invalid"}, outcomes)
 }
 
 func TestKeptAnswersAreBounded(t *testing.T) {
@@ -315,6 +323,29 @@ func TestTimeoutEndsAHungUpstreamAndAClientThatNeverReads(t *testing.T) {
 	assert.Equal(t, []string{"timeout", "timeout"}, p.awaitOutcomes(2))
 }
 
+func TestAlertsReachTheLogAndThePage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &process{t: t}
+		g, err := newGateway(flags(t, "-upstream", "http://127.0.0.1:1", "-capacity", "1"), slog.New(slog.NewTextHandler(p, nil)))
+		require.NoError(t, err)
+		g.transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("down") }
+		go g.logAlerts(t.Context())
+		front := g.handler()
+		for range 600 {
+			front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, sim.Path, nil))
+			time.Sleep(500 * time.Millisecond)
+		}
+		p.awaitLog(`level=WARN msg=alert alert.name=availability/fast_burn alert.severity=page alert.state=firing`)
+		p.awaitLog(`alert.name=capacity_100 alert.severity=page alert.state=firing`)
+		page := httptest.NewRecorder()
+		g.debugHandler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+		assert.Contains(t, page.Body.String(), "fast_burn")
+
+		time.Sleep(2 * time.Hour)
+		p.awaitLog(`level=INFO msg=alert alert.name=availability/fast_burn alert.severity=page alert.state=resolved`)
+	})
+}
+
 func TestShutdownFinishesWhatIsUnderWay(t *testing.T) {
 	t.Parallel()
 	url, release := echo(t)
@@ -351,6 +382,7 @@ func TestBadFlags(t *testing.T) {
 	for want, args := range map[string][]string{
 		"want a URL such as":  {"-upstream", "127.0.0.1:8000"},
 		"with no user name":   {"-fallback", "http://user@127.0.0.1"},
+		"-capacity is NaN":    {"-capacity", "NaN"},
 		"-slots is 0":         {"-slots", "0"},
 		`-tier is "gold"`:     {"-tier", "gold"},
 		"-timeout is 0s":      {"-timeout", "0"},

@@ -67,9 +67,7 @@ func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error)
 				reply = failed(http.StatusBadGateway, "the answer broke off, or is over 8 MiB")
 			}
 			call.Fail(err)
-			if reply.status >= http.StatusBadRequest {
-				call.SetOutcome(span.Error)
-			}
+			call.SetOutcome(reply.outcome()) // the first failure stands
 			call.End()
 			j.finish(id, reply, errors.Is(err, admit.ErrFull) || errors.Is(err, admit.ErrClosed))
 		},
@@ -134,6 +132,18 @@ func failed(status int, message string) *answer {
 	a := newAnswer()
 	writeError(a, status, message)
 	return a
+}
+
+func (a *answer) outcome() span.Outcome {
+	switch {
+	case a.status >= http.StatusInternalServerError:
+		return span.Error
+	case a.status == http.StatusTooManyRequests:
+		return span.Rejected
+	case a.status >= http.StatusBadRequest:
+		return span.Invalid
+	}
+	return span.OK
 }
 
 func (a *answer) Header() http.Header    { return a.header }

@@ -71,6 +71,9 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go g.logAlerts(ctx)
 	log.Info("serving", "url", front.url, "debug", debug.url, "upstream", cfg.upstream, "slots", cfg.slots)
 	if ip := net.ParseIP(debug.url.Hostname()); !ip.IsLoopback() {
 		log.Warn("the debug address is open to other machines, and has no authentication")
@@ -94,6 +97,7 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 // simulate starts a model server and, unless there is a fallback, a lighter one.
 func simulate(cfg *config, all *servers) error {
 	all.log.Info("no -upstream: the model server is simulated")
+	cfg.simulated = true
 	full, err := all.start("127.0.0.1:0", sim.New(sim.Config{Slots: cfg.slots, Decode: 2 * time.Millisecond, Jitter: 0.2}))
 	if err != nil {
 		return err
