@@ -16,6 +16,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 )
 
@@ -53,7 +54,7 @@ func run(out io.Writer, duration time.Duration) error {
 		return err
 	}
 	snap := rec.Snapshot()
-	fmt.Fprintln(out, snap)
+	fmt.Fprintln(out, diagnose.NewReport(snap))
 
 	// Plan for three times the peak. By Little's law, an instance serves slots / service time.
 	service := snap.Select("", "").QueueExcluded.Total.Mean()
