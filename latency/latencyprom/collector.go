@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/internal/catalog"
 )
 
 // A Collector is a prometheus.Collector that takes one Snapshot of a Recorder for each scrape.
@@ -22,8 +23,8 @@ type Collector struct {
 	snapshot func() *latency.Snapshot
 	prefix   string
 	bounds   []bound
-	families []family
-	descs    []*prometheus.Desc // by family
+	metrics  []catalog.Metric
+	descs    []*prometheus.Desc // by metric
 	taken    map[string]bool    // names that no gauge may have
 	err      error
 }
@@ -38,15 +39,15 @@ func NewCollector(rec *latency.Recorder, cfg Config) *Collector {
 }
 
 func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
-	c := &Collector{snapshot: snapshot, families: families(), taken: map[string]bool{"": true, spareGauge: true}}
+	c := &Collector{snapshot: snapshot, metrics: catalog.All(), taken: map[string]bool{"": true, spareGauge: true}}
 	if c.prefix, c.err = cfg.prefix(); c.err == nil {
 		c.bounds, c.err = cfg.bounds()
 	}
-	for _, f := range c.families {
-		c.descs = append(c.descs, prometheus.NewDesc(c.prefix+f.name, f.help, f.labels, nil))
-		// The exposition formats make all of these out of a family's name.
+	for _, m := range c.metrics {
+		c.descs = append(c.descs, prometheus.NewDesc(c.prefix+m.Name, m.Help, m.Labels, nil))
+		// The exposition formats make all of these out of a metric's name.
 		for _, suffix := range []string{"", "_total", "_bucket", "_count", "_sum", "_created"} {
-			c.taken[strings.TrimSuffix(f.name, "_total")+suffix] = true
+			c.taken[strings.TrimSuffix(m.Name, "_total")+suffix] = true
 		}
 	}
 	return c
@@ -66,15 +67,15 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 		return
 	}
 	snap := c.snapshot()
-	for i, f := range c.families {
+	for i, m := range c.metrics {
 		desc := c.descs[i]
-		f.read(snap, func(s sample, labels ...string) {
-			switch {
-			case f.kind == counter:
-				ch <- constant(desc, prometheus.CounterValue, s.value, labels...)
-			case f.kind == gauge:
-				ch <- constant(desc, prometheus.GaugeValue, s.value, labels...)
-			case s.sketch != nil && s.sketch.Count() > 0:
+		m.Read(snap, func(s catalog.Sample, labels ...string) {
+			switch m.Type {
+			case catalog.Counter:
+				ch <- constant(desc, prometheus.CounterValue, s.Value, labels...)
+			case catalog.Gauge:
+				ch <- constant(desc, prometheus.GaugeValue, s.Value, labels...)
+			case catalog.Histogram:
 				ch <- &histogramMetric{s, desc, labels, c.bounds}
 			}
 		})

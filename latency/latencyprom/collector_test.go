@@ -3,7 +3,6 @@ package latencyprom_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -22,40 +21,16 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/internal/catalog/catalogtest"
 	"github.com/inferlat/inferlat/latency/latencyprom"
-	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
 const ms = time.Millisecond
 
-var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-
-func newRecorder(tb testing.TB, objectives ...slo.Objective) *latency.Recorder {
-	tb.Helper()
-	rec, err := latency.New(latency.Config{Objectives: objectives})
-	require.NoError(tb, err)
-	return rec
-}
-
-// chat replays a request that queues, prefills for 50 ms, and streams three tokens 10 and 30 ms apart.
-func chat(ctx context.Context, rec *latency.Recorder, model string, queue time.Duration, err error) {
-	ctx, req := rec.StartAt(ctx, "chat", noon)
-	req.SetModel(model)
-	req.SetClass("P1")
-	req.SetInputTokens(1000)
-	req.SetOutputTokens(3)
-	span.Add(ctx, span.Queue, noon, queue)
-	span.Add(ctx, span.Prefill, noon.Add(queue), 50*ms)
-	for _, at := range []time.Duration{50 * ms, 60 * ms, 90 * ms} {
-		req.ChunkAt(noon.Add(queue + at))
-	}
-	req.Fail(err)
-	req.EndAt(noon.Add(queue + 100*ms))
-}
+var noon = catalogtest.Noon()
 
 func register(tb testing.TB, rec *latency.Recorder, cfg latencyprom.Config) *prometheus.Registry {
 	tb.Helper()
@@ -113,25 +88,8 @@ func classicCounts(h *dto.Histogram) map[float64]uint64 {
 	return counts
 }
 
-// everything returns a Recorder that has something to show in every metric.
-func everything(tb testing.TB) *latency.Recorder {
-	tb.Helper()
-	rec := newRecorder(tb, append(slo.DefaultObjectives(),
-		slo.Objective{Name: "lenient", Measure: slo.Total, Budget: slo.Budget{Base: 200 * ms}, CutOff: 500 * ms, Target: 0.5})...)
-	ctx := context.Background()
-	chat(ctx, rec, "m", 0, nil)
-	chat(ctx, rec, "m", 900*ms, nil)
-	chat(ctx, rec, "m", 0, context.DeadlineExceeded)
-	rec.Observe(&span.Record{Op: "chat", Model: "m", Start: noon, Outcome: span.Rejected})
-	rec.Observe(&span.Record{Op: "embed", Kind: span.Called, Start: noon, Total: -1})
-	_, open := rec.Start(ctx, "chat")
-	tb.Cleanup(open.End)
-	rec.Gauge("queue_depth", func() float64 { return 7 })
-	return rec
-}
-
 func TestValues(t *testing.T) {
-	got := lines(t, register(t, everything(t), latencyprom.Config{}))
+	got := lines(t, register(t, catalogtest.Everything(t), latencyprom.Config{}))
 	const series = `kind="served",model="m",op="chat"`
 	for _, want := range []string{
 		`request_duration_seconds_count{` + series + `} 2`,
@@ -184,7 +142,7 @@ func TestValues(t *testing.T) {
 }
 
 func TestNamesFollowConventions(t *testing.T) {
-	text := scrape(t, register(t, everything(t), latencyprom.Config{Prefix: "llm_edge"}), "text/plain")
+	text := scrape(t, register(t, catalogtest.Everything(t), latencyprom.Config{Prefix: "llm_edge"}), "text/plain")
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
 	require.NoError(t, err)
 	assert.Empty(t, problems)
@@ -194,7 +152,7 @@ func TestNamesFollowConventions(t *testing.T) {
 }
 
 func TestBucketsAreTheClientLibrarys(t *testing.T) {
-	rec := newRecorder(t)
+	rec := catalogtest.New(t)
 	peer := prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "peer", NativeHistogramBucketFactor: 1.011, Buckets: prometheus.ExponentialBuckets(1.0/1024, 2, 19),
 	})
@@ -221,7 +179,7 @@ func TestBucketsAreTheClientLibrarys(t *testing.T) {
 }
 
 func TestChosenBuckets(t *testing.T) {
-	rec := newRecorder(t)
+	rec := catalogtest.New(t)
 	for _, d := range []time.Duration{199 * ms, 200 * ms, 203 * ms, 300 * ms, time.Minute} {
 		rec.Observe(&span.Record{Op: "chat", Start: noon, Total: d})
 	}
@@ -235,15 +193,7 @@ func TestChosenBuckets(t *testing.T) {
 }
 
 func TestExemplars(t *testing.T) {
-	rec := newRecorder(t)
-	within := func(id byte, flags trace.TraceFlags) context.Context {
-		return trace.ContextWithSpanContext(context.Background(),
-			trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{id}, SpanID: trace.SpanID{id}, TraceFlags: flags}))
-	}
-	chat(within(1, trace.FlagsSampled), rec, "m", 0, nil)
-	chat(within(2, trace.FlagsSampled), rec, "m", time.Hour, nil)
-	chat(within(3, trace.FlagsSampled), rec, "m", time.Second, errors.New("boom"))
-	chat(within(4, 0), rec, "m", 4*time.Second, nil)
+	rec := catalogtest.Traced(t)
 	registry := register(t, rec, latencyprom.Config{})
 
 	traces := func(name string) map[string]float64 {
@@ -267,7 +217,7 @@ func TestExemplars(t *testing.T) {
 }
 
 func TestGaugeNames(t *testing.T) {
-	rec := everything(t)
+	rec := catalogtest.Everything(t)
 	spellings := map[string]string{
 		"kv_cache_hit_ratio":              `kv_cache_hit_ratio`,
 		"batch_utilization":               `batch_utilization`,
@@ -306,7 +256,7 @@ func FuzzNamesNeverFailAScrape(f *testing.F) {
 	f.Add("stage_duration_seconds_sum", "gauge")
 	f.Add(strings.Repeat("é", 64)+"a", strings.Repeat("é", 64)+"b")
 	f.Fuzz(func(t *testing.T, a, b string) {
-		rec := newRecorder(t)
+		rec := catalogtest.New(t)
 		for _, name := range []string{a, b} {
 			rec.Gauge(name, func() float64 { return 1 })
 			rec.Observe(&span.Record{Op: name, Model: a, Class: b})
@@ -325,7 +275,7 @@ func FuzzNamesNeverFailAScrape(f *testing.F) {
 }
 
 func TestTenThousandModels(t *testing.T) {
-	rec := newRecorder(t)
+	rec := catalogtest.New(t)
 	for i := range 10_000 {
 		rec.Observe(&span.Record{Op: "chat", Model: fmt.Sprint("m\xff", i), Start: noon, Total: ms})
 	}
@@ -364,7 +314,7 @@ func counters(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
 }
 
 func TestCountersNeverGoDown(t *testing.T) {
-	rec := newRecorder(t)
+	rec := catalogtest.New(t)
 	registry := register(t, rec, latencyprom.Config{Buckets: []time.Duration{100 * ms, 200 * ms}})
 	const writers, each = 2, 4000
 	var wg sync.WaitGroup
@@ -398,9 +348,9 @@ func TestCountersNeverGoDown(t *testing.T) {
 func TestTwoRecordersInOneRegistry(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	for _, pool := range []string{"a", "b"} {
-		prometheus.WrapRegistererWith(prometheus.Labels{"pool": pool}, registry).MustRegister(latencyprom.NewCollector(everything(t), latencyprom.Config{}))
+		prometheus.WrapRegistererWith(prometheus.Labels{"pool": pool}, registry).MustRegister(latencyprom.NewCollector(catalogtest.Everything(t), latencyprom.Config{}))
 	}
-	registry.MustRegister(latencyprom.NewCollector(everything(t), latencyprom.Config{Prefix: "third"}))
+	registry.MustRegister(latencyprom.NewCollector(catalogtest.Everything(t), latencyprom.Config{Prefix: "third"}))
 	assert.Subset(t, lines(t, registry), []string{
 		`inferlat_queue_depth{pool="a"} 7`, `third_queue_depth 7`,
 		`inferlat_request_duration_seconds_count{kind="served",model="m",op="chat",pool="b"} 2`,
@@ -408,7 +358,7 @@ func TestTwoRecordersInOneRegistry(t *testing.T) {
 }
 
 func TestBadConfig(t *testing.T) {
-	rec := newRecorder(t)
+	rec := catalogtest.New(t)
 	for want, cfg := range map[string]latencyprom.Config{
 		`Prefix is "my-app"`:                  {Prefix: "my-app"},
 		`Prefix is "1x"`:                      {Prefix: "1x"},
@@ -426,7 +376,7 @@ func TestBadConfig(t *testing.T) {
 }
 
 func TestWriteText(t *testing.T) {
-	rec := everything(t)
+	rec := catalogtest.Everything(t)
 	var b bytes.Buffer
 	require.NoError(t, latencyprom.WriteText(&b, rec.Snapshot(), latencyprom.Config{}))
 	assert.Equal(t, scrape(t, register(t, rec, latencyprom.Config{}), "text/plain"), b.String())
@@ -441,11 +391,7 @@ func TestWriteText(t *testing.T) {
 }
 
 func BenchmarkScrape(b *testing.B) {
-	rec, rng := newRecorder(b), rand.New(rand.NewPCG(1, 2))
-	for i := range 128 * 500 {
-		chat(context.Background(), rec, fmt.Sprint("model-", i%128), time.Duration(math.Exp(17+rng.NormFloat64())), nil)
-	}
-	registry := register(b, rec, latencyprom.Config{})
+	registry := register(b, catalogtest.Busy(b), latencyprom.Config{})
 	for _, format := range [][2]string{
 		{"text", "text/plain"},
 		{"protobuf", "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"},

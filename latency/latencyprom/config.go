@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // Config says how metrics are named and bucketed. The zero value is a good start.
@@ -24,11 +25,15 @@ const maxBuckets = 256
 // prefix returns the start of every name, with its underscore.
 func (c Config) prefix() (string, error) {
 	p := cmp.Or(c.Prefix, "inferlat")
-	if p != sanitize(p) || '0' <= p[0] && p[0] <= '9' || strings.HasPrefix(p, "_") || strings.HasSuffix(p, "_") {
-		return "", fmt.Errorf("latencyprom: Prefix is %q, want ASCII letters, digits and inner underscores, and a letter first", p)
+	if !isIdentifier(p) || strings.HasSuffix(p, "_") {
+		return "", fmt.Errorf("latencyprom: Prefix is %q, want %s, and no underscore last", p, identifier)
 	}
 	return p + "_", nil
 }
+
+const identifier = "a letter and then ASCII letters, digits or underscores"
+
+func isIdentifier(s string) bool { return s != "" && s == sanitize(s) && unicode.IsLetter(rune(s[0])) }
 
 // sanitize replaces each character that a metric's name cannot have with an underscore.
 func sanitize(name string) string {

@@ -5,5 +5,6 @@
 // A sketch's buckets are those of a native histogram, so a percentile over a fleet is as accurate
 // as one process's. Text scrapes get classic buckets, and sampled traces become exemplars.
 //
-// docs/exporting.md lists the metrics.
+// [WriteRules] makes recording and alert rules from the same objectives. docs/exporting.md lists the
+// metrics, and docs/grafana.json is a dashboard of them.
 package latencyprom

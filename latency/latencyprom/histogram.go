@@ -9,7 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/internal/catalog"
 	"github.com/inferlat/inferlat/quantile"
 )
 
@@ -35,38 +35,20 @@ func (b bound) covers(bucket quantile.Bucket) bool {
 	return bucket.Index <= b.index>>(finestScale-bucket.Scale)
 }
 
-// An exemplar is one value of a histogram, and its trace.
-type exemplar struct {
-	value time.Duration
-	of    *latency.Exemplar
-}
-
-// traced returns a sketch with those of the series' exemplars that have a value in it.
-func traced(s *latency.Series, sketch *quantile.Sketch, value func(latency.Exemplar) (time.Duration, bool)) sample {
-	v := sample{sketch: sketch}
-	for i, e := range s.Exemplars {
-		if d, ok := value(e); ok {
-			v.exemplars = append(v.exemplars, exemplar{d, &s.Exemplars[i]})
-		}
-	}
-	slices.SortFunc(v.exemplars, func(a, b exemplar) int { return a.of.End.Compare(b.of.End) })
-	return v
-}
-
-func (e exemplar) proto() *dto.Exemplar {
+func exemplar(e catalog.Exemplar) *dto.Exemplar {
 	return &dto.Exemplar{
 		Label: []*dto.LabelPair{
-			{Name: new("span_id"), Value: new(e.of.SpanID.String())},
-			{Name: new("trace_id"), Value: new(e.of.TraceID.String())},
+			{Name: new("span_id"), Value: new(e.SpanID.String())},
+			{Name: new("trace_id"), Value: new(e.TraceID.String())},
 		},
-		Value: new(e.value.Seconds()), Timestamp: timestamppb.New(e.of.End),
+		Value: new(e.Value.Seconds()), Timestamp: timestamppb.New(e.End),
 	}
 }
 
 // A histogramMetric has native and classic buckets at once, which no constant metric of the
 // client library does. Each Write builds its result anew, so that callers may add to it.
 type histogramMetric struct {
-	sample
+	catalog.Sample
 	desc   *prometheus.Desc
 	labels []string
 	bounds []bound
@@ -75,7 +57,7 @@ type histogramMetric struct {
 func (m *histogramMetric) Desc() *prometheus.Desc { return m.desc }
 
 func (m *histogramMetric) Write(out *dto.Metric) error {
-	s := m.sketch
+	s := m.Sketch
 	h := &dto.Histogram{
 		SampleCount: new(s.Count()), SampleSum: new(s.SumSeconds()), Schema: new(int32(s.Scale())),
 		ZeroThreshold: new(float64(prometheus.DefNativeHistogramZeroThreshold)), ZeroCount: new(s.Zeros()),
@@ -110,8 +92,8 @@ func (m *histogramMetric) setClassic(h *dto.Histogram, counts []uint64) {
 
 // setExemplars gives the native histogram every exemplar, and each classic bucket its latest.
 func (m *histogramMetric) setExemplars(h *dto.Histogram) {
-	for _, e := range m.exemplars {
-		proto := e.proto()
+	for _, e := range m.Exemplars {
+		proto := exemplar(e)
 		h.Exemplars = append(h.Exemplars, proto)
 		i := slices.IndexFunc(h.Bucket, func(b *dto.Bucket) bool { return proto.GetValue() <= b.GetUpperBound() })
 		if i < 0 {

@@ -1,0 +1,71 @@
+// Package catalog lists the metrics that a Snapshot gives, so that every exporter has the same ones.
+package catalog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/quantile"
+)
+
+// A Type is that of a Metric, in lower case.
+type Type string
+
+// The types.
+const (
+	Counter   Type = "counter"
+	Gauge     Type = "gauge"
+	Histogram Type = "histogram"
+)
+
+// A Metric is a name, and the way to read its samples from a Snapshot.
+type Metric struct {
+	Name   string // as Prometheus has it, less the prefix
+	Type   Type
+	Labels []string
+	Help   string
+	read   func(*latency.Snapshot, Emit)
+}
+
+// All lists the metrics. Their names and labels are API: add to them, but change none.
+func All() []Metric { return slices.Concat(latencies(), traffic(), objectives()) }
+
+// Read gives out each sample of the metric, but for empty histograms.
+func (m *Metric) Read(snap *latency.Snapshot, out Emit) {
+	m.read(snap, func(s Sample, labels ...string) {
+		if m.Type != Histogram || s.Sketch != nil && s.Sketch.Count() > 0 {
+			out(s, labels...)
+		}
+	})
+}
+
+// An Emit takes a Sample and the values of its Metric's labels.
+type Emit func(s Sample, labels ...string)
+
+// A Sample is a value or, for a histogram, a sketch.
+type Sample struct {
+	Value     float64
+	Sketch    *quantile.Sketch
+	Exemplars []Exemplar // oldest first
+}
+
+// An Exemplar is one value of a histogram, and the request that it comes from.
+type Exemplar struct {
+	Value time.Duration
+	*latency.Exemplar
+}
+
+func count(n uint64) Sample { return Sample{Value: float64(n)} }
+
+// traced returns a sketch with those of the series' exemplars that have a value in it.
+func traced(s *latency.Series, sketch *quantile.Sketch, value func(latency.Exemplar) (time.Duration, bool)) Sample {
+	sample := Sample{Sketch: sketch}
+	for i, e := range s.Exemplars {
+		if d, ok := value(e); ok {
+			sample.Exemplars = append(sample.Exemplars, Exemplar{d, &s.Exemplars[i]})
+		}
+	}
+	slices.SortFunc(sample.Exemplars, func(a, b Exemplar) int { return a.End.Compare(b.End) })
+	return sample
+}

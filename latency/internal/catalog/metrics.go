@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// The counters that alert rules read.
+const (
+	Judged     = "slo_requests_total"
+	Violations = "slo_violation_total"
+)
+
+// perSeries makes a Metric whose first labels name a series.
+func perSeries(name string, typ Type, help string, read func(*latency.Series, Emit), labels ...string) Metric {
+	return Metric{name, typ, append([]string{"kind", "op", "model"}, labels...), help, func(snap *latency.Snapshot, out Emit) {
+		for i := range snap.Series {
+			s := &snap.Series[i]
+			read(s, func(v Sample, more ...string) { out(v, append([]string{s.Kind.String(), s.Op, s.Model}, more...)...) })
+		}
+	}}
+}
+
+func latencies() []Metric {
+	return []Metric{
+		perSeries("request_duration_seconds", Histogram, "Total time of the requests that ended ok.",
+			func(s *latency.Series, out Emit) {
+				out(traced(s, s.Total, func(e latency.Exemplar) (time.Duration, bool) { return e.Total, e.Outcome == span.OK }))
+			}),
+		perSeries("failed_request_duration_seconds", Histogram, "Total time of the requests that did not end ok.",
+			func(s *latency.Series, out Emit) {
+				out(traced(s, s.Failed, func(e latency.Exemplar) (time.Duration, bool) { return e.Total, e.Outcome != span.OK }))
+			}),
+		perSeries("inference_latency_seconds", Histogram, "Total time of the ok requests, less each one's queue time.",
+			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.QueueExcluded.Total}) }),
+		perSeries("time_to_first_token_seconds", Histogram, "TTFT: from the start to the first chunk.",
+			func(s *latency.Series, out Emit) {
+				out(traced(s, s.TTFT, func(e latency.Exemplar) (time.Duration, bool) { return e.TTFT, e.TTFT > 0 }))
+			}),
+		perSeries("inference_time_to_first_token_seconds", Histogram, "TTFT, less each request's queue time.",
+			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.QueueExcluded.TTFT}) }),
+		perSeries("inter_token_latency_seconds", Histogram, "ITL: each gap between two chunks.",
+			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.ITL}) }),
+		perSeries("time_per_output_token_seconds", Histogram, "TPOT: each request's mean time per token after the first.",
+			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.TPOT}) }),
+		perSeries("stage_duration_seconds", Histogram, "Time in a stage, for each request that had it.",
+			func(s *latency.Series, out Emit) {
+				for _, stage := range s.Stages {
+					out(Sample{Sketch: stage.Time}, stage.Name)
+				}
+			}, "stage"),
+		perSeries("class_queue_duration_seconds", Histogram, "Queue time of each request that had a class.",
+			func(s *latency.Series, out Emit) {
+				for _, class := range s.Classes {
+					out(Sample{Sketch: class.Queue}, class.Name)
+				}
+			}, "class"),
+	}
+}
+
+func traffic() []Metric {
+	// Zeros are exported too, or rate() would miss the first of each.
+	return []Metric{
+		perSeries("requests_total", Counter, "Requests that ended.",
+			func(s *latency.Series, out Emit) {
+				for outcome, n := range s.Outcomes {
+					out(count(n), span.Outcome(outcome).String())
+				}
+			}, "outcome"),
+		perSeries("class_requests_total", Counter, "Requests that ended and had a class, such as a tier.",
+			func(s *latency.Series, out Emit) {
+				for _, class := range s.Classes {
+					for outcome, n := range class.Outcomes {
+						out(count(n), class.Name, span.Outcome(outcome).String())
+					}
+				}
+			}, "class", "outcome"),
+		perSeries("input_tokens_total", Counter, "Input tokens of the requests that ended.",
+			func(s *latency.Series, out Emit) { out(count(s.InputTokens)) }),
+		perSeries("output_tokens_total", Counter, "Output tokens of the requests that ended.",
+			func(s *latency.Series, out Emit) { out(count(s.OutputTokens)) }),
+		{"requests_started_total", Counter, nil, "Requests that started: the offered load.",
+			func(s *latency.Snapshot, out Emit) { out(count(s.Rates.Arrivals)) }},
+		{"requests_good_total", Counter, nil, "Requests that ended ok and missed no objective: the goodput.",
+			func(s *latency.Snapshot, out Emit) { out(count(s.Good)) }},
+		{"requests_inflight", Gauge, nil, "Requests that have started and not ended.",
+			func(s *latency.Snapshot, out Emit) { out(count(s.Rates.InFlight)) }},
+		{"anomalies_total", Counter, []string{"anomaly"}, "Input that was dropped, clamped, folded or left unread.", readAnomalies},
+	}
+}
+
+func readAnomalies(s *latency.Snapshot, out Emit) {
+	counts := map[span.Anomaly]uint64{
+		span.AfterEnd: 0, span.TooManyStages: 0, span.BadName: 0, span.BadTime: 0, span.BadValue: 0, span.SinkPanic: 0,
+		latency.TooManySeries: 0, latency.TooManyNames: 0, latency.BadGauge: 0,
+	}
+	maps.Copy(counts, s.Anomalies)
+	for anomaly, n := range counts {
+		out(count(n), string(anomaly))
+	}
+}
+
+// perObjective makes a Metric whose first label names an objective.
+func perObjective(name string, typ Type, help string, read func(*slo.Status, Emit), labels ...string) Metric {
+	return Metric{name, typ, append([]string{"objective"}, labels...), help, func(snap *latency.Snapshot, out Emit) {
+		for i := range snap.Objectives {
+			s := &snap.Objectives[i]
+			read(s, func(v Sample, more ...string) { out(v, append([]string{s.Objective.Name}, more...)...) })
+		}
+	}}
+}
+
+func objectives() []Metric {
+	filtered := func(o slo.Objective) bool { return o.ExcludeNetwork || o.ExcludeColdStarts || o.CutOff != 0 }
+	return []Metric{
+		perObjective(Judged, Counter, "Requests that were judged, good or bad.",
+			func(s *slo.Status, out Emit) {
+				out(count(s.EndToEnd.Total()), "false")
+				out(count(s.QueueExcluded.Total()), "true")
+			}, "exclude_queue"),
+		perObjective(Violations, Counter, "Judged requests that were bad.",
+			func(s *slo.Status, out Emit) {
+				out(count(s.EndToEnd.Bad), "false")
+				out(count(s.QueueExcluded.Bad), "true")
+			}, "exclude_queue"),
+		perObjective("slo_left_out_total", Counter, "Requests that an objective picked but did not judge.",
+			func(s *slo.Status, out Emit) {
+				out(count(s.LeftOut.Rejected), "rejected")
+				out(count(s.LeftOut.Canceled), "canceled")
+				out(count(s.LeftOut.Invalid), "invalid")
+				out(count(s.LeftOut.Unmeasured), "unmeasured")
+				out(count(s.LeftOut.ColdStarts), "cold_start")
+				out(count(s.LeftOut.Outliers), "outlier")
+			}, "reason"),
+		perObjective("slo_unfiltered_requests_total", Counter, "Judged requests, were network, cold starts and outliers kept.",
+			func(s *slo.Status, out Emit) {
+				if filtered(s.Objective) {
+					out(count(s.Unfiltered.Total()))
+				}
+			}),
+		perObjective("slo_unfiltered_violation_total", Counter, "Bad requests, were network, cold starts and outliers kept.",
+			func(s *slo.Status, out Emit) {
+				if filtered(s.Objective) {
+					out(count(s.Unfiltered.Bad))
+				}
+			}),
+		perObjective("slo_unsized_requests_total", Counter, "Requests that got a smaller budget for lack of a token count.",
+			func(s *slo.Status, out Emit) { out(count(s.NoTokenCount)) }),
+		perObjective("slo_target_ratio", Gauge, "Share of requests that must be good, in the binding view.",
+			func(s *slo.Status, out Emit) {
+				out(Sample{Value: s.Objective.Target}, strconv.FormatBool(s.Objective.ExcludeQueue))
+			}, "exclude_queue"),
+		perObjective("slo_error_budget_remaining_ratio", Gauge, "Share of this process's error budget left; negative if overspent.",
+			func(s *slo.Status, out Emit) { out(Sample{Value: s.ErrorBudget.Remaining()}) }),
+	}
+}

@@ -1,0 +1,116 @@
+package latencyotel
+
+import (
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/inferlat/inferlat/latency/internal/catalog"
+	"github.com/inferlat/inferlat/span"
+)
+
+// An instrument gives OpenTelemetry's name to one or more metrics of the catalog.
+type instrument struct {
+	name, unit, description string
+	kind                    string // of the only series to take, which the name then implies; "" takes all
+	sources                 []source
+}
+
+type source struct {
+	catalog.Metric
+	extra []attribute.KeyValue
+}
+
+// other is the conventions' value for what is not known.
+const other = "_OTHER"
+
+const (
+	seconds  = "s"
+	requests = "{request}"
+	tokens   = "{token}"
+	ratio    = "1"
+)
+
+// instruments lists the metrics. Their names and attributes are API: add to them, but change none.
+func instruments(legacy bool) []instrument {
+	all := catalog.All()
+	from := func(name string, extra ...attribute.KeyValue) source {
+		return source{all[slices.IndexFunc(all, func(m catalog.Metric) bool { return m.Name == name })], extra}
+	}
+	of := func(kind, name, unit string, s source) instrument {
+		return instrument{name, unit, s.Help, kind, []source{s}}
+	}
+	served, called := span.Served.String(), span.Called.String()
+	client := "gen_ai.client.inference."
+	if legacy {
+		client = "gen_ai.client.operation."
+	}
+	// The totals of failures are in one sketch, whatever their outcomes.
+	totals := []source{from("request_duration_seconds"), from("failed_request_duration_seconds", attribute.String("error.type", other))}
+	modality := attribute.String("gen_ai.token.modality", "unknown")
+
+	return []instrument{
+		{"gen_ai.server.request.duration", seconds, "Total time of the requests that were served.", served, totals},
+		of(served, "gen_ai.server.time_to_first_token", seconds, from("time_to_first_token_seconds")),
+		of(served, "gen_ai.server.time_per_output_token", seconds, from("time_per_output_token_seconds")),
+		{client + "duration", seconds, "Total time of the requests that were sent.", called, totals},
+		of(called, client+"time_to_first_chunk", seconds, from("time_to_first_token_seconds")),
+		of(called, client+"time_per_output_chunk", seconds, from("inter_token_latency_seconds")),
+		of(called, "gen_ai.client.inference.usage.input_tokens", tokens, from("input_tokens_total", modality)),
+		of(called, "gen_ai.client.inference.usage.output_tokens", tokens, from("output_tokens_total", modality)),
+
+		// What the conventions have for one side only.
+		of(served, "inferlat.server.time_per_output_chunk", seconds, from("inter_token_latency_seconds")),
+		of(served, "inferlat.server.input_tokens", tokens, from("input_tokens_total")),
+		of(served, "inferlat.server.output_tokens", tokens, from("output_tokens_total")),
+		of(called, "inferlat.client.time_per_output_token", seconds, from("time_per_output_token_seconds")),
+
+		of("", "inferlat.inference.duration", seconds, from("inference_latency_seconds")),
+		of("", "inferlat.inference.time_to_first_token", seconds, from("inference_time_to_first_token_seconds")),
+		of("", "inferlat.stage.duration", seconds, from("stage_duration_seconds")),
+		of("", "inferlat.class.queue.duration", seconds, from("class_queue_duration_seconds")),
+		of("", "inferlat.class.requests", requests, from("class_requests_total")),
+		of("", "inferlat.requests.ended", requests, from("requests_total")),
+		of("", "inferlat.requests.started", requests, from("requests_started_total")),
+		of("", "inferlat.requests.good", requests, from("requests_good_total")),
+		of("", "inferlat.requests.inflight", requests, from("requests_inflight")),
+		of("", "inferlat.slo.requests", requests, from(catalog.Judged)),
+		of("", "inferlat.slo.violations", requests, from(catalog.Violations)),
+		of("", "inferlat.slo.left_out", requests, from("slo_left_out_total")),
+		of("", "inferlat.slo.unfiltered.requests", requests, from("slo_unfiltered_requests_total")),
+		of("", "inferlat.slo.unfiltered.violations", requests, from("slo_unfiltered_violation_total")),
+		of("", "inferlat.slo.unsized", requests, from("slo_unsized_requests_total")),
+		of("", "inferlat.slo.target", ratio, from("slo_target_ratio")),
+		of("", "inferlat.slo.error_budget.remaining", ratio, from("slo_error_budget_remaining_ratio")),
+		of("", "inferlat.anomalies", "{anomaly}", from("anomalies_total")),
+	}
+}
+
+// attributes spells a sample's labels as the spans of package span do.
+func (in instrument) attributes(from source, values []string, provider string) attribute.Set {
+	attrs := append(make([]attribute.KeyValue, 0, 8), from.extra...)
+	set := func(key, value string) { attrs = append(attrs, attribute.String(key, value)) }
+	for i, label := range from.Labels {
+		switch value := values[i]; label {
+		case "kind":
+			if in.kind == "" {
+				set("inferlat.kind", value)
+			}
+		case "op":
+			set("gen_ai.operation.name", value)
+			set("gen_ai.provider.name", provider)
+		case "model":
+			if value != "" {
+				set("gen_ai.request.model", value)
+				set("gen_ai.response.model", value)
+			}
+		case "exclude_queue":
+			attrs = append(attrs, attribute.Bool("inferlat.slo.exclude_queue", value == "true"))
+		case "objective", "reason":
+			set("inferlat.slo."+label, value)
+		default:
+			set("inferlat."+label, value)
+		}
+	}
+	return attribute.NewSet(attrs...)
+}

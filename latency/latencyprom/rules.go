@@ -1,0 +1,190 @@
+package latencyprom
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/slo/alert"
+)
+
+// RulesConfig sets up [WriteRules]. The zero value suits a Prometheus in which each service is a
+// job, and all have the same objectives.
+type RulesConfig struct {
+	// Prefix is that of the Collector. "" means "inferlat".
+	Prefix string
+
+	// By are the labels that tell one fleet from another; instances that agree in them are added up.
+	// Nil means job, and empty means that everything is one fleet.
+	By []string
+
+	// Match limits the rules to the instances that have these labels, such as {"job": "chat"}.
+	Match map[string]string
+
+	// Burns gives the alerts of each objective, as in alert.Config. Nil means alert.DefaultBurns.
+	Burns func(slo.Objective) []alert.Burn
+}
+
+// WriteRules writes a Prometheus rule file that judges a fleet as an alert.Watcher judges one
+// process: it records each objective's burn rates and error budget, and has an alert for each
+// alert.Burn. Nil objectives mean slo.DefaultObjectives. If an argument is wrong it writes nothing.
+func WriteRules(w io.Writer, objectives []slo.Objective, cfg RulesConfig) error {
+	groups, err := cfg.groups(objectives)
+	if err != nil {
+		return err
+	}
+	var b strings.Builder
+	b.WriteString("# Written by latencyprom.WriteRules. Change the objectives, not this file.\ngroups:\n")
+	for _, g := range groups {
+		g.write(&b)
+	}
+	if _, err := io.WriteString(w, b.String()); err != nil {
+		return fmt.Errorf("latencyprom: %w", err)
+	}
+	return nil
+}
+
+func (c RulesConfig) groups(objectives []slo.Objective) (groups []group, err error) {
+	prefix, err := Config{Prefix: c.Prefix}.prefix()
+	if err != nil {
+		return nil, err
+	}
+	by, match, err := c.labels()
+	if err != nil {
+		return nil, err
+	}
+	evaluator, err := slo.NewEvaluator(slo.Config{Objectives: objectives}) // for its defaults and checks
+	if err != nil {
+		return nil, err
+	}
+	if c.Burns == nil {
+		c.Burns = alert.DefaultBurns
+	}
+	for _, o := range evaluator.Objectives() {
+		burns := c.Burns(o)
+		for i, b := range burns {
+			if err := b.Validate(o); err != nil {
+				return nil, err
+			}
+			if slices.ContainsFunc(burns[:i], func(other alert.Burn) bool { return other.Name == b.Name }) {
+				return nil, fmt.Errorf("latencyprom: objective %q has two burns named %q", o.Name, b.Name)
+			}
+		}
+		f := fleet{o, strings.TrimSuffix(prefix, "_"), by, slices.Concat(match, []string{matcher("objective", o.Name)})}
+		groups = append(groups, f.burnGroup(burns), f.budgetGroup())
+	}
+	return groups, nil
+}
+
+// labels returns what to add up by, and the matchers that pick the instances. Matched labels are
+// kept, so that the results of two rule files stay apart.
+func (c RulesConfig) labels() (by string, match []string, err error) {
+	if c.By == nil {
+		c.By = []string{"job"}
+	}
+	own := []string{"objective", "exclude_queue", "window", "burn", "severity", "alertname", "alertstate"}
+	names := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(c.By), maps.Keys(c.Match)))))
+	for _, name := range names {
+		if !isIdentifier(name) || slices.Contains(own, name) {
+			return "", nil, fmt.Errorf("latencyprom: By or Match has the label %q, want %s, and none of %s", name, identifier, strings.Join(own, ", "))
+		}
+		if value, ok := c.Match[name]; !utf8.ValidString(value) {
+			return "", nil, fmt.Errorf("latencyprom: Match[%q] is %q, want valid UTF-8", name, value)
+		} else if ok {
+			match = append(match, matcher(name, value))
+		}
+	}
+	return "(" + strings.Join(append(names, "objective"), ", ") + ")", match, nil
+}
+
+func (f fleet) burnGroup(burns []alert.Burn) group {
+	g := group{name: f.prefix + " burn: " + f.Name}
+	var windows []time.Duration
+	for _, b := range burns {
+		windows = append(windows, b.Short.Truncate(time.Millisecond), b.Long.Truncate(time.Millisecond))
+	}
+	slices.Sort(windows)
+	for _, w := range slices.Compact(windows) {
+		labels := []pair{{"objective", f.Name}, {"window", spell(w)}}
+		g.rules = append(g.rules,
+			rule{record: f.prefix + judgedRule, expr: f.judgedIncrease(w), labels: labels},
+			rule{record: f.prefix + badRule, expr: f.badIncrease(w), labels: labels},
+			rule{record: f.prefix + burnRateRule, expr: f.burnRate(w), labels: labels})
+	}
+	for _, b := range burns {
+		summary := fmt.Sprintf(`SLO "%s" has a burn rate over %sx, over both %s and %s`,
+			text.Printable(f.Name), text.Number(b.Factor), spell(b.Long), spell(b.Short))
+		if b.Note != "" {
+			summary += " (" + text.Printable(b.Note) + ")"
+		}
+		g.rules = append(g.rules,
+			rule{record: f.prefix + incidentRule, expr: f.incident(b), labels: []pair{{"objective", f.Name}, {"burn", b.Name}}},
+			rule{
+				alert: f.prefix + alertName, expr: f.firing(b),
+				labels: []pair{{"objective", literal(f.Name)}, {"burn", literal(b.Name)}, {"severity", b.Severity.String()}},
+				annotations: []pair{
+					{"summary", literal(summary)},
+					{"description", `The burn rate is {{ printf "%.1f" $value }}x. The objective is ` + literal(f.String()) + "."},
+				},
+			})
+	}
+	return g
+}
+
+// budgetGroup reads weeks of samples, so it runs seldom, and where it cannot hold up an alert.
+func (f fleet) budgetGroup() group {
+	return group{name: f.prefix + " budget: " + f.Name, interval: 2 * time.Minute, rules: []rule{{
+		record: f.prefix + budgetRule, expr: f.remaining(cmp.Or(f.Period, 30*24*time.Hour)), labels: []pair{{"objective", f.Name}},
+	}}}
+}
+
+// literal keeps s as text in an alert's labels and annotations, which are templates.
+func literal(s string) string { return strings.ReplaceAll(s, "{{", `{{ "{{" }}`) }
+
+type group struct {
+	name     string
+	interval time.Duration // 0 leaves it to Prometheus
+	rules    []rule
+}
+
+type rule struct {
+	record, alert       string // one of them
+	expr                string
+	labels, annotations []pair
+}
+
+type pair struct{ name, value string }
+
+// write writes YAML, whose quoted strings, like PromQL's, have Go's escapes.
+func (g group) write(b *strings.Builder) {
+	fmt.Fprintf(b, "  - name: %s\n", strconv.QuoteToASCII(g.name))
+	if g.interval > 0 {
+		fmt.Fprintf(b, "    interval: %s\n", spell(g.interval))
+	}
+	b.WriteString("    rules:\n")
+	pairs := func(key string, pairs []pair) {
+		fmt.Fprintf(b, "        %s:\n", key)
+		for _, p := range pairs {
+			fmt.Fprintf(b, "          %s: %s\n", p.name, strconv.QuoteToASCII(p.value))
+		}
+	}
+	for _, r := range g.rules {
+		if r.alert != "" {
+			fmt.Fprintf(b, "      - alert: %s\n", r.alert)
+		} else {
+			fmt.Fprintf(b, "      - record: %s\n", r.record)
+		}
+		fmt.Fprintf(b, "        expr: |\n          %s\n", strings.ReplaceAll(r.expr, "\n", "\n          "))
+		if pairs("labels", r.labels); r.annotations != nil {
+			pairs("annotations", r.annotations)
+		}
+	}
+}
