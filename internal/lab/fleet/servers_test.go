@@ -1,0 +1,158 @@
+// Package fleet_test runs the exporters against a real Prometheus and a real OpenTelemetry Collector.
+package fleet_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/lab/rig"
+	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencyprom"
+	"github.com/inferlat/inferlat/slo"
+)
+
+const installPrometheus = "apt-get install prometheus"
+
+func writeFile(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func rules(t *testing.T, objectives []slo.Objective, cfg latencyprom.RulesConfig) string {
+	t.Helper()
+	var b strings.Builder
+	require.NoError(t, latencyprom.WriteRules(&b, objectives, cfg))
+	return b.String()
+}
+
+// promtool runs it, and fails the test if it finds fault.
+func promtool(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(rig.Tool(t, "promtool", installPrometheus), args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "promtool %s:\n%s", args[:2], out[:min(len(out), 6000)])
+	return string(out)
+}
+
+func get(t require.TestingT, address string) []byte {
+	resp, err := http.Get(address)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	require.Equal(t, http.StatusOK, resp.StatusCode, "%s: %s", address, body)
+	return body
+}
+
+// ask sends a chat request and reads the whole answer, whatever it is.
+func ask(t *testing.T, server string, req sim.Request, traceparent string) {
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server+sim.Path, bytes.NewReader(req.Body("sim")))
+	if !assert.NoError(t, err) {
+		return
+	}
+	if traceparent != "" {
+		r.Header.Set("Traceparent", traceparent)
+	}
+	if resp, err := http.DefaultClient.Do(r); assert.NoError(t, err) {
+		_, err = io.Copy(io.Discard, resp.Body)
+		assert.NoError(t, err)
+		resp.Body.Close()
+	}
+}
+
+// readLines decodes the whole lines of a file that a server is appending JSON to.
+func readLines[T any](t require.TestingT, path string) (list []T) {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
+		var v T
+		require.NoError(t, json.Unmarshal(line, &v))
+		list = append(list, v)
+	}
+	return list
+}
+
+func eventually(t *testing.T, check func(*assert.CollectT)) {
+	t.Helper()
+	require.EventuallyWithT(t, check, time.Minute, 100*time.Millisecond)
+}
+
+// A server is the URL of a running Prometheus.
+type server string
+
+// startPrometheus scrapes the targets twice a second as the job "chat", with the default rules.
+// It takes either native histograms, or classic ones in a text format.
+func startPrometheus(t *testing.T, native bool, targets []string) server {
+	t.Helper()
+	path := rig.Tool(t, "prometheus", installPrometheus)
+	version, err := exec.Command(path, "--version").CombinedOutput()
+	require.NoError(t, err)
+	t.Logf("%s", bytes.SplitN(version, []byte(" ("), 2)[0])
+
+	features, options := "exemplar-storage", ""
+	if native && bytes.Contains(version, []byte("prometheus, version 2.")) {
+		features += ",native-histograms"
+	} else if native {
+		options = "scrape_native_histograms: true"
+	}
+	hurried := strings.ReplaceAll(rules(t, nil, latencyprom.RulesConfig{}), "interval: 2m", "interval: 1s")
+	config := writeFile(t, "prometheus.yml", fmt.Sprintf(`
+global: {scrape_interval: 500ms, evaluation_interval: 1s}
+rule_files: [%q]
+scrape_configs:
+  - job_name: chat
+    static_configs: [{targets: ["%s"]}]
+    %s
+`, writeFile(t, "rules.yml", hurried), strings.Join(targets, `", "`), options))
+
+	addr := rig.Addr(t)
+	rig.Start(t, "http://"+addr+"/-/ready", path, "--config.file="+config, "--storage.tsdb.path="+t.TempDir(),
+		"--web.listen-address="+addr, "--enable-feature="+features)
+	return server("http://" + addr)
+}
+
+func api[T any](t require.TestingT, s server, path string, args url.Values) T {
+	var answer struct {
+		Data     T
+		Warnings []string
+	}
+	require.NoError(t, json.Unmarshal(get(t, string(s)+"/api/v1/"+path+"?"+args.Encode()), &answer))
+	require.Empty(t, answer.Warnings, args)
+	return answer.Data
+}
+
+// query returns the values of an expression now.
+func (s server) query(t require.TestingT, expr string) (values []float64) {
+	type vector struct {
+		Result []struct{ Value [2]json.RawMessage }
+	}
+	for _, sample := range api[vector](t, s, "query", url.Values{"query": {expr}}).Result {
+		v, err := strconv.ParseFloat(strings.Trim(string(sample.Value[1]), `"`), 64)
+		require.NoError(t, err, expr)
+		values = append(values, v)
+	}
+	return values
+}
+
+func (s server) value(t require.TestingT, expr string) float64 {
+	values := s.query(t, expr)
+	require.Len(t, values, 1, expr)
+	return values[0]
+}
