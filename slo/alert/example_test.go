@@ -15,8 +15,7 @@ import (
 
 // Every preset, for a process that holds 120 QPS.
 func Example() {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+	ctx, stop := context.WithCancel(context.Background())
 	rec, err := latency.New(latency.Config{})
 	if err != nil {
 		log.Fatal(err)
@@ -27,6 +26,8 @@ func Example() {
 		log.Fatal(err)
 	}
 	go watcher.Watch(ctx, func(e alert.Event) { slog.Warn("alert", "event", e) })
+
+	stop() // at shutdown
 }
 
 // The presets are plain data, to edit, extend or leave out.

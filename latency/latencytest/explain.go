@@ -1,0 +1,209 @@
+package latencytest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// subject names what the objective measures.
+func subject(o *slo.Objective) string {
+	switch {
+	case o.Measure == slo.StageTime && o.Stage != "":
+		return text.Fit(o.Stage, 32)
+	case o.Measure == slo.TTFT, o.Measure == slo.TPOT:
+		return strings.ToUpper(o.Measure.String())
+	}
+	return strings.ReplaceAll(o.Measure.String(), "_", " ")
+}
+
+// against spells a time and its budget, with all their digits if they would look the same.
+func against(j judged) string {
+	measured, budget := text.Duration(j.Measured), text.Duration(j.Budget)
+	if measured == budget {
+		measured, budget = j.Measured.String(), j.Budget.String()
+	}
+	return measured + " against " + budget
+}
+
+func (c *checked) noData(requests []*span.Record) []string {
+	head := fmt.Sprintf("no data for %s in %s", subject(&c.Objective), text.Count(len(requests), "request"))
+	if c.Name != subject(&c.Objective) {
+		head = fmt.Sprintf("SLO %q has %s", c.Name, head)
+	}
+	seen, stages, chunks := map[string]bool{}, map[string]bool{}, 0
+	for _, rec := range requests {
+		seen[fmt.Sprintf("op %q model %q", rec.Op, rec.Model)] = true
+		chunks += rec.Chunks
+		for _, stage := range rec.StageTotals() {
+			stages[text.Printable(stage.Name)] = true
+		}
+	}
+	streaming := c.Measure == slo.TTFT || c.Measure == slo.TPOT || c.Measure == slo.LongestGap
+	switch {
+	case len(requests) == 0:
+		return []string{head}
+	case c.Measure == slo.StageTime && !stages[text.Printable(c.Stage)]:
+		return []string{head, "their stages: " + list(stages)}
+	case streaming && chunks == 0:
+		return []string{head, "none had a chunk: send a model's stream, or call Request.Chunk"}
+	case c.Op != "" || c.Model != "":
+		return []string{head, "they had " + list(seen)}
+	case !c.Calls && !slices.ContainsFunc(requests, func(r *span.Record) bool { return !r.Nested }):
+		return []string{head, "all were calls inside other requests, which only an objective with Calls picks"}
+	}
+	return []string{head}
+}
+
+// list gives the first few of a set of names.
+func list(set map[string]bool) string {
+	const most = 8
+	names := slices.Sorted(maps.Keys(set))
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+// headline opens the failure of a budget for each request.
+func (c *checked) headline() []string {
+	name, late := text.Printable(c.Name), len(c.late())
+	fault := "over budget or failed"
+	if late == 0 {
+		fault = "failed"
+	} else if late == len(c.missed) {
+		fault = "over budget"
+	}
+	switch {
+	case len(c.judged) == 1 && late == 1:
+		return []string{name + " over budget: " + against(c.missed[0]) + size(c.missed[0])}
+	case len(c.judged) == 1:
+		return []string{name + ": the request failed"}
+	case c.Measure != slo.Availability:
+		fault += ", budget " + c.Budget.String()
+	}
+	return []string{fmt.Sprintf("%s: %d of %d requests %s", name, len(c.missed), len(c.judged), fault)}
+}
+
+func (c *checked) percentile() string {
+	times := make([]time.Duration, len(c.judged))
+	for i, j := range c.judged {
+		times[i] = j.Measured
+	}
+	p, err := quantile.Exact(times, c.Target)
+	if err != nil || c.Measure == slo.Availability {
+		return ""
+	}
+	return fmt.Sprintf("%s %s %s, budget %s", subject(&c.Objective), text.Quantile(c.Target), text.Duration(p), c.Budget)
+}
+
+func (c *checked) late() []judged {
+	return slices.DeleteFunc(slices.Clone(c.missed), func(j judged) bool { return !j.late() })
+}
+
+// details says what went wrong, and shows the request that went most wrong.
+func (c *checked) details(status slo.Status) (lines []string) {
+	late := c.late()
+	lines = append(lines, c.blame(late), c.failures())
+	if !c.strict() {
+		lines = append(lines, leftOut(status)...)
+	}
+	if len(c.missed) == 0 {
+		return lines
+	}
+	worst := c.missed[0]
+	if len(late) > 0 {
+		worst = slices.MaxFunc(late, func(a, b judged) int {
+			return cmp.Or(cmp.Compare(a.Measured-a.Budget, b.Measured-b.Budget), b.Start.Compare(a.Start))
+		})
+		if len(c.judged) > 1 || !c.strict() {
+			lines = append(lines, "worst: "+against(worst)+size(worst))
+		}
+	}
+	for row := range strings.Lines(worst.Waterfall()) {
+		lines = append(lines, "    "+strings.TrimSuffix(row, "\n"))
+	}
+	return lines
+}
+
+func size(j judged) string {
+	if j.InputTokens == 0 {
+		return ""
+	}
+	return " (" + text.Count(j.InputTokens, "input token") + ")"
+}
+
+// failures counts the misses that were not just late, and quotes the first.
+func (c *checked) failures() string {
+	var first *span.Record
+	counts := map[string]int{}
+	for _, j := range c.missed {
+		if j.Outcome != span.OK || !j.late() {
+			first = cmp.Or(first, j.Record)
+			counts[fate(j.Record)]++
+		}
+	}
+	if first == nil {
+		return ""
+	}
+	line := fate(first) + " after " + text.Duration(first.Total)
+	if first.Code != 0 {
+		line += fmt.Sprintf(", status %d", first.Code)
+	}
+	if first.Err != nil {
+		line += ": " + text.Fit(first.Err.Error(), 500)
+	}
+	if len(c.judged) == 1 {
+		return line
+	}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[name], name))
+	}
+	return fmt.Sprintf("failed: %s; the first: %s", strings.Join(parts, ", "), line)
+}
+
+func fate(rec *span.Record) string {
+	if rec.Outcome == span.OK {
+		return "empty stream" // the only way to be bad, ok and not late
+	}
+	return rec.Outcome.String()
+}
+
+// leftOut shows what a verdict does not count, and the figures with it counted.
+func leftOut(s slo.Status) (lines []string) {
+	o, left := s.Objective, s.LeftOut
+	if !o.ExcludeQueue {
+		left.Rejected = 0
+	}
+	var parts []string
+	for _, part := range []struct {
+		n    uint64
+		what string
+	}{
+		{left.Rejected, "rejected"}, {left.Canceled, "canceled"}, {left.Invalid, "invalid"},
+		{left.Unmeasured, "without that measure"}, {left.ColdStarts, "cold"}, {left.Outliers, "past the cut-off"},
+	} {
+		if part.n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.what))
+		}
+	}
+	if len(parts) > 0 {
+		lines = append(lines, "left out: "+strings.Join(parts, ", "))
+	}
+	if s.Unfiltered != s.Binding() {
+		lines = append(lines, fmt.Sprintf("unfiltered: %d of %d bad", s.Unfiltered.Bad, s.Unfiltered.Total()))
+	}
+	if s.EndToEnd != s.Binding() {
+		lines = append(lines, fmt.Sprintf("end-to-end: %d of %d bad", s.EndToEnd.Bad, s.EndToEnd.Total()))
+	}
+	return lines
+}
