@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
@@ -19,32 +18,28 @@ import (
 // Make one with [NewMeter]. Any number of goroutines may use it.
 type Meter struct {
 	created time.Time
-	clock   atomic.Pointer[rolling.Grid] // seconds, from the first arrival
-	batches *rolling.Batcher[flow]       // its lock guards the rest
+	batches *rolling.Batcher[flow] // its lock guards the rest
 
 	all     flow
+	extent  rolling.Extent
 	recent  rolling.Ring[flow]
-	seconds rolling.Ring[uint64] // arrivals in each of the latest seconds
+	seconds rolling.Ring[uint64] // arrivals in each of the latest seconds, counted from the first arrival
 	earlier map[uint64]uint64    // how many of the seconds before those had so many arrivals
 	missed  bool                 // an arrival came too late to be put in its second
 }
 
 // A flow is what happened in some stretch of time.
 type flow struct {
-	at     time.Time // some instant in it
-	extent rolling.Extent
-
 	arrivals, ended, ok, inputTokens, outputTokens uint64
 
 	busy float64 // the seconds that the ended requests took
 
-	// Sums of times since the Meter was made: ends less starts, and the starts of open requests.
+	// Sums of offsets: ends less starts, and the starts of open requests.
 	// They wrap around, which cancels out when they are used.
 	balance, openStarts time.Duration
 }
 
 func (f *flow) add(o *flow) {
-	f.extent.Include(o.extent)
 	f.arrivals += o.arrivals
 	f.ended += o.ended
 	f.ok += o.ok
@@ -65,83 +60,83 @@ func NewMeter(window time.Duration) (*Meter, error) {
 	}
 	m := &Meter{created: time.Now(), recent: rolling.NewWindow[flow](window), earlier: map[uint64]uint64{}}
 	m.seconds = rolling.NewRing[uint64](rolling.Grid{}, int(max(window, 15*time.Minute)/time.Second)+1)
-	m.batches = rolling.NewBatcher(8, m.flush)
+	m.batches = rolling.NewBatcher(m.recent.Grid, 8, m.flush)
+	m.batches.Narrow = m.second
 	return m, nil
 }
 
 // Observe counts a whole request, as of its own start and end.
 func (m *Meter) Observe(rec *span.Record) {
-	if rec == nil || rec.Nested {
-		return
+	if rec != nil && !rec.Nested {
+		start, end := m.batches.Offsets(&rec.Start, rec.Total)
+		m.arrive(start)
+		m.leave(rec, start, end)
 	}
-	end := rec.End()
-	start := end.Add(-max(rec.Total, 0))
-	m.arrive(start)
-	m.leave(rec, start, end)
 }
 
 // Started is for a span.Tracer to call; see span.LiveSink.
 func (m *Meter) Started(rec *span.Record) {
 	if !rec.Nested {
-		m.arrive(rec.Start)
+		start, _ := m.batches.Offsets(&rec.Start, 0)
+		m.arrive(start)
 	}
 }
 
 // Ended is for a span.Tracer to call, after [Meter.Started].
 func (m *Meter) Ended(rec *span.Record) {
 	if !rec.Nested {
-		m.leave(rec, rec.Start, rec.End())
+		start, end := m.batches.Offsets(&rec.Start, rec.Total)
+		m.leave(rec, start, end)
 	}
 }
 
-// slot numbers the stretches in which neither the second nor the window's slot changes.
-func (m *Meter) slot(t time.Time) int64 {
-	clock := m.clock.Load()
-	if clock == nil {
-		m.clock.CompareAndSwap(nil, new(rolling.GridAt(t, time.Second)))
-		clock = m.clock.Load()
-	}
-	return clock.Index(t) + m.recent.Index(t)
-}
-
-func (m *Meter) arrive(start time.Time) {
-	since := start.Sub(m.created)
-	cell := m.batches.Lock(m.slot(start))
+func (m *Meter) arrive(start time.Duration) {
+	cell := m.batches.Lock(start)
 	f := &cell.Value.Data
-	f.at = start
 	f.arrivals++
-	f.balance -= since
-	f.openStarts += since
-	f.extent.IncludeRequest(start, start)
+	f.balance -= start
+	f.openStarts += start
 	cell.Unlock()
 }
 
-func (m *Meter) leave(rec *span.Record, start, end time.Time) {
-	since, total := start.Sub(m.created), max(rec.Total, 0)
-	cell := m.batches.Lock(m.slot(end))
+func (m *Meter) leave(rec *span.Record, start, end time.Duration) {
+	cell := m.batches.Lock(end)
 	f := &cell.Value.Data
-	f.at = end
 	f.ended++
 	if rec.Outcome == span.OK {
 		f.ok++
 	}
 	f.inputTokens += uint64(max(rec.InputTokens, 0))
 	f.outputTokens += uint64(max(rec.OutputTokens, 0))
-	f.busy += float64(total) * 1e-9
-	f.balance += since + total
-	f.openStarts -= since
-	f.extent.IncludeRequest(end, end)
+	f.busy += float64(end-start) * 1e-9
+	f.balance += end
+	f.openStarts -= start
 	cell.Unlock()
 }
 
-func (m *Meter) flush(_ int64, batch *flow) {
+func (m *Meter) offset(t time.Time) time.Duration {
+	at, _ := m.batches.Offsets(&t, 0)
+	return at
+}
+
+// second returns the second that holds an offset. The first one to be asked for begins at it.
+func (m *Meter) second(at time.Duration) (from, to time.Duration) {
+	if m.seconds.Width() == 0 {
+		m.seconds.Grid = rolling.GridAt(m.batches.Time(at), time.Second)
+	}
+	phase := m.offset(m.seconds.Start(0)) % time.Second
+	from, to = rolling.Around(at-phase, time.Second)
+	return from + phase, to + phase
+}
+
+func (m *Meter) flush(when rolling.When, batch *flow) {
 	m.all.add(batch)
-	if f := m.recent.At(batch.at); f != nil {
+	m.extent.Include(when.Extent)
+	if f := m.recent.At(when.Middle); f != nil {
 		f.add(batch)
 	}
 	if batch.arrivals > 0 {
-		m.seconds.Grid = *m.clock.Load()
-		if n := m.seconds.Slot(m.seconds.Index(batch.at), func(n *uint64) { m.earlier[*n]++ }); n != nil {
+		if n := m.seconds.Slot(m.seconds.Index(when.Middle), func(n *uint64) { m.earlier[*n]++ }); n != nil {
 			*n += batch.arrivals
 		} else {
 			m.missed = true
@@ -153,9 +148,9 @@ func (m *Meter) flush(_ int64, batch *flow) {
 // Rates returns the rates since the Meter was made, or over the time that replayed requests span.
 func (m *Meter) Rates() (r Rates) {
 	m.batches.Flushed(func() {
-		period := m.all.extent.Period(m.created, time.Now())
+		period := m.extent.Period(m.created, time.Now())
 		r = m.rates(&m.all, period)
-		r.Busy = m.all.busy + max(time.Duration(m.all.open())*period.Last.Sub(m.created)-m.all.openStarts, 0).Seconds()
+		r.Busy = m.all.busy + max(time.Duration(m.all.open())*m.offset(period.Last)-m.all.openStarts, 0).Seconds()
 		if !m.missed {
 			r.Peak, r.TP99 = m.perSecond(maps.Clone(m.earlier), period)
 		}
@@ -177,19 +172,20 @@ func (m *Meter) RecentAt(t time.Time) (r Rates) {
 				sum.add(f)
 			}
 		}
-		period := m.all.extent.Period(m.created, time.Now()).Window(&m.recent.Grid, m.recent.Length(), t)
+		period := m.extent.Period(m.created, time.Now()).Window(&m.recent.Grid, m.recent.Length(), t)
 		r = m.rates(&sum, period)
 		carried := float64(m.all.open()-later.open()-sum.open()) * period.Length().Seconds()
-		r.Busy = max(carried+(sum.balance+time.Duration(sum.open())*t.Sub(m.created)).Seconds(), 0)
+		r.Busy = max(carried+(sum.balance+time.Duration(sum.open())*m.offset(t)).Seconds(), 0)
 		r.Peak, r.TP99 = m.perSecond(map[uint64]uint64{}, period)
 	})
 	return r
 }
 
 func (m *Meter) rates(f *flow, period rolling.Extent) Rates {
-	end := period.First.Add(period.Length()) // Last, but for any step that the wall clock has made
+	start := period.First.UTC()
+	end := start.Add(period.Length()) // Last, but for any step that the wall clock has made
 	return Rates{
-		Start: period.First, End: end, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
+		Start: start, End: end, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
 		InputTokens: f.inputTokens, OutputTokens: f.outputTokens, InFlight: uint64(max(m.all.open(), 0)),
 	}
 }

@@ -35,7 +35,9 @@ func TestBusySeriesStaysUnder600KiB(t *testing.T) {
 		for slot := range time.Duration(12) {
 			var wg sync.WaitGroup
 			for writer := range uint64(2) {
-				wg.Go(func() { busy(rec, 2*uint64(slot)+writer, strconv.Itoa(op), epoch.Add(slot*30*time.Second), 2999, 10*ms) })
+				wg.Go(func() {
+					busy(rec, 2*uint64(slot)+writer, strconv.Itoa(op), epoch.Add(slot*30*time.Second), 2999, 10*ms)
+				})
 			}
 			wg.Wait()
 		}

@@ -37,12 +37,13 @@ type Config struct {
 // A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
 // Any number of goroutines may use it. A nil Recorder starts nil requests, and so records nothing.
 type Recorder struct {
-	tracer    *span.Tracer
+	grid      rolling.Grid // of the recent window; offsets on it mean the same to the next three
 	series    *seriesTable
-	evaluator *slo.Evaluator
-	meter     *capacity.Meter
 	timeline  *timeline
 	samples   *samples
+	tracer    *span.Tracer
+	evaluator *slo.Evaluator
+	meter     *capacity.Meter
 	gauges    gauges
 	alerts    alertTap
 }
@@ -56,10 +57,12 @@ func New(cfg Config) (*Recorder, error) {
 	if cfg.MaxSeries < 0 || cfg.MaxSeries > maxMaxSeries {
 		return nil, fmt.Errorf("latency: MaxSeries is %d, want 0 to %d", cfg.MaxSeries, maxMaxSeries)
 	}
+	grid := rolling.NewGrid(window / rolling.WindowSlots)
 	r := &Recorder{
-		series:   newSeriesTable(cmp.Or(cfg.MaxSeries, defaultMaxSeries), window),
-		timeline: newTimeline(window),
-		samples:  newSamples(window),
+		grid:     grid,
+		series:   newSeriesTable(grid, cmp.Or(cfg.MaxSeries, defaultMaxSeries)),
+		timeline: newTimeline(grid),
+		samples:  newSamples(grid),
 	}
 	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
 		return nil, err
@@ -67,18 +70,39 @@ func New(cfg Config) (*Recorder, error) {
 	if r.meter, err = capacity.NewMeter(window); err != nil {
 		return nil, err
 	}
-	sinks := append([]span.Sink{r.meter, r.evaluator, &r.alerts, span.SinkFunc(r.keep)}, cfg.Sinks...)
+	sinks := append([]span.Sink{(*keeper)(r)}, cfg.Sinks...)
 	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider})
 	return r, nil
 }
 
-func (r *Recorder) keep(rec *span.Record) {
-	end := rec.End()
-	slot := r.series.grid.Index(end)
-	r.series.add(rec, slot)
+// A keeper is the Recorder as its own Tracer's first sink. One sink for all its parts is faster
+// than one for each.
+type keeper Recorder
+
+func (k *keeper) Started(rec *span.Record) {
+	k.meter.Started(rec)
+	k.alerts.Started(rec)
+}
+
+func (k *keeper) Ended(rec *span.Record) {
+	k.meter.Ended(rec)
+	k.keep(rec)
+	k.alerts.Ended(rec)
+}
+
+func (k *keeper) Observe(rec *span.Record) {
+	k.meter.Observe(rec)
+	k.keep(rec)
+	k.alerts.Observe(rec)
+}
+
+func (k *keeper) keep(rec *span.Record) {
+	k.evaluator.Observe(rec)
+	_, end := k.grid.Offsets(&rec.Start, rec.Total)
+	k.series.add(rec, end)
 	if !rec.Nested {
-		r.timeline.add(rec, end)
-		r.samples.add(rec, slot)
+		k.timeline.add(rec, end)
+		k.samples.add(rec, end)
 	}
 }
 
@@ -144,7 +168,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	s := r.snapshot(r.evaluator.RecentAt(t), r.meter.RecentAt(t))
 	s.Series = r.series.recent(t)
 	s.Timeline = r.timeline.recent(s.Rates)
-	s.kept = r.samples.recent(r.series.grid, t)
+	s.kept = r.samples.recent(t)
 	return s
 }
 

@@ -92,8 +92,8 @@ func (s *shelves) merge(o *shelves) {
 // samples keeps a Recorder's whole requests, for all time and for each slot of the recent window.
 type samples struct {
 	// Most requests are turned away by these, without the lock.
-	slot   atomic.Int64
-	floors [failureShelves]atomic.Int64
+	slotStart atomic.Int64
+	floors    [failureShelves]atomic.Int64
 
 	mu      sync.Mutex
 	ever    shelves
@@ -101,23 +101,26 @@ type samples struct {
 	scratch []byte
 }
 
-func newSamples(window time.Duration) *samples {
-	return &samples{window: rolling.NewWindow[shelves](window)}
+func newSamples(grid rolling.Grid) *samples {
+	return &samples{window: rolling.NewRing[shelves](grid, rolling.WindowSlots)}
 }
 
-func (s *samples) add(rec *span.Record, slot int64) {
-	var scores [numShelves]int64
-	scores[uniformShelf], scores[totalShelf] = rand.Int64(), positive(rec.Total)
-	if ttft, ok := rec.TTFT(); ok {
-		scores[ttftShelf] = positive(ttft)
+func (s *samples) add(rec *span.Record, end time.Duration) {
+	lot, ttft := rand.Int64(), int64(0)
+	if d, ok := rec.TTFT(); ok {
+		ttft = positive(d)
 	}
+	inSlot := uint64(int64(end)-s.slotStart.Load()) < uint64(s.window.Width())
+	if rec.Outcome != span.OK || !inSlot || lot > s.floors[uniformShelf].Load() ||
+		positive(rec.Total) > s.floors[totalShelf].Load() || ttft > s.floors[ttftShelf].Load() {
+		s.shelve(rec, end, [numShelves]int64{uniformShelf: lot, totalShelf: positive(rec.Total), ttftShelf: ttft})
+	}
+}
+
+func (s *samples) shelve(rec *span.Record, end time.Duration, scores [numShelves]int64) {
 	if rec.Outcome != span.OK {
 		scores[failureShelves+int(rec.Outcome-span.Error)] = timeScore(rec.End())
-	} else if slot == s.slot.Load() && scores[uniformShelf] <= s.floors[uniformShelf].Load() &&
-		scores[totalShelf] <= s.floors[totalShelf].Load() && scores[ttftShelf] <= s.floors[ttftShelf].Load() {
-		return
 	}
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var record []byte
@@ -133,7 +136,7 @@ func (s *samples) add(rec *span.Record, slot int64) {
 	for kind := range s.ever {
 		offer(&s.ever, kind, sampleSize)
 	}
-	current := s.window.Slot(slot, nil)
+	current := s.window.At(s.window.Time(end))
 	for kind := range s.floors {
 		floor := s.ever[kind].floor
 		if current != nil {
@@ -142,7 +145,8 @@ func (s *samples) add(rec *span.Record, slot int64) {
 		}
 		s.floors[kind].Store(floor)
 	}
-	s.slot.Store(slot)
+	slotStart, _ := rolling.Around(end, s.window.Width())
+	s.slotStart.Store(int64(slotStart))
 }
 
 func positive(d time.Duration) int64 { return int64(min(d, math.MaxInt64-1)) + 1 }
@@ -159,7 +163,8 @@ func (s *samples) all() (kept shelves) {
 	return kept
 }
 
-func (s *samples) recent(grid *rolling.Grid, end time.Time) (kept shelves) {
+func (s *samples) recent(end time.Time) (kept shelves) {
+	grid := &s.window.Grid
 	last := grid.Index(end)
 	from, to := timeScore(grid.Start(last-rolling.WindowSlots+1)), timeScore(grid.Start(last+1))
 	var slots []shelves

@@ -21,28 +21,29 @@ const (
 
 // A seriesTable holds a Recorder's series. Writers find theirs without a lock.
 type seriesTable struct {
-	grid  *rolling.Grid // of the recent window
+	grid  rolling.Grid // of the recent window
 	limit int
 
-	mu    sync.Mutex // for replacing byKey, which is never changed in place
-	byKey atomic.Pointer[map[seriesKey]*store]
+	mu    sync.Mutex // for replacing the index, which is never changed in place
+	index atomic.Pointer[seriesIndex]
 
 	foldedSeries, foldedNames atomic.Uint64
 }
 
-func newSeriesTable(limit int, window time.Duration) *seriesTable {
-	t := &seriesTable{grid: new(rolling.NewGrid(window / rolling.WindowSlots)), limit: limit}
-	t.byKey.Store(&map[seriesKey]*store{})
+type seriesIndex struct {
+	first []*store // the first few, which are quicker to compare with than a key is to hash
+	byKey map[seriesKey]*store
+}
+
+func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
+	t := &seriesTable{grid: grid, limit: limit}
+	t.index.Store(&seriesIndex{byKey: map[seriesKey]*store{}})
 	return t
 }
 
-func (t *seriesTable) add(rec *span.Record, slot int64) {
-	key := seriesKey{rec.Op, rec.Model, rec.Kind}
-	s := (*t.byKey.Load())[key]
-	if s == nil {
-		s = t.create(key)
-	}
-	cell := s.batches.Lock(slot)
+func (t *seriesTable) add(rec *span.Record, end time.Duration) {
+	s := t.storeOf(rec)
+	cell := s.batches.Lock(end)
 	if cell.Value.Data == nil {
 		cell.Value.Data = newSeries(s.key)
 	}
@@ -50,24 +51,41 @@ func (t *seriesTable) add(rec *span.Record, slot int64) {
 	cell.Unlock()
 }
 
+func (t *seriesTable) storeOf(rec *span.Record) *store {
+	index := t.index.Load()
+	for _, s := range index.first {
+		if s.key.op == rec.Op && s.key.model == rec.Model && s.key.kind == rec.Kind {
+			return s
+		}
+	}
+	key := seriesKey{rec.Op, rec.Model, rec.Kind}
+	if s := index.byKey[key]; s != nil {
+		return s
+	}
+	return t.create(key)
+}
+
 func (t *seriesTable) create(key seriesKey) *store {
+	const few = 4
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	old := *t.byKey.Load()
-	if old[key] == nil && len(old) >= t.limit {
+	old := t.index.Load()
+	if old.byKey[key] == nil && len(old.byKey) >= t.limit {
 		t.foldedSeries.Add(1)
 		key.op, key.model = span.Other, span.Other
 	}
-	if s := old[key]; s != nil {
+	if s := old.byKey[key]; s != nil {
 		return s
 	}
 	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
-	s := &store{key: key, recent: rolling.NewRing[packed](*t.grid, rolling.WindowSlots)}
-	s.batches = rolling.NewBatcher(2, s.flush)
+	s := &store{key: key, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
+	s.batches = rolling.NewBatcher(t.grid, 2, s.flush)
 	s.stages.folded, s.classes.folded = &t.foldedNames, &t.foldedNames
-	grown := maps.Clone(old)
-	grown[key] = s
-	t.byKey.Store(&grown)
+	grown := &seriesIndex{old.first, maps.Clone(old.byKey)}
+	if grown.byKey[key] = s; len(old.first) < few {
+		grown.first = append(slices.Clip(old.first), s)
+	}
+	t.index.Store(grown)
 	return s
 }
 
@@ -89,13 +107,13 @@ func (t *seriesTable) recent(end time.Time) []Series {
 
 // collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
 func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) packed) (list []Series) {
-	byKey := *t.byKey.Load()
+	byKey := t.index.Load().byKey
 	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
 		s, sum := byKey[key], newSeries(key)
 		var parts packed
-		s.batches.Unflushed(func(pending iter.Seq2[int64, **Series]) {
-			for slot, batch := range pending {
-				if wanted(slot) {
+		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, **Series]) {
+			for when, batch := range pending {
+				if wanted(t.grid.Index(when.Middle)) {
 					sum.merge(*batch)
 				}
 			}
@@ -120,11 +138,11 @@ type store struct {
 	recent rolling.Ring[packed]
 }
 
-func (s *store) flush(slot int64, batch **Series) {
+func (s *store) flush(when rolling.When, batch **Series) {
 	part := pack(*batch)
 	(*batch).reset()
 	s.all.append(part)
-	if p := s.recent.Slot(slot, nil); p != nil {
+	if p := s.recent.At(when.Middle); p != nil {
 		p.append(part)
 	}
 }

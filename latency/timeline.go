@@ -62,24 +62,23 @@ const (
 
 // A timeline keeps the recent window in 50 points, and all time in points whose step doubles as needed.
 type timeline struct {
-	grid    rolling.Grid
 	batches *rolling.Batcher[Point] // its lock guards the rest
 
 	points []Point
 	window rolling.Ring[Point]
 }
 
-func newTimeline(window time.Duration) *timeline {
-	t := &timeline{window: rolling.NewRing[Point](rolling.NewGrid(window/recentPoints), recentPoints)}
-	t.grid = rolling.NewGrid(rolling.Finest(t.window.Width(), shortestStep))
-	t.batches = rolling.NewBatcher(8, t.flush)
+func newTimeline(window rolling.Grid) *timeline {
+	step := window.Width() * rolling.WindowSlots / recentPoints
+	t := &timeline{window: rolling.NewRing[Point](rolling.GridAt(window.Start(0), step), recentPoints)}
+	t.batches = rolling.NewBatcher(rolling.GridAt(window.Start(0), rolling.Finest(step, shortestStep)), 8, t.flush)
 	return t
 }
 
-func (t *timeline) add(rec *span.Record, end time.Time) {
+func (t *timeline) add(rec *span.Record, end time.Duration) {
 	queue := rec.Total - rec.Excluding(span.QueueTime).Total()
 	response, responded := rec.ResponseTime()
-	cell := t.batches.Lock(t.grid.Index(end))
+	cell := t.batches.Lock(end)
 	p := &cell.Value.Data
 	p.Ended++
 	p.queue += float64(queue)
@@ -92,8 +91,8 @@ func (t *timeline) add(rec *span.Record, end time.Time) {
 	cell.Unlock()
 }
 
-func (t *timeline) flush(slot int64, batch *Point) {
-	at := t.grid.Middle(slot)
+func (t *timeline) flush(when rolling.When, batch *Point) {
+	at := when.Middle
 	t.points = spanning(t.points, at, at, shortestStep)
 	pointAt(t.points, at).merge(batch)
 	if p := t.window.At(at); p != nil {

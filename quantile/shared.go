@@ -17,7 +17,10 @@ type Shared struct {
 
 // Add records d, as [Sketch.Add] does.
 func (s *Shared) Add(d time.Duration) {
-	c := stripe.Lock(&s.picker, s.cells[:])
+	c := stripe.Pick(&s.picker, s.cells[:])
+	if !c.TryLock() {
+		c = stripe.Collided(&s.picker, s.cells[:])
+	}
 	c.Value.Add(d)
 	c.Unlock()
 }

@@ -2,6 +2,7 @@ package slo
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -25,10 +26,10 @@ type Config struct {
 type Evaluator struct {
 	objectives []Objective
 	created    time.Time
-	grid       rolling.Grid
 	batches    *rolling.Batcher[ledger] // its lock guards the rest
 
 	all       ledger
+	extent    rolling.Extent
 	recent    rolling.Ring[ledger]
 	histories []history
 	restored  bool
@@ -38,7 +39,7 @@ type Evaluator struct {
 type ledger struct {
 	counts []counts // by objective
 	good   uint64
-	extent rolling.Extent
+	start  time.Duration // in a batch: the offset of the earliest start
 }
 
 func (l *ledger) add(o *ledger) {
@@ -49,7 +50,6 @@ func (l *ledger) add(o *ledger) {
 		l.counts[i].add(&o.counts[i])
 	}
 	l.good += o.good
-	l.extent.Include(o.extent)
 }
 
 // NewEvaluator returns an Evaluator, or an error that names what is wrong with cfg.
@@ -65,8 +65,7 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 		return nil, fmt.Errorf("slo: %w", err)
 	}
 	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: time.Now(), recent: rolling.NewWindow[ledger](window)}
-	e.grid = rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep))
-	e.batches = rolling.NewBatcher(8, e.flush)
+	e.batches = rolling.NewBatcher(rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
 	e.all.counts = make([]counts, len(e.objectives))
 	for _, o := range e.objectives {
 		e.histories = append(e.histories, newHistory(o.period()))
@@ -83,27 +82,26 @@ func (e *Evaluator) Observe(rec *span.Record) {
 	if rec == nil {
 		return
 	}
-	end := rec.End()
+	start, end := e.batches.Offsets(&rec.Start, rec.Total)
 	allGood, over := rec.Outcome == span.OK, -1
 	var overrun Judgment
 
-	cell := e.batches.Lock(e.grid.Index(end))
+	cell := e.batches.Lock(end)
 	l := &cell.Value.Data
 	if l.counts == nil {
-		l.counts = make([]counts, len(e.objectives))
+		*l = ledger{counts: make([]counts, len(e.objectives)), start: math.MaxInt64}
 	}
 	for i := range e.objectives {
-		if j := e.objectives[i].count(&l.counts[i], rec); j.Verdict == Missed {
+		if o := &e.objectives[i]; o.plainlyGood(rec) {
+			l.counts[i].countGood(o.sized(rec))
+		} else if j := o.count(&l.counts[i], rec); j.Verdict == Missed {
 			if allGood = false; over < 0 && j.Measured > j.Budget {
 				over, overrun = i, j
 			}
 		}
 	}
-	if !rec.Nested {
-		if allGood {
-			l.good++
-		}
-		l.extent.IncludeRequest(rec.Start, end)
+	if l.start = min(l.start, start); allGood && !rec.Nested {
+		l.good++
 	}
 	cell.Unlock()
 
@@ -116,8 +114,9 @@ func (e *Evaluator) Observe(rec *span.Record) {
 	}
 }
 
-func (e *Evaluator) flush(slot int64, batch *ledger) {
-	at := e.grid.Middle(slot)
+func (e *Evaluator) flush(when rolling.When, batch *ledger) {
+	at := when.Middle
+	e.extent.Include(rolling.Extent{First: e.batches.Time(batch.start), Last: when.Last})
 	e.all.add(batch)
 	if l := e.recent.At(at); l != nil {
 		l.add(batch)
@@ -127,7 +126,7 @@ func (e *Evaluator) flush(slot int64, batch *ledger) {
 		e.histories[i].add(at, Tally{marks[good], marks[late] + marks[failed]})
 	}
 	clear(batch.counts)
-	*batch = ledger{counts: batch.counts}
+	*batch = ledger{counts: batch.counts, start: math.MaxInt64}
 }
 
 // Results are the objectives' standings over some period.
@@ -147,7 +146,7 @@ func (r Results) Goodput() float64 {
 
 // Results returns the standings since the Evaluator was made.
 func (e *Evaluator) Results() (r Results) {
-	e.batches.Flushed(func() { r = e.results(&e.all, e.all.extent.Period(e.created, time.Now())) })
+	e.batches.Flushed(func() { r = e.results(&e.all, e.extent.Period(e.created, time.Now())) })
 	return r
 }
 
@@ -162,7 +161,7 @@ func (e *Evaluator) RecentAt(t time.Time) (r Results) {
 		for _, l := range e.recent.Last(e.recent.Length(), t) {
 			sum.add(l)
 		}
-		r = e.results(&sum, e.all.extent.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
+		r = e.results(&sum, e.extent.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
 	})
 	return r
 }

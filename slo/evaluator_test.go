@@ -52,7 +52,7 @@ func TestGoodputAndTheRecentWindow(t *testing.T) {
 		e := evaluator(t)
 		send(e, 600, span.OK)
 		send(e, 7, span.Canceled)
-		e.Observe(&span.Record{Total: time.Second})
+		e.Observe(&span.Record{Start: epoch, Total: time.Second})
 		time.Sleep(time.Minute)
 		assert.InDelta(t, 10, e.Results().Goodput(), 0)
 		assert.Equal(t, e.Results(), e.Recent())

@@ -77,13 +77,36 @@ func (c *counts) add(o *counts) {
 	c.sizeUnknown += o.sizeUnknown
 }
 
+// plainlyGood is a shortcut for most requests: what is good end-to-end is good in every view.
+func (o *Objective) plainlyGood(rec *span.Record) bool {
+	if rec.Outcome != span.OK || rec.Cold || rec.Nested || o.Calls || o.Class != "" ||
+		o.Op != "" && o.Op != rec.Op || o.Model != "" && o.Model != rec.Model {
+		return false
+	}
+	if o.Measure != ResponseTime {
+		return o.Measure == Availability
+	}
+	d, ok := rec.ResponseTime()
+	return ok && (d <= o.Budget.Base || d <= o.budgetFor(rec))
+}
+
+func (c *counts) countGood(sized bool) {
+	c.endToEnd.Good++
+	c.queueExcluded.Good++
+	c.unfiltered.Good++
+	c.binding[good]++
+	if !sized {
+		c.sizeUnknown++
+	}
+}
+
 // count judges rec in every view, and adds it to c.
 func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	picked, sure := o.picks(rec)
 	if !picked {
 		return Judgment{}
 	}
-	budget, sized := o.budgetFor(rec)
+	budget := o.budgetFor(rec)
 	var network span.Wait
 	if o.ExcludeNetwork {
 		network = span.NetworkTime
@@ -117,7 +140,7 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	if rec.Outcome == span.Rejected {
 		c.shed++
 	}
-	if !sized && binding <= late {
+	if binding <= late && !o.sized(rec) {
 		c.sizeUnknown++
 	}
 
@@ -144,17 +167,20 @@ func (o *Objective) picks(rec *span.Record) (picked, sure bool) {
 	return rec.Outcome != span.OK && (op || rec.Op == "") && (model || rec.Model == "") && (class || rec.Class == ""), false
 }
 
-// budgetFor returns rec's budget, and whether rec has the token counts that it depends on.
-func (o *Objective) budgetFor(rec *span.Record) (budget time.Duration, sized bool) {
-	if o.Measure == Availability {
-		return 0, true
+func (o *Objective) isTotal(rec *span.Record) bool {
+	return o.Measure == Total || o.Measure == ResponseTime && !rec.Streamed
+}
+
+func (o *Objective) budgetFor(rec *span.Record) time.Duration {
+	if o.isTotal(rec) {
+		return o.Budget.For(rec.InputTokens, rec.OutputTokens)
 	}
-	b := o.Budget
-	if isTotal := o.Measure == Total || o.Measure == ResponseTime && !rec.Streamed; !isTotal {
-		b.PerOutputToken = 0
-	}
-	sized = (b.Per1kInput == 0 || rec.InputTokens > 0) && (b.PerOutputToken == 0 || rec.OutputTokens > 0)
-	return b.For(rec.InputTokens, rec.OutputTokens), sized
+	return o.Budget.For(rec.InputTokens, 0)
+}
+
+// sized reports whether rec has the token counts that its budget depends on.
+func (o *Objective) sized(rec *span.Record) bool {
+	return (o.Budget.Per1kInput == 0 || rec.InputTokens > 0) && (o.Budget.PerOutputToken == 0 || rec.OutputTokens > 0 || !o.isTotal(rec))
 }
 
 // mark judges rec with the given waiting taken out.

@@ -19,7 +19,7 @@ func (r *Record) settle(w *sweep) {
 	if r.chunks.begun {
 		r.chunks.settle(r.Total)
 	}
-	if len(r.stages) == 0 {
+	if len(r.stages) == 0 || r.settleInTurn() {
 		return
 	}
 	for i := range r.stages {
@@ -35,6 +35,40 @@ func (r *Record) settle(w *sweep) {
 	for i := range r.stages {
 		r.reparent(&r.stages[i])
 	}
+}
+
+// settleInTurn is a shortcut for a few stages with different names that follow each other, as most
+// do. For any others it reports false, and changes nothing.
+func (r *Record) settleInTurn() bool {
+	const few = 16
+	stages := r.stages
+	if len(stages) > few {
+		return false
+	}
+	var last time.Duration
+	var seen uint64 // a bit for each name so far, by its length and its ends
+	for i := range stages {
+		in := &stages[i]
+		if in.Open || in.Parent != noStage || in.Start < last || in.Name == "" {
+			return false
+		}
+		bit := uint64(1) << ((uint(len(in.Name)) + uint(in.Name[0])*3 + uint(in.Name[len(in.Name)-1])*5) % 64)
+		if seen&bit != 0 && slices.ContainsFunc(stages[:i], func(o Interval) bool { return o.Name == in.Name }) {
+			return false
+		}
+		last, seen = in.End, seen|bit
+	}
+	if last > r.Total {
+		return false
+	}
+	totals := slices.Grow(r.totals, len(stages))[:len(stages)]
+	for i := range stages {
+		in, t := &stages[i], &totals[i]
+		r.credit(in, in.Start, in.End, waitOf(in.Name))
+		t.Name, t.Time, t.Attributed, t.AttributedTTFT = in.Name, in.Attributed, in.Attributed, in.AttributedTTFT
+	}
+	r.totals = totals
+	return true
 }
 
 func (w *sweep) sort(stages []Interval) {
@@ -136,14 +170,9 @@ func waitOf(stage string) Wait {
 func (r *Record) credit(owner *Interval, from, to time.Duration, kinds Wait) {
 	owner.Attributed += to - from
 	owner.AttributedTTFT += max(min(to, r.chunks.first)-from, 0)
-	if kinds == 0 || from == to {
-		return
+	if kinds != 0 {
+		r.addWait(wait{from, to, kinds})
 	}
-	if n := len(r.waits); n > 0 && r.waits[n-1].to == from && r.waits[n-1].kinds == kinds {
-		r.waits[n-1].to = to
-		return
-	}
-	r.waits = append(r.waits, wait{from, to, kinds})
 }
 
 // sumByName fills in the totals. The sweep has been sorted.

@@ -127,8 +127,8 @@ func (r *Record) readStages(in *wire.Reader) {
 		var w wait
 		w.from, w.to = readRange(in)
 		w.kinds = Wait(in.Int(int(QueueTime), int(QueueTime|NetworkTime)))
-		in.Require(i == 0 || r.waits[i-1].to <= w.from, "waits out of order")
-		r.waits = append(r.waits, w)
+		in.Require(len(r.waits) == 0 || r.waits[len(r.waits)-1].to <= w.from, "waits out of order")
+		r.addWait(w)
 	}
 	var w sweep
 	w.sort(r.stages)

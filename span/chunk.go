@@ -155,9 +155,6 @@ func (c *chunkLog) settle(total time.Duration) {
 }
 
 func (c *chunkLog) reset() {
-	if !c.begun {
-		return
-	}
 	if c.folded != nil {
 		c.folded.Reset()
 	}

@@ -12,11 +12,15 @@ const maxCount = math.MaxInt32
 
 // clean brings the exported fields of rec within their limits, and counts what it had to change.
 func (t *Tracer) clean(rec *Record) {
-	rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
-	for _, n := range rec.counts() {
-		if uint(*n) > maxCount {
-			*n = min(max(*n, 0), maxCount)
-			t.Note(BadValue)
+	if !text.IsName(rec.Op) || rec.Model != "" && !text.IsName(rec.Model) || rec.Class != "" && !text.IsName(rec.Class) {
+		rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
+	}
+	if uint(rec.InputTokens|rec.OutputTokens|rec.HiddenTokens|rec.Chunks|rec.Code|rec.Retransmits|rec.DroppedStages) > maxCount {
+		for _, n := range rec.counts() {
+			if uint(*n) > maxCount {
+				*n = min(max(*n, 0), maxCount)
+				t.Note(BadValue)
+			}
 		}
 	}
 	if rec.Outcome > Invalid {
@@ -31,7 +35,7 @@ func (t *Tracer) clean(rec *Record) {
 		rec.Total, rec.RTT = max(rec.Total, 0), max(rec.RTT, 0)
 		t.Note(BadTime)
 	}
-	if !plausible(rec.Start) {
+	if !plausible(&rec.Start) {
 		if !rec.Start.IsZero() {
 			t.Note(BadTime)
 		}
@@ -48,7 +52,7 @@ func (t *Tracer) name(s string) string {
 }
 
 // plausible reports whether t lies in the years 1000 to 8999. The zero Time does not.
-func plausible(t time.Time) bool {
+func plausible(t *time.Time) bool {
 	const first, last = -30610224000, 221845392000
 	return t.Unix() >= first && t.Unix() < last
 }

@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/internal/text"
 )
 
 const scopeName = "github.com/inferlat/inferlat"
@@ -58,7 +60,7 @@ func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) conte
 	return ctx
 }
 
-func spanName(op string) string { return cmp.Or(op, "request") }
+func spanName(op string) string { return cmp.Or(text.Name(op), "request") }
 
 // startSpanAndUnlock starts the span of a stage that was begun from the context of stage outer.
 func (s *Stage) startSpanAndUnlock(st *state, outer int) {

@@ -44,6 +44,7 @@ type Record struct {
 	stages []Interval
 	totals []StageTotal
 	waits  []wait
+	waited waitTotals
 	chunks chunkLog
 	span   trace.Span
 }
@@ -111,7 +112,12 @@ func (r *Record) LongestGap() (time.Duration, bool) { return r.Excluding(0).Long
 
 // ResponseTime returns the TTFT of a streamed request, and the total of any other.
 // A stream with no chunk has none.
-func (r *Record) ResponseTime() (time.Duration, bool) { return r.Excluding(0).ResponseTime() }
+func (r *Record) ResponseTime() (time.Duration, bool) {
+	if r.Streamed {
+		return r.TTFT()
+	}
+	return max(r.Total, 0), true
+}
 
 // StageTime returns the time in which any stage of that name was open, if there was one.
 func (r *Record) StageTime(name string) (time.Duration, bool) { return r.Excluding(0).StageTime(name) }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // A Request is a request under way. Any number of goroutines may use it, also after it has ended,
@@ -40,13 +42,21 @@ const (
 	ownChunks
 )
 
-// reset empties st but for the memory of its slices.
+// reset empties st but for the memory of its slices. Field by field is several times faster than
+// assigning a Record, and the next start sets Kind, Nested, Op and Start.
 func (st *state) reset() {
-	clear(st.stages)
-	clear(st.totals)
-	st.chunks.reset()
-	st.Record = Record{stages: st.stages[:0], totals: st.totals[:0], waits: st.waits[:0], chunks: st.chunks}
-	st.tracing, st.own = tracing{}, 0
+	st.Model, st.Class, st.Err = "", "", nil
+	st.Outcome, st.Streamed, st.Cold, st.Sampled, st.own = OK, false, false, false, 0
+	st.Total, st.RTT = 0, 0
+	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.Chunks, st.Code, st.Retransmits, st.DroppedStages = 0, 0, 0, 0, 0, 0, 0
+	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
+	st.stages, st.totals, st.waits, st.waited = st.stages[:0], st.totals[:0], st.waits[:0], waitTotals{}
+	if st.chunks.begun {
+		st.chunks.reset()
+	}
+	if st.adopted = false; st.span != nil {
+		st.span, st.tracing = nil, tracing{}
+	}
 }
 
 // FromContext returns the innermost request in ctx, or nil if there is none.

@@ -3,7 +3,10 @@ package span
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
 )
 
 // The standard stage names. Any other name works too. Only Queue and Network have a special
@@ -69,7 +72,9 @@ func begin(ctx context.Context, name string, t *time.Time) *Stage {
 		return nil
 	}
 	r := outer.request
-	name = r.tracer.name(name)
+	if !text.IsName(name) {
+		name = r.tracer.name(name)
+	}
 	st := r.lock()
 	if st == nil {
 		return nil
@@ -91,7 +96,9 @@ func begin(ctx context.Context, name string, t *time.Time) *Stage {
 			parent = st.stages[parent].Parent
 		}
 	}
-	st.stages = append(st.stages, Interval{Name: name, Parent: parent, Start: at, Open: true})
+	st.stages = slices.Grow(st.stages, 1)[:index+1]
+	in := &st.stages[index] // filled in place, which spares a copy with write barriers
+	in.Name, in.Parent, in.Start, in.End, in.Open, in.Attributed, in.AttributedTTFT = name, parent, at, 0, true, 0, 0
 
 	var s *Stage
 	if index < len(r.inline) {

@@ -78,7 +78,7 @@ func (t *Tracer) Start(ctx context.Context, op string) (context.Context, *Reques
 
 // StartAt is [Tracer.Start] for a request that began at a known time, such as one from a log.
 func (t *Tracer) StartAt(ctx context.Context, op string, at time.Time) (context.Context, *Request) {
-	if !plausible(at) {
+	if !plausible(&at) {
 		t.Note(BadTime)
 		at = time.Now()
 	}
@@ -99,16 +99,12 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, at time.Time) 
 	}
 	outer := FromContext(ctx)
 	st := t.states.Get().(*state)
-	st.Kind, st.Op, st.Start = kind, t.name(op), at
+	st.Kind, st.Op, st.Start = kind, op, at
 	st.Nested = kind == Called && outer != nil && outer.tracer == t
 
 	r := &Request{tracer: t, start: at, state: st}
 	r.root = Stage{ctx: t.startSpan(ctx, st, outer != nil), request: r, index: noStage}
-	for _, s := range t.sinks {
-		if s.live != nil {
-			t.tell(s, started, &st.Record)
-		}
-	}
+	t.tell(t.sinks, started, &st.Record)
 	t.inFlight.add(r, st)
 	return (*stageContext)(&r.root), r
 }
@@ -123,9 +119,7 @@ func (t *Tracer) Observe(rec *Record) {
 	own := st.Record // rec's slices must not end up in the pool
 	st.Record = *rec
 	t.clean(&st.Record)
-	for _, s := range t.sinks {
-		t.tell(s, whole, &st.Record)
-	}
+	t.tell(t.sinks, whole, &st.Record)
 	st.Record = own
 	t.states.Put(st)
 }
@@ -138,9 +132,7 @@ func (t *Tracer) finish(st *state, total time.Duration) {
 	}
 	t.clean(&st.Record)
 	st.settle(&st.sweep)
-	for _, s := range t.sinks {
-		t.tell(s, ended, &st.Record)
-	}
+	t.tell(t.sinks, ended, &st.Record)
 	if st.span != nil {
 		st.endSpans()
 	}
@@ -156,19 +148,22 @@ const (
 	whole
 )
 
-func (t *Tracer) tell(s sink, what news, rec *Record) {
+func (t *Tracer) tell(sinks []sink, what news, rec *Record) {
 	defer func() {
-		if recover() != nil {
+		if len(sinks) > 0 && recover() != nil {
 			t.Note(SinkPanic)
+			t.tell(sinks[1:], what, rec)
 		}
 	}()
-	switch {
-	case what == started:
-		s.live.Started(rec)
-	case what == ended && s.live != nil:
-		s.live.Ended(rec)
-	default:
-		s.Observe(rec)
+	for ; len(sinks) > 0; sinks = sinks[1:] {
+		switch s := &sinks[0]; {
+		case what == whole || what == ended && s.live == nil:
+			s.Observe(rec)
+		case what == ended:
+			s.live.Ended(rec)
+		case s.live != nil:
+			s.live.Started(rec)
+		}
 	}
 }
 

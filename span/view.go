@@ -23,6 +23,23 @@ type wait struct {
 	kinds    Wait
 }
 
+// waitTotals holds, for each set of kinds, the time in which a request was in any of them.
+type waitTotals [(QueueTime | NetworkTime) + 1]time.Duration
+
+// addWait adds a wait that begins no earlier than the last one ended.
+func (r *Record) addWait(w wait) {
+	for kinds := QueueTime; kinds <= QueueTime|NetworkTime; kinds++ {
+		if w.kinds&kinds != 0 {
+			r.waited[kinds] += w.to - w.from
+		}
+	}
+	if n := len(r.waits); n > 0 && r.waits[n-1].to == w.from && r.waits[n-1].kinds == w.kinds {
+		r.waits[n-1].to = w.to
+	} else if w.from < w.to {
+		r.waits = append(r.waits, w)
+	}
+}
+
 // A View gives a request's measures with some of its waiting taken out. From each measure it
 // subtracts the waiting that falls inside that measure. Get one from [Record.Excluding].
 type View struct {
@@ -56,7 +73,9 @@ func (v View) Between(from, to time.Duration) time.Duration {
 }
 
 // Total is the Record's Total in this view.
-func (v View) Total() time.Duration { return v.Between(0, v.record.Total) }
+func (v View) Total() time.Duration {
+	return max(v.record.Total-v.record.waited[v.without&(QueueTime|NetworkTime)], 0)
+}
 
 // TTFT is [Record.TTFT] in this view.
 func (v View) TTFT() (time.Duration, bool) {

@@ -3,6 +3,7 @@ package rolling
 import (
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/inferlat/inferlat/internal/stripe"
 )
@@ -10,45 +11,71 @@ import (
 // A Batcher stands in front of a store of time slots, so that concurrent writers rarely meet.
 // They add to batches for the current slot, which go to the store when someone wants another slot
 // or reads. The store is only touched with the Batcher's lock held.
+//
+// Writers give times as offsets on the Batcher's Grid, which are much cheaper to compare.
 type Batcher[T any] struct {
-	picker stripe.Picker
+	Grid
+
+	// Narrow, unless nil, gives a range around an offset that a batch must also stay within.
+	// It is called with the lock held.
+	Narrow func(at time.Duration) (from, to time.Duration)
+
 	cells  []stripe.Cell[Batch[T]]
+	flush  func(When, *T)
+	picker stripe.Picker
 	mu     sync.Mutex // taken before any cell's
-	flush  func(slot int64, batch *T)
 }
 
 // A Batch is what the writers of one stripe have added to one slot.
 type Batch[T any] struct {
-	Data  T
-	slot  int64
-	dirty bool
+	from, to    time.Duration // the slot
+	first, last time.Duration // the times given; last < first while there are none
+	Data        T
+}
+
+// When says when a batch happened.
+type When struct {
+	Extent           // of the times given
+	Middle time.Time // of the slot, which is safely inside the slot of any coarser grid
 }
 
 // NewBatcher returns a Batcher with a power of two of stripes. flush must move a batch into the
 // store and leave it empty.
-func NewBatcher[T any](stripes int, flush func(slot int64, batch *T)) *Batcher[T] {
-	return &Batcher[T]{cells: make([]stripe.Cell[Batch[T]], stripes), flush: flush}
+func NewBatcher[T any](g Grid, stripes int, flush func(When, *T)) *Batcher[T] {
+	b := &Batcher[T]{Grid: g, cells: make([]stripe.Cell[Batch[T]], stripes), flush: flush}
+	for batch := range stripe.Each(b.cells) {
+		batch.last = -1
+	}
+	return b
 }
 
-// Lock returns a batch for the slot, which the caller adds to and unlocks.
-func (b *Batcher[T]) Lock(slot int64) *stripe.Cell[Batch[T]] {
-	c := stripe.Lock(&b.picker, b.cells)
-	if c.Value.slot != slot {
-		c.Unlock()
-		c = b.turn(slot)
+// Lock returns a batch for the slot that holds an offset, which the caller adds to and unlocks.
+func (b *Batcher[T]) Lock(at time.Duration) *stripe.Cell[Batch[T]] {
+	c := stripe.Pick(&b.picker, b.cells)
+	if !c.TryLock() {
+		c = stripe.Collided(&b.picker, b.cells)
 	}
-	c.Value.dirty = true
+	if at < c.Value.from || at >= c.Value.to {
+		c.Unlock()
+		c = b.turn(at)
+	}
+	c.Value.first, c.Value.last = min(c.Value.first, at), max(c.Value.last, at)
 	return c
 }
 
-// turn moves every stripe to the slot, so that an idle one never holds on to an old batch.
-func (b *Batcher[T]) turn(slot int64) *stripe.Cell[Batch[T]] {
+// turn moves every stripe to a slot, so that an idle one never holds on to an old batch.
+func (b *Batcher[T]) turn(at time.Duration) *stripe.Cell[Batch[T]] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	from, to := Around(at, b.width)
+	if b.Narrow != nil {
+		lo, hi := b.Narrow(at)
+		from, to = max(from, lo), min(to, hi)
+	}
 	for batch := range stripe.Each(b.cells) {
-		if batch.slot != slot {
+		if batch.from != from || batch.to != to {
 			b.drain(batch)
-			batch.slot = slot
+			batch.from, batch.to, batch.first, batch.last = from, to, to, from-1
 		}
 	}
 	b.cells[0].Lock()
@@ -56,10 +83,14 @@ func (b *Batcher[T]) turn(slot int64) *stripe.Cell[Batch[T]] {
 }
 
 func (b *Batcher[T]) drain(batch *Batch[T]) {
-	if batch.dirty {
-		b.flush(batch.slot, &batch.Data)
-		batch.dirty = false
+	if batch.first <= batch.last {
+		b.flush(b.when(batch), &batch.Data)
+		batch.first, batch.last = batch.to, batch.from-1
 	}
+}
+
+func (b *Batcher[T]) when(batch *Batch[T]) When {
+	return When{Extent{b.Time(batch.first), b.Time(batch.last)}, b.Time(batch.from + (batch.to-batch.from)/2)}
 }
 
 // Flushed calls f with the store locked and up to date.
@@ -74,12 +105,12 @@ func (b *Batcher[T]) Flushed(f func()) {
 
 // Unflushed calls f with the store locked, and with the batches that the store does not have yet.
 // It is for a store into which flushing is costly.
-func (b *Batcher[T]) Unflushed(f func(pending iter.Seq2[int64, *T])) {
+func (b *Batcher[T]) Unflushed(f func(pending iter.Seq2[When, *T])) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	f(func(yield func(int64, *T) bool) {
+	f(func(yield func(When, *T) bool) {
 		for batch := range stripe.Each(b.cells) {
-			if batch.dirty && !yield(batch.slot, &batch.Data) {
+			if batch.first <= batch.last && !yield(b.when(batch), &batch.Data) {
 				return
 			}
 		}

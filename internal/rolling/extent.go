@@ -23,14 +23,6 @@ func (e *Extent) Include(o Extent) {
 	}
 }
 
-// IncludeRequest widens e to hold a request. One with no start is taken as an instant.
-func (e *Extent) IncludeRequest(start, end time.Time) {
-	if start.IsZero() {
-		start = end
-	}
-	e.Include(Extent{start, end})
-}
-
 // Period returns the time over which to take rates for something that has been watching from
 // created to now. Idle time counts, unless the requests are a replay of some other time.
 func (e Extent) Period(created, now time.Time) Extent {

@@ -25,14 +25,35 @@ func GridAt(epoch time.Time, width time.Duration) Grid { return Grid{epoch, widt
 // Width returns the length of a slot.
 func (g *Grid) Width() time.Duration { return g.width }
 
+// farthest bounds offsets, at 146 years, so that sums of two do not overflow.
+const farthest = 1<<62 - 1
+
+// Offsets returns the times from the beginning of slot 0 to the start and the end of a request.
+// One with no start is taken to end now.
+func (g *Grid) Offsets(start *time.Time, total time.Duration) (from, to time.Duration) {
+	from, total = start.Sub(g.epoch), min(max(total, 0), farthest)
+	if from < -farthest && start.IsZero() {
+		from = time.Since(g.epoch) - total
+	}
+	from = min(max(from, -farthest), farthest)
+	return from, min(from+total, farthest)
+}
+
+// Time returns the time at an offset.
+func (g *Grid) Time(offset time.Duration) time.Time { return g.epoch.Add(offset) }
+
+// Around returns the multiples of width that an offset lies between.
+func Around(at, width time.Duration) (from, to time.Duration) {
+	if from = at - at%width; from > at {
+		from -= width
+	}
+	return from, from + width
+}
+
 // Index returns the number of the slot that holds t.
 func (g *Grid) Index(t time.Time) int64 {
-	d := t.Sub(g.epoch)
-	i := int64(d / g.width)
-	if d%g.width < 0 {
-		i--
-	}
-	return i
+	from, _ := Around(min(max(t.Sub(g.epoch), -farthest), farthest), g.width)
+	return int64(from / g.width)
 }
 
 // Start returns the time at which slot i begins.

@@ -26,16 +26,24 @@ type Picker struct {
 	_    [56]byte // keeps the salt, which is mostly read, away from a lock
 }
 
-// Lock locks and returns one of cells, whose length is a power of two up to 256.
-func Lock[T any](p *Picker, cells []Cell[T]) *Cell[T] {
+// Pick returns the caller's cell, whose lock it should try, and call [Collided] if that fails.
+// The number of cells is a power of two up to 256.
+func Pick[T any](p *Picker, cells []Cell[T]) *Cell[T] {
 	var local byte
 	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11 // a stack is at least 2 KiB
-	i := int(stack * p.salt.Load() >> 56)
-	if c := &cells[i&(len(cells)-1)]; c.TryLock() {
-		return c
-	}
+	return &cells[int(stack*p.salt.Load()>>56)&(len(cells)-1)]
+}
+
+// Collided locks and returns a cell for a caller who found its own taken.
+func Collided[T any](p *Picker, cells []Cell[T]) *Cell[T] {
 	p.salt.Store(rand.Uint64())
-	c := &cells[(i+1)&(len(cells)-1)]
+	c := Pick(p, cells)
+	for range 2 * len(cells) {
+		if c.TryLock() {
+			return c
+		}
+		c = &cells[rand.IntN(len(cells))]
+	}
 	c.Lock()
 	return c
 }
