@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/exact"
 	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
@@ -59,8 +60,7 @@ type part struct {
 
 // part returns the time in some stages of the requests between two quantiles of a measure.
 func (s *subject) part(m measure, from, to float64, stages ...string) (p part) {
-	shares, _ := m.shares(from, to)
-	for _, share := range shares {
+	for _, share := range m.shares(from, to) {
 		if slices.Contains(stages, cmp.Or(s.homes[share.Stage], share.Stage)) {
 			p.share += share.Fraction
 			p.mean = max(p.mean+share.Mean, p.mean) // which does not wrap
@@ -69,14 +69,9 @@ func (s *subject) part(m measure, from, to float64, stages ...string) (p part) {
 	return p
 }
 
-// tailOf returns where the tail of n requests begins: at the p99, or sooner if that leaves too few.
-func tailOf(n uint64) float64 {
-	for _, q := range []float64{0.99, 0.95} {
-		if float64(n)*(1-q) >= minCases {
-			return q
-		}
-	}
-	return 0.9
+// tails returns the quantiles from which n requests, at least 20, have enough to go by. The furthest is first.
+func tails(n uint64) []float64 {
+	return slices.DeleteFunc([]float64{0.99, 0.95, 0.9, 0.75}, func(q float64) bool { return n-exact.Rank(q, n) < minCases })
 }
 
 // A blame says that some stages take too much of the time.
@@ -86,40 +81,44 @@ type blame struct {
 }
 
 // blame reports whether some stages take over half of the total or of the TTFT, in all requests or
-// in the tail. The same must hold for the middle of that range, so that a few outliers decide nothing.
+// in a tail. The same must hold for the typical requests, or for the tail's mildest, so that a few
+// outliers decide nothing.
 func (s *subject) blame(stages ...string) (blame, bool) {
-	for _, tail := range []bool{false, true} {
-		for _, m := range []measure{s.response(), s.total, s.ttft} {
-			from, middle := 0.0, [2]float64{0.25, 0.75}
-			if tail {
-				from = tailOf(m.requests)
-				middle = [2]float64{from, (from + 1) / 2}
+	measures := []measure{s.total, s.ttft}
+	if s.streams() {
+		slices.Reverse(measures)
+	}
+	measures = slices.DeleteFunc(measures, func(m measure) bool {
+		return m.requests < minRequests || s.part(m, 0, 1, stages...).share == 0
+	})
+	over := func(p part, floor time.Duration) bool { return p.share > 0.5 && p.mean >= floor }
+	for _, m := range measures {
+		floor := s.floor(m)
+		if m.name == s.total.name {
+			floor = negligible
+		}
+		if all := s.part(m, 0, 1, stages...); over(all, 0) && over(s.part(m, 0.25, 0.75, stages...), floor) {
+			return blame{all.share, fmt.Sprintf("%s of the %s of %d requests, %s on average",
+				text.Percent(all.share), m.name, m.requests, text.Duration(all.mean))}, true
+		}
+	}
+	for _, m := range measures {
+		for _, from := range tails(m.requests) {
+			if tail := s.part(m, from, 1, stages...); over(tail, 0) && over(s.part(m, from, from, stages...), s.floor(m)) {
+				all := s.part(m, 0, 1, stages...)
+				return blame{all.share, fmt.Sprintf("%s of the %s from the %s on, %s on average, and %s over all %d requests",
+					text.Percent(tail.share), m.name, text.Quantile(from), text.Duration(tail.mean), text.Percent(all.share), m.requests)}, true
 			}
-			if float64(m.requests)*(1-from) < minCases-0.5 || m.requests < minRequests {
-				continue
-			}
-			// Something must be the largest part of a short TTFT or a mild tail, so there it takes more.
-			floor := negligible
-			if (tail || m.name != s.total.name) && !s.lateBy(m) {
-				floor = noticeable
-			}
-			whole, core := s.part(m, from, 1, stages...), s.part(m, middle[0], middle[1], stages...)
-			if whole.share <= 0.5 || core.share <= 0.5 || core.mean < floor {
-				continue
-			}
-			all := s.part(m, 0, 1, stages...)
-			evidence := fmt.Sprintf("%s of the %s of %d requests, %s each", text.Percent(all.share), m.name, m.requests, text.Duration(all.mean))
-			if tail {
-				evidence = fmt.Sprintf("%s of the %s from the %s on, %s each, and %s over all %d requests",
-					text.Percent(whole.share), m.name, text.Quantile(from), text.Duration(whole.mean), text.Percent(all.share), m.requests)
-			}
-			return blame{all.share, evidence}, true
 		}
 	}
 	return blame{}, false
 }
 
-// lateBy reports whether the series misses an objective on that measure.
-func (s *subject) lateBy(m measure) bool {
-	return slices.ContainsFunc(s.missed, func(status slo.Status) bool { return s.measureOf(status.Objective).name == m.name })
+// floor returns the least time that is worth blaming for a TTFT or a tail. Something must be the
+// largest part of those, so it is high unless the series misses an objective on that measure.
+func (s *subject) floor(m measure) time.Duration {
+	if slices.ContainsFunc(s.missed, func(status slo.Status) bool { return s.measureOf(status.Objective).name == m.name }) {
+		return negligible
+	}
+	return noticeable
 }

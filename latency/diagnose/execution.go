@@ -32,19 +32,21 @@ func (s *subject) slowExecution() {
 	}
 }
 
-// explain adds a finding if the model or the upstream has most of the slow requests' working time.
+// explain adds a finding if the model and the upstream have most of the slow requests' working time.
 func (s *subject) explain(status slo.Status, m measure) bool {
-	o, tail := status.Objective, tailOf(m.requests)
+	o, tail := status.Objective, tails(max(m.requests, minRequests))[0]
 	working := 1 - s.part(m, tail, 1, span.Queue).share
 	model, upstream := s.part(m, tail, 1, modelStages()...), s.part(m, tail, 1, stagename.Upstream)
 	late := fmt.Sprintf("Even without queue time, %d of %d requests are over the budget of SLO %q.",
 		lateIn(status, span.QueueTime), status.QueueExcluded.Total(), o.Name)
 	evidence := func(who string, p part) string {
-		return fmt.Sprintf("%s From the %s on, %s takes %s, %s of the %s that is not queue time.",
+		return fmt.Sprintf("%s From the %s on, %s averages %s, %s of the %s that is not queue time.",
 			late, text.Quantile(tail), who, text.Duration(p.mean), text.Percent(min(ratio(p.share, working), 1)), m.name)
 	}
 	switch {
-	case model.share > working/2:
+	case model.share+upstream.share <= working/2:
+		return false
+	case model.share >= upstream.share:
 		f := Finding{
 			Rule: SlowExecution, Objective: o.Name, Stage: s.largest(m, tail, modelStages()),
 			Statement: "the model itself is too slow, so more instances alone will not meet the SLO.",
@@ -56,15 +58,13 @@ func (s *subject) explain(status slo.Status, m measure) bool {
 			f.Remedy = "Shorten prompts, cache shared prefixes, or send long prompts to a pool of their own; or allow more time per input token."
 		}
 		s.report(s.part(m, 0, 1, modelStages()...).share, f)
-	case upstream.share > working/2 && !s.has(SlowNetwork):
+	case !s.has(SlowNetwork):
 		s.report(s.part(m, 0, 1, stagename.Upstream).share, Finding{
 			Rule: SlowUpstream, Objective: o.Name, Stage: stagename.Upstream,
 			Statement: "the SLO is missed in time that the upstream does not explain.",
-			Evidence:  evidence("that", upstream),
+			Evidence:  evidence("the unexplained time", upstream),
 			Remedy:    "Look at that server: it may have a queue that it does not report. Have it send Server-Timing, or set a budget that fits it.",
 		})
-	default:
-		return false
 	}
 	return true
 }

@@ -17,8 +17,8 @@ type Rule string
 const (
 	SlowStage      Rule = "slow_stage"       // a stage other than inference takes over half the time
 	StarvedModel   Rule = "starved_model"    // pre- and post-processing take longer than the model
-	QueueHigh      Rule = "queue_high"       // waiting takes over half the time
-	QueueGrowing   Rule = "queue_growing"    // and each request waits longer than the last
+	QueueHigh      Rule = "queue_high"       // queue time is over half the time
+	QueueGrowing   Rule = "queue_growing"    // and it is still rising
 	SlowExecution  Rule = "slow_execution"   // the model misses an objective even without the queue
 	LongPrompts    Rule = "long_prompts"     // it does so only on long prompts
 	SlowUpstream   Rule = "slow_upstream"    // an objective is missed in time that another server does not explain

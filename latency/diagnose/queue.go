@@ -33,28 +33,34 @@ func (s *subject) queueHigh() {
 	}
 	s.report(b.share, Finding{
 		Rule: QueueHigh, Stage: span.Queue,
-		Statement: "requests wait in the queue for longer than they run.",
+		Statement: "requests lose much of their time in the queue.",
 		Evidence:  evidence,
 		Remedy:    "Add slots or instances, or limit the load that is let in.",
 	})
 }
 
-// withQueueGrowth puts one finding in the place of those on high queue time, if that time is still
-// rising. The timeline is of all series together.
-func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
+// queueGrowth reports whether the mean queue time is still rising, from what to what.
+func queueGrowth(timeline []latency.Point) (early, last float64, growing bool) {
 	blocks := queueByTenth(timeline)
-	if len(blocks) < 6 {
-		return found
+	n := len(blocks)
+	if n < 6 {
+		return 0, 0, false
 	}
-	waits := make([]float64, len(blocks))
+	waits := make([]float64, n)
 	for i, b := range blocks {
 		waits[i] = b.Y
 	}
-	n := len(waits)
-	early, last := stats.Mean(waits[:n/2]), waits[n-1]
+	early, last = stats.Mean(waits[:n/2]), waits[n-1]
 	chance, _ := stats.MannKendall(blocks)
-	lately := waits[n-3] <= waits[n-2] && last >= 1.1*waits[n-3] && last >= 2*early
-	if last < slices.Max(waits) || last-early < float64(noticeable) || !lately && chance > 0.001 {
+	lately := waits[n-2] >= max(waits[n-3], last/10) && last >= 1.1*waits[n-3] && last >= 2*early
+	return early, last, last == slices.Max(waits) && last-early >= float64(noticeable) && (lately || chance <= 0.001)
+}
+
+// withQueueGrowth puts one finding in the place of those on high queue time, if that time is still
+// rising. The timeline is of all series together.
+func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
+	early, last, ok := queueGrowth(timeline)
+	if !ok {
 		return found
 	}
 	growing := ranked{Finding{
@@ -62,7 +68,7 @@ func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
 		Statement: "The queue is growing: requests arrive faster than they are served.",
 		Evidence: fmt.Sprintf("The mean queue time was %s in the first half of the requests, and is %s in the latest ones.",
 			text.Duration(duration(early)), text.Duration(duration(last))),
-		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does. It will not clear by itself.",
+		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does.",
 	}, exclusionWeight}
 	queued := false
 	found = slices.DeleteFunc(found, func(f ranked) bool {

@@ -54,8 +54,10 @@ func (s *subject) stalls() {
 	if streams < minRequests || s.has(SlowClient, Buffering) { // both leave gaps
 		return
 	}
-	// The p90 is the pace even of a stream that sends its tokens in batches.
-	pace := at(s.ITL, 0.9)
+	// The pace is the median gap, but for those within a batch of tokens. The p90 stands in for a
+	// model so fast that all its gaps look like those.
+	batched, _ := s.ITL.ShareAtOrBelow(250 * time.Microsecond)
+	pace := at(s.ITL, min((1+batched)/2, 0.9))
 	limit := 500 * time.Millisecond
 	for _, status := range s.missed {
 		if o := status.Objective; o.Measure == slo.LongestGap {
@@ -76,7 +78,7 @@ func (s *subject) stalls() {
 	s.report(ratio(lost, s.Total.SumSeconds()+s.Failed.SumSeconds()), Finding{
 		Rule:      Stalls,
 		Statement: "streams stall between two chunks.",
-		Evidence: fmt.Sprintf("%d of %d streams have a gap of over %s, and the longest is %s. Nine in ten gaps are within %s.",
+		Evidence: fmt.Sprintf("%d of %d streams have a gap of over %s, and the longest is %s. The usual gap is %s.",
 			stalled, streams, text.Duration(limit), text.Duration(s.LongestGap.Max()), text.Duration(pace)),
 		Remedy: "Look for preemption when the KV cache is full, long prefills that block the batch (chunk them), or a tool call in mid-stream.",
 	})

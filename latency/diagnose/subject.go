@@ -31,7 +31,20 @@ type measure struct {
 	name     string
 	requests uint64
 	sketch   *quantile.Sketch
-	shares   func(from, to float64) ([]latency.Share, error)
+	shares   func(from, to float64) []latency.Share
+}
+
+// remembered works out each range's shares once, since every rule asks for the same few.
+func remembered(shares func(from, to float64) ([]latency.Share, error)) func(from, to float64) []latency.Share {
+	known := map[[2]float64][]latency.Share{}
+	return func(from, to float64) []latency.Share {
+		list, ok := known[[2]float64{from, to}]
+		if !ok {
+			list, _ = shares(from, to) // no requests, no shares
+			known[[2]float64{from, to}] = list
+		}
+		return list
+	}
 }
 
 type seriesKey struct {
@@ -59,8 +72,8 @@ func subjects(snap *latency.Snapshot) (list []*subject) {
 		busiest = max(busiest, n)
 		s := &subject{
 			Series: series, snap: snap, homes: homes, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
-			total: measure{"total time", n, series.Total, series.TotalShares},
-			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, series.TTFTShares},
+			total: measure{"total time", n, series.Total, remembered(series.TotalShares)},
+			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, remembered(series.TTFTShares)},
 		}
 		for _, status := range snap.Objectives {
 			if s.misses(status, 0) {

@@ -1,0 +1,164 @@
+package diagnose
+
+import (
+	"math"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A simulation is the result of running a model's draws.
+type simulation struct {
+	total, ttft Percentiles
+	meanWait    float64
+	tallies     [][2]slo.Tally // by objective: end to end, and queue-excluded
+}
+
+func (m *model) simulate(c Change) simulation {
+	waits, work := m.waits(c), m.after(c)
+	var total, ttft quantile.Sketch
+	sums := make([]float64, len(waits))
+	for i, d := range m.draws {
+		sums[i] = waits[i].sum()
+		rec := m.sample[d.request]
+		if !m.picks(rec) {
+			continue
+		}
+		times := work[d.request].times(d.stretch).plus(1, waits[i])
+		if rec.Outcome == span.OK {
+			total.Add(duration(times.sum()))
+		}
+		if _, ok := rec.TTFT(); ok {
+			ttft.Add(duration(times[untilFirst]))
+		}
+	}
+	s := simulation{total: percentiles(&total), ttft: percentiles(&ttft), meanWait: stats.Mean(sums)}
+	for _, status := range m.snap.Objectives {
+		s.tallies = append(s.tallies, m.judge(status.Objective, c, work, waits))
+	}
+	return s
+}
+
+// waits returns the queue time of each draw, in the phases in which its request waited.
+func (m *model) waits(c Change) []phases {
+	var lengths []float64
+	var scale float64
+	if m.arrivals != nil {
+		lengths = waitsFor(m.cfg.Slots, m.arrivals, m.holds(c))
+		// What the model misses of a long queue says little about a short one.
+		scale = min(m.waitScale, math.Pow(m.waitScale, remaining(m.fullScale, stats.Mean(lengths))))
+	}
+	shapes := make([]phases, len(m.sample))
+	for i, rec := range m.sample {
+		waited := phasesOf(rec, rec.Excluding(0)).plus(-1, phasesOf(rec, rec.Excluding(span.QueueTime)))
+		if shapes[i] = (phases{untilFirst: 1}); waited.sum() > 0 {
+			shapes[i] = phases{}.plus(1/waited.sum(), waited)
+		}
+	}
+	kept := 1.0
+	if slices.Contains(c.Stages, span.Queue) {
+		kept = 1 / c.Speedup
+	}
+	waits := make([]phases, len(m.draws))
+	for i, d := range m.draws {
+		length := d.queue * kept
+		if m.arrivals != nil && m.sample[d.request].Outcome != span.Rejected {
+			length = lengths[i] * scale
+		}
+		waits[i] = phases{}.plus(length, shapes[d.request])
+	}
+	return waits
+}
+
+// judge tallies the draws against an objective in both views.
+func (m *model) judge(o slo.Objective, c Change, work, waits []phases) (tallies [2]slo.Tally) {
+	for view := range tallies {
+		in := o
+		in.ExcludeQueue = view == 1
+		// As in a Status, network time stays in the end-to-end view unless that is binding.
+		in.ExcludeNetwork = o.ExcludeNetwork && (in.ExcludeQueue || !o.ExcludeQueue)
+		trials := make([]trial, len(m.sample))
+		for i, rec := range m.sample {
+			trials[i] = m.newTrial(in, c, rec, work[i])
+		}
+		for i, d := range m.draws {
+			t := &trials[d.request]
+			measured := t.fixed + t.work.times(d.stretch).sum() + t.wait.times(waits[i]).sum()
+			switch {
+			case t.Verdict == slo.NoData:
+			case t.open && duration(measured) <= t.Budget, !t.open && t.Verdict == slo.Met:
+				tallies[view].Good++
+			default:
+				tallies[view].Bad++
+			}
+		}
+	}
+	return tallies
+}
+
+// A trial is a sampled request before an objective. Its measure after the change is linear in a
+// draw's stretch and wait.
+type trial struct {
+	slo.Judgment
+	open       bool // if not, it failed or has no such measure, and keeps its verdict
+	fixed      float64
+	work, wait phases // the coefficients
+}
+
+func (m *model) newTrial(o slo.Objective, c Change, rec *span.Record, work phases) trial {
+	t := trial{Judgment: o.Judge(rec)}
+	_, begun := rec.TTFT()
+	byFirst := o.Measure == slo.TTFT || o.Measure == slo.ResponseTime && rec.Streamed
+	if t.Verdict == slo.NoData || rec.Outcome != span.OK || o.Measure == slo.Availability || byFirst && !begun {
+		return t
+	}
+	t.open = true
+	var excluded []string
+	if o.ExcludeNetwork {
+		excluded = []string{span.Network}
+		work = m.dissector.after(c, rec, excluded...)
+	}
+	counted := phases{1, 1, 1}
+	switch {
+	case byFirst:
+		counted = phases{untilFirst: 1}
+	case o.Measure == slo.TPOT, o.Measure == slo.LongestGap: // these shrink as the stream does
+		was := m.dissector.outside(rec, excluded)[streaming]
+		t.fixed = float64(t.Measured) * (1 + ratio(work[streaming]-was, was))
+		return t
+	case o.Measure == slo.StageTime && o.Stage != span.Queue:
+		others := append(excluded, o.Stage)
+		was := m.dissector.outside(rec, excluded).sum() - m.dissector.outside(rec, others).sum()
+		t.fixed = float64(t.Measured) + work.sum() - m.dissector.after(c, rec, others...).sum() - was
+		return t
+	case o.Measure == slo.StageTime:
+		work = phases{}
+	}
+	if t.work = work.times(counted); !o.ExcludeQueue {
+		t.wait = counted
+	}
+	return t
+}
+
+// attainments returns the objectives' measured and predicted attainments.
+func (m *model) attainments(after simulation) (measured, predicted []Attainment) {
+	for i, status := range m.snap.Objectives {
+		if m.before.tallies[i][0].Total() == 0 || status.EndToEnd.Total() == 0 {
+			continue
+		}
+		var was, will [2]float64
+		for view, tally := range []slo.Tally{status.EndToEnd, status.QueueExcluded} {
+			was[view], _ = tally.Attainment()
+			from, _ := m.before.tallies[i][view].Attainment()
+			to, _ := after.tallies[i][view].Attainment()
+			// The simulation's error is taken to shrink with the share of bad requests.
+			will[view] = min(max(was[view]+(to-from)-(was[view]-from)*(1-remaining(1-from, 1-to)), 0), 1)
+		}
+		measured = append(measured, Attainment{status.Objective.Name, was[0], was[1]})
+		predicted = append(predicted, Attainment{status.Objective.Name, will[0], will[1]})
+	}
+	return measured, predicted
+}
