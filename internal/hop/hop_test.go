@@ -54,6 +54,7 @@ func TestParseTiming(t *testing.T) {
 			Report{Total: 9 * ms, HasTotal: true, FirstChunk: 4 * ms, Stages: []span.Interval{stage("b", -1, ms, 7*ms), stage("a", 0, 2*ms, 3*ms)}},
 		},
 		"absurd values":        {[]string{"a;dur=-1, b;dur=NaN, c;dur=1e99, d;dur=, ;dur=1, total;dur=Inf"}, Report{}},
+		"front ends":           {[]string{"gfet4t7; dur=812", "cfEdge;dur=3,cfOrigin;dur=800"}, Report{}},
 		"a parent yet to come": {[]string{"a;dur=1;in=0"}, Report{Stages: []span.Interval{stage("a", -1, 0, ms)}}},
 	} {
 		assert.Equal(t, c.want, ParseTiming(c.values), name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/stagename"
@@ -16,11 +17,11 @@ import (
 type Relay struct {
 	context.Context
 
-	mu    sync.Mutex
-	waits *relayWaits // nil until needed, which for most requests is never
+	waits atomic.Pointer[relayWaits] // nil until needed, which for most requests is never
 }
 
 type relayWaits struct {
+	sync.Mutex
 	heldSince    time.Time // when the oldest chunk since the last delivery was received
 	hold, client waitLog
 }
@@ -44,11 +45,12 @@ func (r *Relay) String() string {
 }
 
 func (r *Relay) lock() *relayWaits {
-	r.mu.Lock()
-	if r.waits == nil {
-		r.waits = new(relayWaits)
+	if r.waits.Load() == nil {
+		r.waits.CompareAndSwap(nil, new(relayWaits))
 	}
-	return r.waits
+	w := r.waits.Load()
+	w.Lock()
+	return w
 }
 
 // received notes a chunk from a call. The first of a call starts afresh: what an earlier call
@@ -58,7 +60,7 @@ func (r *Relay) received(t time.Time, first bool) {
 		return
 	}
 	w := r.lock()
-	defer r.mu.Unlock()
+	defer w.Unlock()
 	if first || w.heldSince.IsZero() {
 		w.heldSince = t
 	}
@@ -66,9 +68,12 @@ func (r *Relay) received(t time.Time, first bool) {
 
 // Released notes that chunks were handed to the client's connection at t.
 func (r *Relay) Released(t time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if w := r.waits; w != nil && !w.heldSince.IsZero() {
+	if r.waits.Load() == nil {
+		return
+	}
+	w := r.lock()
+	defer w.Unlock()
+	if !w.heldSince.IsZero() {
 		w.hold.add(w.heldSince, t)
 		w.heldSince = time.Time{}
 	}
@@ -77,22 +82,22 @@ func (r *Relay) Released(t time.Time) {
 // Blocked notes a write to the client that lasted between two times.
 func (r *Relay) Blocked(from, to time.Time) {
 	if to.Sub(from) >= shortestWait {
-		r.lock().client.add(from, to)
-		r.mu.Unlock()
+		w := r.lock()
+		defer w.Unlock()
+		w.client.add(from, to)
 	}
 }
 
 // AddStages adds the waits to the request in ctx. Call it last: of two stages that start
 // together the later added gets the time, and an engine's decoding starts with the first hold.
 func (r *Relay) AddStages(ctx context.Context) {
-	r.mu.Lock()
-	w := r.waits
-	r.waits = nil
-	r.mu.Unlock()
-	if w != nil {
-		w.hold.addStages(ctx, stagename.Hold)
-		w.client.addStages(ctx, stagename.Client)
+	if r.waits.Load() == nil {
+		return
 	}
+	w := r.lock()
+	defer w.Unlock()
+	w.hold.addStages(ctx, stagename.Hold)
+	w.client.addStages(ctx, stagename.Client)
 }
 
 const (

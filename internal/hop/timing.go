@@ -125,7 +125,7 @@ type timingParser struct {
 
 func (p *timingParser) add(e entry) {
 	switch {
-	case e.name == "" || e.dur < 0 || p.ours && e.start < 0:
+	case e.name == "" || e.dur < 0 || e.start < 0 && (p.ours || isFrontEnd(e.name)):
 	case strings.EqualFold(e.name, "total"):
 		if e.start == 0 {
 			*p = timingParser{ours: true}
@@ -144,6 +144,12 @@ func (p *timingParser) add(e entry) {
 		p.next = e.start + e.dur
 		p.Stages = append(p.Stages, span.Interval{Name: strings.Clone(text.Name(e.name)), Parent: e.in, Start: e.start, End: p.next})
 	}
+}
+
+// isFrontEnd reports whether a metric is Google's or Cloudflare's. Theirs span all the work behind
+// them, and so explain none of it.
+func isFrontEnd(name string) bool {
+	return name == "gfet4t7" || len(name) > 2 && name[:2] == "cf" && 'A' <= name[2] && name[2] <= 'Z'
 }
 
 // An entry is one metric of a Server-Timing value. What it lacks is negative.

@@ -21,6 +21,7 @@ func (o *output) add(kind output, present bool) {
 type event struct {
 	scanner
 	kind, model, errKind []byte
+	head                 int // where the leading fields that isHead picks end
 
 	known    bool // only a model API has this shape
 	partial  bool // only a stream has this shape
@@ -39,16 +40,37 @@ type event struct {
 	hasError, plainError   bool
 }
 
-// parse fills in an empty event, and reports whether b is one JSON object.
-func (e *event) parse(b []byte) bool {
-	e.b = b
-	first := true
-	for key := range e.fields {
+// parse fills in an empty event, and reports whether b is one JSON object. It passes over the
+// first skip bytes, which are the head of an earlier event.
+func (e *event) parse(b []byte, skip int) bool {
+	if e.b, e.i = b, skip; skip == 0 && (!e.eat('{') || e.eat('}')) {
+		return e.peek() == 0
+	}
+	first, inHead := skip == 0, true
+	for key := range e.members {
+		start := e.i
 		e.field(key)
+		if inHead = inHead && isHead(key); inHead {
+			if e.i == start {
+				e.skip()
+			}
+			if e.peek() == ',' {
+				e.head = e.i + 1
+			}
+		}
 		e.plainError = e.plainError || first && e.hasError
 		first = false
 	}
 	return !e.bad && e.peek() == 0
+}
+
+// isHead reports whether key is one that OpenAI-style servers repeat at the start of each event.
+func isHead(key []byte) bool {
+	switch string(key) {
+	case "id", "object", "created", "model", "provider", "service_tier", "system_fingerprint":
+		return true
+	}
+	return false
 }
 
 func (e *event) field(key []byte) {

@@ -4,12 +4,15 @@
 package stream
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 )
 
 // Limit is the size of the largest event or JSON body that is read, in bytes.
 const Limit = 4 << 20
+
+const maxHead = 512
 
 // A Media is what a Content-Type says about a body.
 type Media uint8
@@ -77,6 +80,10 @@ type Reader struct {
 	encoded bool
 	gzip    *inflater
 	framer
+
+	// head is the start of a recent event, with its id and model. It can tell nothing new, and it
+	// is half of each event, so it is compared instead of parsed.
+	head []byte
 
 	sum               Summary
 	usage             usage
@@ -178,7 +185,11 @@ func (r *Reader) unread() {
 // read takes in one JSON object and reports whether it was well formed.
 func (r *Reader) read(object []byte) bool {
 	var e event
-	if !e.parse(object) {
+	skip := 0
+	if bytes.HasPrefix(object, r.head) {
+		skip = len(r.head)
+	}
+	if !e.parse(object, skip) {
 		e.classify(false)
 		if e.partial { // even half an event can show that this is a model's stream
 			r.isModel, r.sum.Streamed = true, true
@@ -191,6 +202,9 @@ func (r *Reader) read(object []byte) bool {
 	}
 	if e.known || r.isModel {
 		r.readModel(&e)
+	}
+	if r.isModel && r.sum.Streamed && e.head > 0 && e.head <= maxHead {
+		r.head = append(r.head[:0], object[:e.head]...)
 	}
 	return true
 }

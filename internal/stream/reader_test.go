@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"runtime"
 	"slices"
@@ -239,6 +240,15 @@ func TestAnEventAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestARepeatedHeadHidesNothing(t *testing.T) {
+	const head = `{"id":"a","object":"chat.completion.chunk","model":"",`
+	got := read(Events, sse(head+`"choices":[{"delta":{"content":"a"}}]}`, head+`"model":"m","choices":[{"delta":{"content":"b"}}]}`,
+		head+`"model":"m","usage":{"prompt_tokens":3}}`, head+`"error":"x"}`, head+`}`))
+	want := streamed(5, 0, 2, 3, 0).unfinished().failed("")
+	want.Unread = true
+	assert.Equal(t, want, got)
+}
+
 func TestMediaOf(t *testing.T) {
 	for contentType, want := range map[string]Media{
 		"Text/Event-Stream ; charset=utf-8": Events, "application/x-ndjson": Lines, "application/json": JSON,
@@ -265,6 +275,23 @@ func FuzzReader(f *testing.F) {
 		require.GreaterOrEqual(t, min(want.InputTokens, want.HiddenTokens), 0)
 		if size%16 == 0 && bytes.IndexByte(body, gzipMagic[0]) < 0 && !bytes.Contains(body, []byte{0xff}) {
 			require.Equal(t, want, readPieces(media, "gzip", chop(compress(t, pieces...), int(size)+5)...))
+		}
+	})
+}
+
+// FuzzScanner checks that the scanner accepts every object that encoding/json does, and finds the same model.
+func FuzzScanner(f *testing.F) {
+	for _, seed := range []string{text, blank, `{ "a" : [ "\\", { "]" : -1e3 } ] , "model" : "\u00e9\"" }`, `{}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var e event
+		var object map[string]json.RawMessage
+		if ok := e.parse(b, 0); json.Unmarshal(b, &object) == nil && object != nil {
+			require.True(t, ok)
+			if len(object) == 1 && len(e.model) > 0 && bytes.Count(b, []byte(":")) == 1 {
+				require.Equal(t, `"`+string(e.model)+`"`, string(object["model"])+string(object["modelVersion"]))
+			}
 		}
 	})
 }

@@ -21,10 +21,11 @@ func (s *scanner) fail() { s.bad, s.i = true, len(s.b) }
 
 // peek returns the next byte that is not white space, or 0 at the end.
 func (s *scanner) peek() byte {
-	for ; s.i < len(s.b); s.i++ {
+	for uint(s.i) < uint(len(s.b)) {
 		if c := s.b[s.i]; c > ' ' {
 			return c
 		}
+		s.i++
 	}
 	return 0
 }
@@ -39,21 +40,34 @@ func (s *scanner) eat(c byte) bool {
 
 // fields yields an object's keys, with the scanner at each one's value.
 func (s *scanner) fields(yield func(key []byte) bool) {
-	if !s.eat('{') || s.eat('}') {
-		return
+	if s.eat('{') && !s.eat('}') {
+		s.members(yield)
 	}
-	for {
-		key, ok := s.text()
-		if !ok || !s.eat(':') {
-			s.fail()
+}
+
+// members is fields from the start of any key on.
+func (s *scanner) members(yield func(key []byte) bool) {
+	for b := s.b; s.peek() == '"'; {
+		keyStart := s.i + 1
+		keyEnd := stringEnd(b, keyStart)
+		if s.i = keyEnd + 1; keyEnd < 0 || !s.eat(':') {
+			break
+		}
+		next, start := s.peek(), s.i
+		if !yield(b[keyStart:keyEnd]) {
 			return
 		}
-		s.peek()
-		start := s.i
-		if !yield(key) || !s.advance(start, '}') {
+		if s.i == start && next == '"' { // the usual field: a string that nobody wants, and more to come
+			if end := stringEnd(b, start+1); end >= 0 && end+1 < len(b) && b[end+1] == ',' {
+				s.i = end + 2
+				continue
+			}
+		}
+		if !s.advance(start, '}') {
 			return
 		}
 	}
+	s.fail()
 }
 
 // items yields once for each of an array's values.
@@ -128,30 +142,38 @@ func (s *scanner) literal() []byte {
 
 // text reads a string and returns it with its escapes as they are.
 func (s *scanner) text() ([]byte, bool) {
-	if !s.eat('"') {
+	if s.peek() != '"' {
 		return nil, false
 	}
-	b, start := s.b, s.i
-	for i := start; i < len(b); i++ {
-		// Strings are short, so eight bytes at a time in place is quicker than a call to IndexByte.
-		if len(b)-i >= 8 {
-			found := quotesAndSlashes(binary.LittleEndian.Uint64(b[i:]))
-			if found == 0 {
-				i += 7
-				continue
+	start := s.i + 1
+	end := stringEnd(s.b, start)
+	if end < 0 {
+		s.fail()
+		return nil, false
+	}
+	s.i = end + 1
+	return s.b[start:end], true
+}
+
+// stringEnd returns the index of the quote that closes the string at b[i:], or -1. Strings are
+// short, so eight bytes at a time in place is quicker than a call to IndexByte.
+func stringEnd(b []byte, i int) int {
+	for ; i < len(b); i++ {
+		for i+8 < len(b) {
+			if found := quotesAndSlashes(binary.LittleEndian.Uint64(b[i : i+8])); found != 0 {
+				i += bits.TrailingZeros64(found) >> 3
+				break
 			}
-			i += bits.TrailingZeros64(found) / 8
+			i += 8
 		}
 		switch b[i] {
 		case '"':
-			s.i = i + 1
-			return b[start:i], true
+			return i
 		case '\\':
 			i++
 		}
 	}
-	s.fail()
-	return nil, false
+	return -1
 }
 
 // quotesAndSlashes returns a word whose lowest set bit is in the first byte of w that is either.

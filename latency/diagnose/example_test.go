@@ -108,3 +108,14 @@ func Example_foldedStacks() {
 	// chat;prefill 24000000
 	// chat;queue 36000000
 }
+
+func Example_wholeRequests() {
+	snap := busyServer().Snapshot()
+	fmt.Println(snap.SlowestTTFT()[0])
+	// Output:
+	// chat: ok in 1s, TTFT 860ms
+	// queue     |===================     | 800ms
+	// prefill   |                   ==   | 60ms
+	// decode    |                     ===| 140ms
+	// (stream)  |                     :::| 20 chunks
+}

@@ -242,3 +242,22 @@ func TestFindingsSurviveMergingAndStorage(t *testing.T) {
 	require.NotEmpty(t, diagnose.Findings(&merged))
 	assert.Equal(t, diagnose.Findings(snapshotOf(t, nil, records)), diagnose.Findings(&merged))
 }
+
+func TestTheRecentWindowShowsWhatTheWholeRunHides(t *testing.T) {
+	s := usual(func(s *service) { s.requests, s.qps, s.objectives = 1200, 1, []slo.Objective{} })
+	var served atomic.Int64
+	s.serve = func(ctx context.Context, server *sim.Server, req sim.Request) error {
+		if served.Add(1) == 850 {
+			server.Change(func(c *sim.Config) { c.Postprocess = 180 * ms })
+		}
+		return server.Serve(ctx, req)
+	}
+	rec, records := newRecorder(t, s.objectives), s.records(t)
+	for _, r := range records {
+		rec.Observe(r)
+	}
+	recent := rec.RecentAt(records[len(records)-1].End())
+	assert.Empty(t, diagnose.Findings(rec.Snapshot()))
+	assert.Equal(t, []diagnose.Rule{diagnose.StarvedModel}, rules(diagnose.Findings(recent)))
+	assert.InEpsilon(t, 90*ms, predict(t, recent, diagnose.Config{Slots: 16}, faster(2, span.Postprocess)).Saved, 0.05)
+}

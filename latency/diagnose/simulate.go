@@ -130,7 +130,7 @@ func (m *model) newTrial(o slo.Objective, c Change, rec *span.Record, work phase
 		t.fixed = float64(t.Measured) * (1 + ratio(work[streaming]-was, was))
 		return t
 	case o.Measure == slo.StageTime && o.Stage != span.Queue:
-		others := append(excluded, o.Stage)
+		others := append([]string{o.Stage}, excluded...)
 		was := m.dissector.outside(rec, excluded).sum() - m.dissector.outside(rec, others).sum()
 		t.fixed = float64(t.Measured) + work.sum() - m.dissector.after(c, rec, others...).sum() - was
 		return t

@@ -52,6 +52,12 @@ func (x *exchange) route(op string) {
 	x.request.Infer(span.Inferred{Op: op})
 }
 
+func (x *exchange) setStatus(status int) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.commit(status)
+}
+
 // commit notes the final status, before the headers go out. The caller holds the lock.
 func (x *exchange) commit(status int) {
 	if x.status != 0 || x.ended {

@@ -70,9 +70,7 @@ func (w writer) Header() http.Header         { return w.x.w.Header() }
 
 func (w writer) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // other 1xx precede the real one
-		w.x.mu.Lock()
-		w.x.commit(status)
-		w.x.mu.Unlock()
+		w.x.setStatus(status)
 	}
 	w.x.w.WriteHeader(status)
 }

@@ -27,8 +27,8 @@ type stack struct {
 // A block is a colored stretch of a bar or a flame graph.
 type block struct {
 	X, Width          frac
-	Y                 int // pixels
-	Color, Label, Tip string
+	Y                 int    // pixels
+	Color, Label, Tip string // a label starts with its number, since the block may cut it short
 }
 
 type stageRow struct {
@@ -77,11 +77,10 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 		}
 		c.Rows = append(c.Rows, r)
 	}
-	longest := max(meanOf(typical), meanOf(tail))
 	for _, shares := range [][]latency.Share{typical, tail} {
 		slices.SortFunc(shares, func(a, b latency.Share) int { return order(a.Stage, b.Stage) })
 	}
-	c.Bars = []stack{newStack("Typical", typical, longest), newStack("Tail", tail, longest)}
+	c.Bars = []stack{newStack("Typical", typical), newStack("Tail", tail)}
 	return c
 }
 
@@ -100,14 +99,14 @@ func meanOf(shares []latency.Share) (sum time.Duration) {
 	return sum
 }
 
-func newStack(name string, shares []latency.Share, longest time.Duration) stack {
+func newStack(name string, shares []latency.Share) stack {
 	bar := stack{Name: name, Total: text.Duration(meanOf(shares))}
 	var x frac
 	for _, s := range shares {
-		width := part(s.Mean, longest)
+		width := part(s.Fraction, 1)
 		if name := text.Printable(s.Stage); width >= 0.001 {
 			bar.Blocks = append(bar.Blocks, block{
-				X: x, Width: width, Color: color(s.Stage), Label: when(width > 0.15, name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + share(s.Fraction),
+				X: x, Width: width, Color: color(s.Stage), Label: when(width > 0.15, share(s.Fraction)+" "+name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + share(s.Fraction),
 			})
 		}
 		x += width

@@ -2,7 +2,6 @@ package latencyui
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
@@ -93,7 +92,11 @@ func distribution(m measure) *chart {
 	}
 	// Heights go by the square root of the count, so that the tail can be seen beside the mode.
 	y := func(count uint64) frac { return 1 - max(0.84*frac(math.Sqrt(float64(part(count, top)))), 0.02) }
-	for _, count := range slices.Compact([]uint64{top, top / 4, top / 25}) {
+	unit := uint64(1)
+	for unit <= top/10 {
+		unit *= 10
+	}
+	for _, count := range []uint64{top / unit * unit, top / unit * unit / 10} {
 		if count > 0 {
 			c.Y = append(c.Y, mark{At: y(count), Label: text.Number(float64(count))})
 		}
@@ -112,11 +115,18 @@ func distribution(m measure) *chart {
 		}
 	}
 	c.Markers = []mark{marker(m.sketch, 0.5, x), marker(m.sketch, tailFrom, x)}
-	c.Markers[1].Class += " lower"
+	if median, tail := &c.Markers[0], &c.Markers[1]; tail.At-median.At < 0.7 { // the labels could collide
+		if median.At > 0.15 {
+			median.Class = "leftward"
+		}
+		if median.Class == "" || tail.Class != "" && tail.At-median.At < 0.25 {
+			tail.Class += " lower"
+		}
+	}
 	return c
 }
 
 func marker(s *quantile.Sketch, q float64, x logAxis) mark {
 	d, _ := s.Quantile(q)
-	return mark{x.at(d), text.Quantile(q) + " " + text.Duration(d), when(x.at(d) > 0.7, "leftward")}
+	return mark{x.at(d), text.Quantile(q) + " " + text.Duration(d), when(x.at(d) > 0.8, "leftward")}
 }

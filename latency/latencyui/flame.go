@@ -43,7 +43,7 @@ func newFlame(sample []*span.Record, order func(a, b string) int) *flame {
 				mean := time.Duration(min(n.weight/float64(len(sample)), math.MaxInt64/2))
 				f.Blocks = append(f.Blocks, block{
 					X: x, Width: width, Y: (n.depth - 1) * flameRow, Color: cmp.Or(when(n.depth == 1, "s-op"), color(n.name)),
-					Label: when(width > 0.04, name+" "+share(float64(width))),
+					Label: when(width > 0.04, share(float64(width))+" "+name),
 					Tip:   name + "\n" + share(float64(width)) + " of the time\n" + text.Duration(mean) + " per sampled request",
 				})
 				f.Height = max(f.Height, n.depth*flameRow)

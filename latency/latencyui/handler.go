@@ -2,7 +2,6 @@ package latencyui
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -191,10 +190,10 @@ func (h *handler) find(query string) (rec *span.Record, running bool, err error)
 			return rec, true, nil
 		}
 	}
-	recent, _ := h.rec.Recent().Find(id)
-	older, _ := h.rec.Snapshot().Find(id)
-	if rec = cmp.Or(recent, older); rec == nil {
-		return nil, false, errNotKept
+	for _, take := range []func() *latency.Snapshot{h.rec.Recent, h.rec.Snapshot} {
+		if rec, ok := take().Find(id); ok {
+			return rec, false, nil
+		}
 	}
-	return rec, false, nil
+	return nil, false, errNotKept
 }

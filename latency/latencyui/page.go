@@ -66,7 +66,7 @@ func newPage(src source, cfg config, v view) *page {
 		p.Objectives = append(p.Objectives, newObjective(status))
 	}
 	firing, findings := cfg.alerts.Firing(), diagnose.Findings(snap)
-	p.Concerns = slices.DeleteFunc([]concernList{findingList(findings), alertList(firing)}, func(l concernList) bool { return len(l.First) == 0 })
+	p.Concerns = slices.DeleteFunc([]concernList{alertList(firing), findingList(findings)}, func(l concernList) bool { return len(l.First) == 0 })
 	p.Tone, p.Headline = headline(snap, all, firing, len(findings))
 	if p.Reason = reason(all); len(findings) > 0 {
 		p.Reason = joined(" ", findings[0].Statement, p.Reason)

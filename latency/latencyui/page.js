@@ -51,10 +51,13 @@
     }
   }
 
+  const traceInURL = () => new URLSearchParams(location.search).get("trace");
+  let traceShown = traceInURL();
+
   // linger cuts a node that has left the page down to the requests that are open in it, if any.
   function linger(node) {
     const open = ".request[open]";
-    if (node.nodeType !== Node.ELEMENT_NODE || node.closest("#found")) return false;
+    if (node.nodeType !== Node.ELEMENT_NODE || (node.closest("#found") && traceInURL() !== traceShown)) return false;
     if (node.matches(open)) {
       node.classList.add("gone");
       return true;
@@ -74,6 +77,7 @@
     const places = scrollY > 0 ? marks.filter(inSight).map((n) => [n, top(n)]) : [];
     const focused = document.activeElement;
     patch(page, fresh);
+    traceShown = traceInURL();
     if (focused !== document.activeElement) focused.focus({ preventScroll: true });
     const [mark, was] = places.find(([n]) => n.isConnected) ?? [];
     if (mark) scrollBy(0, top(mark) - was);
@@ -127,6 +131,7 @@
     go(url);
   });
   addEventListener("popstate", load);
+  document.addEventListener("selectionchange", () => document.body.classList.toggle("held", !getSelection().isCollapsed));
   document.addEventListener("visibilitychange", () => due() && load());
   wait();
 })();

@@ -49,6 +49,17 @@ func TestHeadlineIsGreenOnlyWhenAllIsWell(t *testing.T) {
 	}
 }
 
+func TestAttainmentIsNotRoundedAcrossTheTarget(t *testing.T) {
+	for _, c := range []struct {
+		target float64
+		bad    uint64
+		want   string
+	}{{0.9, 1004, "89.96%"}, {0.9, 1000, "90%"}, {0.803, 1960, "80.4%"}, {0.999, 10, "99.9%"}, {0.9, 5004, "50%"}} {
+		status := slo.Status{Objective: slo.Objective{Target: c.target}, EndToEnd: slo.Tally{Good: 10_000 - c.bad, Bad: c.bad}}
+		assert.Contains(t, saved(t, &latency.Snapshot{Objectives: []slo.Status{status}}).text(".objective"), " "+c.want+" good")
+	}
+}
+
 // incident records a minute at 10 QPS. In its last 6 seconds requests wait, and a tenth of them fail.
 func incident(t *testing.T) *latency.Recorder {
 	rec := newRecorder(t, latency.Config{})
@@ -76,7 +87,7 @@ func TestIncident(t *testing.T) {
 		assert.Equal(t, "eu-1", page.text("h1"))
 		assert.Contains(t, page.text("#reason"), "The slowest 1% spent 98% of their time to first token in queue, against 0% for typical requests.")
 		assert.Subset(t, page.texts(".figures div"), []string{"Success 99% 6 of 600 not ok", "Mean load 83% of 12 QPS, peak 20"})
-		assert.Contains(t, page.texts(".objective")[0], "End-to-end 90% missed 60 bad, 6 allowed Queue-excluded binding 99% met 6 bad, 6 allowed")
+		assert.Contains(t, page.texts(".objective")[0], "End-to-end 90% good missed: 60 bad, 6 allowed Queue-excluded binding 99% good met: 6 bad, 6 allowed")
 		assert.Equal(t, "Error budget, 30d spent 10× 1h burn rate 10", page.texts(".budget")[1])
 		assert.Contains(t, page.text("#findings"), "queue")
 		assert.Equal(t, []string{
@@ -117,7 +128,7 @@ func TestFlameGraphNestsStagesByTheirShare(t *testing.T) {
 	rec := newRecorder(t, latency.Config{})
 	call{op: "chat", queue: 200 * ms, prefill: 100 * ms}.record(rec, time.Now())
 	page := saved(t, rec.Snapshot())
-	assert.Equal(t, []string{"chat 100%", "queue 50%", "inference 50%", "prefill 25%", "decode 25%"}, page.texts("#flame .block"))
+	assert.Equal(t, []string{"100% chat", "50% queue", "50% inference", "25% prefill", "25% decode"}, page.texts("#flame .block"))
 	assert.Equal(t, []string{"0.00%", "0.00%", "50.00%", "50.00%", "75.00%"}, page.values("#flame .block", "x"))
 	assert.Equal(t, []string{"0", "22", "22", "44", "44"}, page.values("#flame .block", "y"))
 }

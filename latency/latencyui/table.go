@@ -31,7 +31,7 @@ type cell struct {
 	Span                   int
 }
 
-// A columnGroup is the columns of one measure. A phone shows only those that are not "wide".
+// A columnGroup is the columns of one measure. A narrow window drops the "wide" ones, and a phone the "mid" ones too.
 type columnGroup struct {
 	name, sort string
 	sketch     func(*latency.Series) *quantile.Sketch
@@ -57,7 +57,7 @@ func newTable(series []latency.Series, v view) *table {
 		for _, q := range g.quantiles {
 			label := cmp.Or(when(q == 1, "max"), text.Quantile(q))
 			t.Heads = append(t.Heads, head(label, g.class(q), when(q == tailFrom, g.sort)))
-			if q == tailFrom {
+			if g.class(q) != "wide" {
 				t.Heads[len(t.Heads)-1].Tip = strings.TrimSuffix(g.name, ", ok requests")
 			}
 		}
@@ -82,8 +82,11 @@ func newTable(series []latency.Series, v view) *table {
 }
 
 func (g columnGroup) class(q float64) string {
-	if q == tailFrom && g.sort != "" {
+	switch {
+	case g.sort != "" && q == tailFrom:
 		return "key"
+	case g.sort != "" && q == 0.5:
+		return "mid"
 	}
 	return "wide"
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/inferlat/inferlat/capacity"
@@ -133,9 +134,8 @@ func toneOf(v slo.Verdict) string {
 func newObjective(s slo.Status) objective {
 	o, l := s.Objective, s.LeftOut
 	view := func(name string, t slo.Tally, binding bool) tally {
-		share, ok := t.Attainment()
 		return tally{
-			name, cmp.Or(when(ok, text.Percent(share)), "–"), when(ok, grouped(t.Bad)+" bad, "+grouped(o.Allowed(t.Total()))+" allowed"),
+			name, attainment(t, o.Target), grouped(t.Bad) + " bad, " + grouped(o.Allowed(t.Total())) + " allowed",
 			o.Verdict(t).String(), toneOf(o.Verdict(t)), binding,
 		}
 	}
@@ -159,6 +159,21 @@ func newObjective(s slo.Status) objective {
 	}
 }
 
+// attainment spells the share of good requests, if any, with enough digits that it is not rounded
+// across the target: 89.96% must not read as 90% beside a missed objective of 90%.
+func attainment(t slo.Tally, target float64) string {
+	good, ok := t.Attainment()
+	s := text.Percent(good)
+	for decimals := 1; decimals < 10; decimals++ {
+		shown, _ := strconv.ParseFloat(strings.TrimSuffix(s, "%")+"e-2", 64)
+		if (shown < target) == (good < target) {
+			break
+		}
+		s = strconv.FormatFloat(good*100, 'f', decimals, 64) + "%"
+	}
+	return when(ok, s)
+}
+
 func newErrorBudget(b slo.ErrorBudget) *errorBudget {
 	if b.Period <= 0 {
 		return nil
@@ -172,7 +187,7 @@ func newErrorBudget(b slo.ErrorBudget) *errorBudget {
 	}
 	switch {
 	case b.Spent.Total() == 0:
-		e.Tone = toneNone
+		e.Value, e.Tone = "untouched", toneNone
 	case left <= 0:
 		e.Value, e.Tone = "spent "+text.Number(1-left)+"×", toneBad
 	case burn > 1 || left < 0.25:

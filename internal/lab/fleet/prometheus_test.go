@@ -97,8 +97,8 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 		targets = append(targets, g.debug)
 	}
 	native, classic := startPrometheus(t, true, targets), startPrometheus(t, false, targets)
-	both := map[string]server{"native": native, "classic": classic}
-	for _, s := range both {
+	live := map[string]server{"native": native, "classic": classic}
+	for _, s := range live {
 		eventually(t, func(t *assert.CollectT) { assert.EqualValues(t, 3, s.value(t, "sum(up)")) })
 	}
 
@@ -118,16 +118,10 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 	t.Logf("outcomes: %v", outcomes)
 	require.Positive(t, outcomes["error"])
 
-	// A scrape reads a Recorder's parts one after another, so wait for one that began after the last request.
-	ended := float64(time.Now().UnixMilli()+1) / 1000
-	for _, s := range both {
-		eventually(t, func(t *assert.CollectT) {
-			assert.Greater(t, s.value(t, "min(timestamp(inferlat_requests_started_total))"), ended)
-		})
-	}
+	native, classic = native.settled(t, len(targets)), classic.settled(t, len(targets))
 
 	t.Run("counts", func(t *testing.T) {
-		for _, s := range both {
+		for _, s := range []server{native, classic} {
 			for outcome, n := range outcomes {
 				assert.Equal(t, n, s.value(t, `sum(inferlat_requests_total{kind="served", outcome="`+outcome+`"})`), outcome)
 			}
@@ -165,7 +159,7 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 		}
 	})
 
-	for name, s := range both {
+	for name, s := range live {
 		t.Run(name+" exemplars", func(t *testing.T) {
 			type found []struct {
 				Exemplars []struct{ Labels map[string]string }

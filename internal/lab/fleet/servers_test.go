@@ -94,8 +94,11 @@ func eventually(t *testing.T, check func(*assert.CollectT)) {
 	require.EventuallyWithT(t, check, time.Minute, 100*time.Millisecond)
 }
 
-// A server is the URL of a running Prometheus.
-type server string
+// A server is a running Prometheus.
+type server struct {
+	url string
+	at  string // the time that queries are about; "" is the present
+}
 
 // startPrometheus scrapes the targets twice a second as the job "chat", with the default rules.
 // It takes either native histograms, or classic ones in a text format.
@@ -125,7 +128,7 @@ scrape_configs:
 	addr := rig.Addr(t)
 	rig.Start(t, "http://"+addr+"/-/ready", path, "--config.file="+config, "--storage.tsdb.path="+t.TempDir(),
 		"--web.listen-address="+addr, "--enable-feature="+features)
-	return server("http://" + addr)
+	return server{url: "http://" + addr}
 }
 
 func api[T any](t require.TestingT, s server, path string, args url.Values) T {
@@ -133,17 +136,17 @@ func api[T any](t require.TestingT, s server, path string, args url.Values) T {
 		Data     T
 		Warnings []string
 	}
-	require.NoError(t, json.Unmarshal(get(t, string(s)+"/api/v1/"+path+"?"+args.Encode()), &answer))
+	require.NoError(t, json.Unmarshal(get(t, s.url+"/api/v1/"+path+"?"+args.Encode()), &answer))
 	require.Empty(t, answer.Warnings, args)
 	return answer.Data
 }
 
-// query returns the values of an expression now.
+// query returns the values of an expression.
 func (s server) query(t require.TestingT, expr string) (values []float64) {
 	type vector struct {
 		Result []struct{ Value [2]json.RawMessage }
 	}
-	for _, sample := range api[vector](t, s, "query", url.Values{"query": {expr}}).Result {
+	for _, sample := range api[vector](t, s, "query", url.Values{"query": {expr}, "time": {s.at}}).Result {
 		v, err := strconv.ParseFloat(strings.Trim(string(sample.Value[1]), `"`), 64)
 		require.NoError(t, err, expr)
 		values = append(values, v)
@@ -155,4 +158,16 @@ func (s server) value(t require.TestingT, expr string) float64 {
 	values := s.query(t, expr)
 	require.Len(t, values, 1, expr)
 	return values[0]
+}
+
+// settled returns s as of a moment at which each target's last scrape began after now, and succeeded.
+// On a busy machine a scrape can time out, which hides its target until the next one.
+func (s server) settled(t *testing.T, targets int) server {
+	t.Helper()
+	fresh := fmt.Sprintf("count(timestamp(inferlat_requests_started_total) * 1000 > %d)", time.Now().UnixMilli()+1)
+	eventually(t, func(t *assert.CollectT) {
+		s.at = time.Now().Add(-2 * time.Second).Format(time.RFC3339Nano) // later scrapes may be under way
+		assert.EqualValues(t, targets, s.value(t, fresh))
+	})
+	return s
 }

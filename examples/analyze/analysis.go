@@ -1,0 +1,207 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// An analysis is the sum of the files read so far.
+type analysis struct {
+	config
+	sources []source
+	notes   []string
+
+	replay  *reqlog.Replay
+	saved   latency.Snapshot
+	traffic traffic
+	values  values
+
+	logs, traces, snapshots int  // files of each kind
+	undated                 bool // a snapshot has requests but no period
+}
+
+type source struct {
+	File     string `json:"file"`
+	Layout   string `json:"layout"`
+	Requests uint64 `json:"requests"`
+}
+
+// results are the command's own members of the JSON report.
+type results struct {
+	Sources      []source          `json:"sources"`
+	Interpolated []interpolatedRow `json:"interpolated,omitempty"`
+	Plan         *capacity.Plan    `json:"plan,omitempty"`
+	Replay       *replayed         `json:"replay,omitempty"`
+}
+
+func newAnalysis(cfg config, objectives []slo.Objective) (a *analysis, err error) {
+	a = &analysis{config: cfg}
+	a.replay, err = reqlog.NewReplay(objectives, span.SinkFunc(func(rec *span.Record) {
+		if cfg.interpolated {
+			a.values.add(rec)
+		}
+		if cfg.plan && !rec.Nested && rec.Outcome != span.Rejected {
+			a.traffic.add(rec.Start, rec.Excluding(span.QueueTime).Total())
+		}
+	}))
+	return a, err
+}
+
+func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
+	name, src := "standard input", stdin
+	if path != standardInput {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		name, src = path, file
+	}
+	const snapshotMagic = "ILsn"
+	in, read := bufio.NewReader(src), a.readRequests
+	if head, _ := in.Peek(len(snapshotMagic)); string(head) == snapshotMagic {
+		read = a.readSnapshot
+	}
+	asides, err := read(name, in)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, aside := range asides {
+		fmt.Fprintf(stderr, "analyze: %s: %s\n", text.Printable(name), aside)
+	}
+	return nil
+}
+
+func (a *analysis) readRequests(name string, src io.Reader) (asides []string, err error) {
+	file, err := reqlog.Read(src, a.read, func(q *reqlog.Request) {
+		if q.Timed || q.Outcome != span.OK {
+			a.replay.Add(q)
+		} else {
+			a.traffic.addTokens(q, a.perInput, a.perOutput)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if file.Layout == reqlog.Arrivals {
+		a.traces++
+	} else {
+		a.logs++
+	}
+	a.sources = append(a.sources, source{name, string(file.Layout), uint64(file.Requests)})
+	for _, note := range file.Notes {
+		if len(a.files) > 1 {
+			note = filepath.Base(name) + ": " + note
+		}
+		a.notes = append(a.notes, note)
+	}
+	return file.Asides, nil
+}
+
+func (a *analysis) readSnapshot(name string, src io.Reader) (asides []string, err error) {
+	data, err := io.ReadAll(io.LimitReader(src, latency.MaxSnapshotSize+1))
+	if err != nil {
+		return nil, err
+	}
+	var snap latency.Snapshot
+	if err := snap.UnmarshalBinary(data); err != nil {
+		return nil, err
+	}
+	a.snapshots++
+	a.undated = a.undated || len(snap.Series) > 0 && snap.Rates.Period() == 0
+	a.sources = append(a.sources, source{name, "snapshot", max(snap.Rates.Ended, snap.Select("", "").Outcomes.Total())})
+	return nil, a.saved.Merge(&snap)
+}
+
+func (a *analysis) report() (r report.Report, err error) {
+	if err := a.checkKinds(); err != nil {
+		return r, err
+	}
+	res := results{Sources: a.sources}
+	r = report.Report{Title: a.title(), Members: &res}
+	if a.traces > 0 {
+		a.notes = append(a.notes, fmt.Sprintf("Each request is taken to hold a slot for %v an input token and %v an output token. "+
+			"Set your own times with -per-input-token and -per-output-token.", a.perInput, a.perOutput))
+	} else if r.Snapshot, err = a.sum(); err != nil {
+		return r, err
+	}
+	if a.interpolated {
+		res.Interpolated = a.values.rows()
+		r.Sections = append(r.Sections, interpolatedTable(res.Interpolated))
+	}
+	if a.traces > 0 || a.plan {
+		if res.Plan, res.Replay, err = a.makePlan(r.Snapshot); err != nil {
+			return r, err
+		}
+		r.Sections = append(r.Sections, res.Plan.String())
+		if res.Replay != nil {
+			r.Sections = append(r.Sections, res.Replay.text)
+		}
+	}
+	r.Notes = a.notes
+	return r, nil
+}
+
+// checkKinds refuses what the files cannot give, rather than leave a flag without effect.
+func (a *analysis) checkKinds() error {
+	needsTimes := a.interpolated || a.objectives != "" || a.output.HTML != "" || a.output.Save != "" || a.output.Format == report.Prometheus
+	switch {
+	case a.traces > 0 && a.logs+a.snapshots > 0:
+		return errors.New("an arrival trace has no measured times, so it cannot be added to files that have")
+	case a.traces > 0 && needsTimes:
+		return errors.New("an arrival trace has no measured times, which -html, -save, -objectives, -interpolated and the prometheus format need")
+	case a.snapshots > 0 && (a.interpolated || a.slots > 0):
+		return errors.New("a snapshot does not keep every request, which -interpolated and -slots need")
+	case a.objectives != "" && a.logs == 0:
+		return errors.New("a snapshot's requests were judged when they ended, so -objectives cannot apply")
+	}
+	return nil
+}
+
+func (a *analysis) sum() (*latency.Snapshot, error) {
+	snap, partlyUndated := &a.saved, a.undated
+	if a.logs > 0 {
+		var notes []string
+		snap, notes = a.replay.Snapshot()
+		a.notes = append(a.notes, notes...)
+		partlyUndated = a.undated || a.snapshots > 0 && snap.Rates.Period() == 0
+		if err := snap.Merge(&a.saved); err != nil {
+			return nil, err
+		}
+	}
+	if partlyUndated && snap.Rates.Period() > 0 {
+		snap.Rates, snap.Timeline = capacity.Rates{}, nil
+		a.notes = append(a.notes, "Some of the files have no start times, so there are no rates.")
+	}
+	if report.LacksQueueTime(snap) {
+		a.notes = append(a.notes, "No request has a queue time, so the queue-excluded view excludes none.")
+	}
+	return snap, nil
+}
+
+func (a *analysis) title() string {
+	const maxNamed = 4
+	var parts []string
+	var requests uint64
+	for _, s := range a.sources {
+		parts = append(parts, fmt.Sprintf("%s (%s, %s)", filepath.Base(s.File), s.Layout, text.Count(s.Requests, "request")))
+		requests += s.Requests
+	}
+	if len(parts) > maxNamed {
+		return fmt.Sprintf("The sum of %d files (%s)", len(parts), text.Count(requests, "request"))
+	}
+	return strings.Join(parts, " + ")
+}

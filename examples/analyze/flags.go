@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/internal/reqlog"
+)
+
+const standardInput = "-"
+
+type config struct {
+	files        []string
+	read         reqlog.Config
+	objectives   string
+	interpolated bool
+	output       report.Options
+
+	plan                bool // for measured requests; an arrival trace always gets one
+	planning            capacity.PlanConfig
+	slots               int
+	perInput, perOutput time.Duration
+}
+
+const usage = `Usage: analyze [flags] [FILE...]
+
+Reports on measured requests, plans slots for an arrival trace, or adds up saved snapshots.
+Several files are summed. With none, or with -, it reads standard input. The simplest file is:
+
+  total_ms,ttft_ms,input_tokens,output_tokens
+  1830,212,1200,96
+
+It also reads the results of vLLM's benchmark and of LLMPerf. See docs/analyze.md.
+
+Flags:
+`
+
+// parseFlags prints what is wrong itself. Flags may come after the files.
+func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, err error) {
+	flags := flag.NewFlagSet("analyze", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.Usage = func() {
+		fmt.Fprint(stderr, usage)
+		flags.PrintDefaults()
+	}
+	cfg.output.AddFlags(flags)
+	flags.StringVar(&cfg.objectives, "objectives", "", "judge by the objectives in this JSON `file`, in place of the defaults")
+	flags.BoolVar(&cfg.interpolated, "interpolated", false, "add a table of percentiles as NumPy computes them, to match published ones")
+	flags.BoolVar(&cfg.read.SkipBad, "skip-bad", false, "leave out rows that cannot be read, and count them")
+	flags.Func("decimal", "the decimal `mark`, . or , for a file that does not show which it uses", func(mark string) error {
+		if mark != "." && mark != "," {
+			return errors.New("want a point or a comma")
+		}
+		cfg.read.Decimal = mark[0]
+		return nil
+	})
+	flags.DurationVar(&cfg.perInput, "per-input-token", 100*time.Microsecond, "arrival trace: how long each input token holds a slot")
+	flags.DurationVar(&cfg.perOutput, "per-output-token", 25*time.Millisecond, "arrival trace: how long each output token holds a slot")
+	flags.BoolVar(&cfg.plan, "plan", false, "plan slots for measured requests too, from their own starts and queue-excluded totals")
+	flags.DurationVar(&cfg.planning.MaxWait, "max-wait", 500*time.Millisecond, "plan: the p99 wait for a slot to stay within")
+	flags.Float64Var(&cfg.planning.Growth, "growth", 1, "plan: the `multiple` of the traffic to plan for")
+	flags.Float64Var(&cfg.planning.InstanceQPS, "instance-qps", 0, "plan: the `QPS` that one instance holds, to count instances")
+	flags.IntVar(&cfg.slots, "slots", 0, "plan: also replay the traffic through this `many` slots")
+
+	for len(args) > 0 {
+		if err := flags.Parse(args); err != nil {
+			return cfg, err
+		}
+		files := flags.Args()
+		if parsed := len(args) - len(files); len(files) > 1 && (parsed == 0 || args[parsed-1] != "--") {
+			cfg.files, args = append(cfg.files, files[0]), files[1:]
+		} else {
+			cfg.files, args = append(cfg.files, files...), nil
+		}
+	}
+	flags.Visit(func(f *flag.Flag) {
+		cfg.plan = cfg.plan || slices.Contains([]string{"max-wait", "growth", "instance-qps", "slots"}, f.Name)
+	})
+	if len(cfg.files) == 0 {
+		if cfg.files = []string{standardInput}; interactive {
+			flags.Usage()
+			return cfg, errors.New("no input")
+		}
+	}
+	if err = cfg.check(); err != nil {
+		fmt.Fprintln(stderr, "analyze:", err)
+	}
+	return cfg, err
+}
+
+func (c *config) check() error {
+	switch p := c.planning; {
+	case min(c.perInput, c.perOutput) < 0 || max(c.perInput, c.perOutput) > time.Second || c.perInput+c.perOutput == 0:
+		return fmt.Errorf("-per-input-token is %v and -per-output-token %v, want 0 to 1s each, and not both 0", c.perInput, c.perOutput)
+	case p.MaxWait <= 0:
+		return fmt.Errorf("-max-wait is %v, want more than 0; 1ns asks for no wait", p.MaxWait)
+	case !(p.Growth >= 0.001 && p.Growth <= 1e6):
+		return fmt.Errorf("-growth is %v, want 0.001 to 1000000", p.Growth)
+	case !(p.InstanceQPS >= 0) || math.IsInf(p.InstanceQPS, 0):
+		return fmt.Errorf("-instance-qps is %v, want more than 0", p.InstanceQPS)
+	case c.slots < 0:
+		return fmt.Errorf("-slots is %d, want 1 or more", c.slots)
+	}
+	return report.CheckOutputs([]string{c.output.HTML, c.output.Save}, append([]string{c.objectives}, c.files...))
+}

@@ -1,0 +1,57 @@
+// Analyze prints percentiles, SLO verdicts and findings for a file of measured requests, a capacity
+// plan for an arrival trace, and the sum of saved snapshots.
+//
+//	go run ./examples/analyze requests.csv
+//
+// It reads CSV, JSON Lines and JSON, from files or standard input. See docs/analyze.md.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+)
+
+func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+// run returns the exit status: 0 for a report, whatever it says, 1 for bad input and 2 for bad flags.
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	cfg, err := parseFlags(args, report.IsTerminal(stdin), stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	} else if err != nil {
+		return 2
+	}
+	if err := analyze(cfg, stdin, stdout, stderr); err != nil {
+		fmt.Fprintln(stderr, "analyze:", text.Printable(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+func analyze(cfg config, stdin io.Reader, stdout, stderr io.Writer) error {
+	objectives, err := report.ReadFile("-objectives", cfg.objectives, slo.ParseObjectives)
+	if err != nil {
+		return err
+	}
+	a, err := newAnalysis(cfg, objectives)
+	if err != nil {
+		return err
+	}
+	for _, path := range cfg.files {
+		if err := a.open(path, stdin, stderr); err != nil {
+			return err
+		}
+	}
+	r, err := a.report()
+	if err != nil {
+		return err
+	}
+	return cfg.output.Write(stdout, stderr, r)
+}

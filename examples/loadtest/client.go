@@ -1,0 +1,199 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/inferlat/inferlat/capacity/load"
+	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A client sends the plan's requests. Any number of goroutines may use it.
+type client struct {
+	*plan
+	endpoint  *url.URL
+	key       string
+	transport http.RoundTripper
+	close     func()
+
+	served atomic.Pointer[string] // the model that last answered
+	resent atomic.Uint64
+}
+
+func newClient(p *plan, getenv func(string) string) (*client, error) {
+	// The Transport hangs the connection's stages and the server's own under the generator's request,
+	// which is the one that counts. Its records of the calls would count each request twice, and the
+	// warm-up too, so they go to a Recorder that is never read.
+	calls, err := latency.New(latency.Config{Objectives: []slo.Objective{}})
+	if err != nil {
+		return nil, err
+	}
+	base := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableCompression: true,
+		MaxIdleConnsPerHost: 10_000, IdleConnTimeout: time.Minute,
+	}
+	c := &client{plan: p, transport: latencyhttp.Transport(calls, base), close: base.CloseIdleConnections}
+	if c.served.Store(&p.model); p.simulated() {
+		return c, c.simulate()
+	}
+	if c.endpoint, err = endpointOf(p.url); err != nil {
+		return nil, err
+	}
+	// Neither error repeats the flag, which may be the key itself by mistake.
+	if c.key = strings.TrimSpace(getenv(p.keyEnv)); c.key == "" && p.keyEnv != "" && p.set["api-key-env"] {
+		return nil, errors.New("-api-key-env names a variable that is not set")
+	} else if strings.ContainsFunc(c.key, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
+		return nil, errors.New("the API key has a character that cannot go in a header")
+	}
+	return c, nil
+}
+
+func (c *client) simulate() error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: sim.New(sim.Config{Decode: time.Millisecond, Jitter: 0.2, Seed: c.seed})}
+	go server.Serve(listener) //nolint:errcheck // if it stops, the requests fail and say so
+	closeConnections := c.close
+	c.close = func() { closeConnections(); server.Close() }
+	c.endpoint = &url.URL{Scheme: "http", Host: listener.Addr().String(), Path: sim.Path}
+	return nil
+}
+
+// endpointOf completes a base URL. Its errors leave the URL out, since it may hold a secret.
+func endpointOf(raw string) (*url.URL, error) {
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("-url is not an http or https URL, such as http://127.0.0.1:8000")
+	case u.User != nil:
+		return nil, errors.New("-url holds a user name; put the API key in the environment instead")
+	}
+	switch u.Path = strings.TrimRight(u.Path, "/"); {
+	case u.Path == "":
+		u.Path = sim.Path
+	case !strings.HasSuffix(u.Path, "/completions"):
+		u.Path += "/chat/completions"
+	}
+	return u, nil
+}
+
+// target names the server, without the query.
+func (c *client) target() string {
+	if c.simulated() {
+		return "a simulated server with 16 slots"
+	}
+	return c.endpoint.Scheme + "://" + c.endpoint.Host + c.endpoint.Path
+}
+
+// send makes one request of a run. It goes straight to the transport, so no redirect takes the key elsewhere.
+func (c *client) send(ctx context.Context) error {
+	input, output := c.size(load.Index(ctx))
+	request := span.FromContext(ctx)
+	// The answer overrules these. They keep a failure in the same series, and give a budget to the
+	// requests of a server that reports no usage.
+	request.Infer(span.Inferred{InputTokens: input, Streamed: c.stream})
+	defer func() { request.Infer(span.Inferred{Model: *c.served.Load()}) }()
+
+	r, err := http.NewRequestWithContext(c.countResends(ctx), http.MethodPost, c.endpoint.String(), bytes.NewReader(c.body(input, output)))
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	if r.Header.Set("Content-Type", "application/json"); c.key != "" {
+		r.Header.Set("Authorization", "Bearer "+c.key)
+	}
+	// llama-server closes a connection that it has offered to keep, and the next request may be on it
+	// already. This header, which is not sent, lets net/http try such a request on another connection.
+	r.Header["Idempotency-Key"] = nil
+	resp, err := c.transport.RoundTrip(r)
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	defer resp.Body.Close()
+	request.Infer(span.Inferred{Code: resp.StatusCode})
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return c.refusal(resp)
+	}
+	return c.read(ctx, resp)
+}
+
+func (c *client) countResends(ctx context.Context) context.Context {
+	var connections atomic.Int32
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		if connections.Add(1) == 2 {
+			c.resent.Add(1)
+		}
+	}})
+}
+
+func (c *client) body(input, output int) []byte {
+	fields := map[string]any{"max_tokens": output, "stream": c.stream}
+	if strings.HasSuffix(c.endpoint.Path, "/chat/completions") {
+		fields["messages"] = []map[string]string{{"role": "user", "content": prompt(input)}}
+	} else {
+		fields["prompt"] = prompt(input)
+	}
+	if c.model != "" {
+		fields["model"] = c.model
+	}
+	if c.stream {
+		fields["stream_options"] = map[string]bool{"include_usage": true}
+	}
+	for name, value := range c.extra {
+		if fields[name] = value; string(value) == "null" {
+			delete(fields, name)
+		}
+	}
+	body, _ := json.Marshal(fields) // strings, numbers and JSON that has been parsed
+	return body
+}
+
+// prompt returns short common words, which most tokenizers take as a token each. They follow no
+// seed: a server would answer a prompt that it has seen, in this run or the last, from its cache.
+func prompt(tokens int) string {
+	const words, size = " the and for are but not you all can was one our out day get has", 4
+	b := make([]byte, 0, tokens*size)
+	for range tokens {
+		b = append(b, words[size*rand.IntN(len(words)/size):][:size]...)
+	}
+	return string(b)
+}
+
+// redact takes the key out of something that the server said.
+func (c *client) redact(s string) string {
+	if c.key == "" {
+		return s
+	}
+	return strings.ReplaceAll(s, c.key, "[API key]")
+}
+
+// A failure is an error that knows its outcome.
+type failure struct {
+	outcome span.Outcome
+	reason  string
+}
+
+func failf(outcome span.Outcome, format string, args ...any) error {
+	return failure{outcome, fmt.Sprintf(format, args...)}
+}
+
+func (f failure) Error() string         { return f.reason }
+func (f failure) Outcome() span.Outcome { return f.outcome }

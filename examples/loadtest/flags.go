@@ -1,0 +1,206 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/report"
+)
+
+type config struct {
+	url, model, keyEnv string
+	stream             bool
+	extra              map[string]json.RawMessage
+	prompt, answer     tokenRange
+	seed               uint64
+
+	rates, workers                   loads
+	trace, arrivals                  string
+	sweep                            bool
+	duration, warmup, burst, timeout time.Duration
+	requests                         int
+
+	sloType                          string
+	budget                           time.Duration
+	objectives, acceptance, baseline string
+	drift                            bool
+
+	output                   report.Options
+	newBaseline, recordsFile string
+
+	set map[string]bool // the flags that were given
+}
+
+const (
+	executionOnly = "execution_only"
+	endToEnd      = "end_to_end"
+
+	poisson  = "poisson"
+	constant = "constant"
+)
+
+const usage = `Usage: loadtest [flags]
+
+Drives an OpenAI-compatible server, or without -url a simulated one. Exits with 0 if the server
+passed, 1 if it did not, 2 if the test could not run, and 130 if it was interrupted.
+
+  loadtest -url http://127.0.0.1:8000 -concurrency 16 -duration 1m
+  loadtest -url http://127.0.0.1:8000 -rate 5 -token-range 512-8192 -slo-type end_to_end
+  loadtest -url http://127.0.0.1:8000 -sweep
+
+See docs/loadtest.md. Flags:
+`
+
+// errUsage stands for an error that package flag has printed.
+var errUsage = errors.New("bad flags")
+
+func parseFlags(args []string, stderr io.Writer) (config, error) {
+	c := config{sloType: executionOnly, arrivals: poisson, set: map[string]bool{}}
+	flags := flag.NewFlagSet("loadtest", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.Usage = func() {
+		fmt.Fprint(stderr, usage)
+		flags.PrintDefaults()
+	}
+
+	flags.StringVar(&c.url, "url", "", "the server's base `URL`, or that of its chat or text completions")
+	flags.StringVar(&c.model, "model", "", "the model to ask for (default: none, which leaves it to the server)")
+	flags.StringVar(&c.keyEnv, "api-key-env", "OPENAI_API_KEY", "the environment `variable` that holds the API key; empty sends none")
+	flags.BoolVar(&c.stream, "stream", true, "ask for streamed answers")
+	flags.Func("extra", "a JSON `object` of fields to add to each request, such as {\"ignore_eos\": true}; null removes one", func(s string) error {
+		if json.Unmarshal([]byte(s), &c.extra) != nil {
+			return errors.New("want a JSON object")
+		}
+		return nil
+	})
+	flags.Var(&c.prompt, "token-range", "input tokens, drawn evenly from a `range` such as 512-8192 (default: like chat traffic)")
+	flags.Var(&c.answer, "output-range", "output tokens to ask for, a `range` such as 16-256 (default: like chat traffic)")
+	flags.Uint64Var(&c.seed, "seed", 1, "the same seed gives the same sizes and arrival times")
+
+	flags.Var(&c.workers, "concurrency", "requests in flight, or a `list` such as 1,2,4 to sweep; with -rate or -trace, the most in flight (default 8)")
+	flags.Var(&c.rates, "rate", "requests a second, sent whether or not earlier ones have returned, or a `list` to sweep")
+	flags.Func("arrivals", "the `spacing` of -rate: poisson or constant (default poisson)", oneOf(&c.arrivals, poisson, constant))
+	flags.StringVar(&c.trace, "trace", "", "send the arrivals and sizes of this `file`; -rate changes its speed")
+	flags.BoolVar(&c.sweep, "sweep", false, "search for the highest rate that passes; with -concurrency alone, double the workers up to it")
+	flags.DurationVar(&c.duration, "duration", 0, "how long each run sends (default 30s; simulated, 3s; or the whole trace)")
+	flags.IntVar(&c.requests, "requests", 0, "stop each run after this `many` requests")
+	flags.DurationVar(&c.warmup, "warmup", 0, "send for this long before measuring")
+	flags.DurationVar(&c.burst, "burst", 0, "double the rate for this long, in the middle of the run")
+	flags.DurationVar(&c.timeout, "timeout", 2*time.Minute, "each request's deadline")
+
+	flags.Func("slo-type", "the binding `view`: execution_only leaves out the queue time that the server reports, end_to_end does not "+
+		"(default execution_only; in a sweep, end_to_end)", oneOf(&c.sloType, executionOnly, endToEnd))
+	flags.DurationVar(&c.budget, "budget", 200*time.Millisecond, "the default objective's budget, to which each 1,000 input tokens add 15ms")
+	flags.StringVar(&c.objectives, "objectives", "", "judge by the objectives in this JSON `file`, in place of the defaults")
+	flags.StringVar(&c.acceptance, "acceptance", "", "judge by the requirement in this JSON `file`, which also sets the load")
+	flags.StringVar(&c.baseline, "baseline", "", "fail on a regression from the run saved in this `file`")
+	flags.BoolVar(&c.drift, "drift", false, "fail if the latencies rise over the run")
+
+	c.output.AddFlags(flags)
+	flags.StringVar(&c.newBaseline, "save-baseline", "", "save the run to this `file`, for a later -baseline")
+	flags.StringVar(&c.recordsFile, "records", "", "write each measured request to this `file` as a line of JSON, which analyze reads")
+
+	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+		return c, err
+	} else if err != nil {
+		return c, errUsage
+	}
+	if flags.NArg() > 0 { // it is not repeated, since it may be a secret
+		return c, errors.New("there is an argument that is not a flag; give the server as -url URL, and a sweep's loads as -rate 1,2,4 or -concurrency 1,2,4")
+	}
+	flags.Visit(func(f *flag.Flag) { c.set[f.Name] = true })
+	c.sweep = c.sweep || len(c.rates) > 1 || len(c.workers) > 1
+	return c, cmp.Or(c.checkRanges(), c.checkCombinations(), report.CheckOutputs(
+		[]string{c.output.HTML, c.output.Save, c.newBaseline, c.recordsFile}, []string{c.trace, c.objectives, c.acceptance, c.baseline}))
+}
+
+func (c *config) checkRanges() error {
+	const year = 365 * 24 * time.Hour
+	for _, f := range []struct {
+		name         string
+		value, least time.Duration
+	}{{"duration", c.duration, 1}, {"warmup", c.warmup, 0}, {"burst", c.burst, 0}, {"timeout", c.timeout, 1}, {"budget", c.budget, 1}} {
+		if c.set[f.name] && (f.value < f.least || f.value > year) {
+			return fmt.Errorf("-%s is %v, want %v to a year", f.name, f.value, f.least)
+		}
+	}
+	if c.set["requests"] && c.requests < 1 {
+		return fmt.Errorf("-requests is %d, want 1 or more", c.requests)
+	}
+	if slices.ContainsFunc(c.workers, func(n float64) bool { return n != float64(int(n)) }) {
+		return fmt.Errorf("-concurrency is %v, want whole numbers", &c.workers)
+	}
+	return nil
+}
+
+func (c *config) checkCombinations() error {
+	switch {
+	case len(c.workers) > 1 && (c.rates != nil || c.trace != ""):
+		return errors.New("with -rate or -trace, -concurrency is the most in flight, and takes one number")
+	case c.sweep && (c.acceptance != "" || c.baseline != "" || c.newBaseline != "" || c.drift):
+		return errors.New("-acceptance, -baseline, -save-baseline and -drift are about one load, so they do not go with a sweep")
+	case c.set["budget"] && c.objectives != "":
+		return errors.New("-budget changes the default objective, which -objectives replaces")
+	case c.set["arrivals"] && c.trace != "":
+		return errors.New("-trace has its own arrivals, so it does not go with -arrivals")
+	}
+	return nil
+}
+
+func oneOf(choice *string, words ...string) func(string) error {
+	return func(s string) error {
+		if *choice = strings.ReplaceAll(strings.ToLower(s), "-", "_"); !slices.Contains(words, *choice) {
+			return errors.New("want " + strings.Join(words, " or "))
+		}
+		return nil
+	}
+}
+
+const maxTokens = 2_000_000
+
+// A tokenRange includes both its ends. The zero value is none.
+type tokenRange struct{ least, most int }
+
+func (r *tokenRange) String() string { return fmt.Sprintf("%d-%d", r.least, r.most) }
+
+func (r *tokenRange) Set(s string) error {
+	from, to, ranged := strings.Cut(s, "-")
+	if !ranged {
+		to = from
+	}
+	least, err1 := strconv.Atoi(strings.TrimSpace(from))
+	most, err2 := strconv.Atoi(strings.TrimSpace(to))
+	if err1 != nil || err2 != nil || least < 1 || most < least || most > maxTokens {
+		return fmt.Errorf("want a number or a rising range such as 512-8192, within 1 to %d", maxTokens)
+	}
+	*r = tokenRange{least, most}
+	return nil
+}
+
+// loads are rates or numbers of workers.
+type loads []float64
+
+func (l *loads) String() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]float64(*l)), "[]"), " ", ",")
+}
+
+func (l *loads) Set(s string) error {
+	const most = 100_000
+	*l = nil
+	for part := range strings.SplitSeq(s, ",") {
+		v, err := strconv.ParseFloat(strings.TrimSpace(part), 64)
+		if err != nil || !(v > 0 && v <= most) {
+			return fmt.Errorf("want a number above 0 and at most %d, or several with commas between them", most)
+		}
+		*l = append(*l, v)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Loadtest drives an OpenAI-compatible server, and judges it against objectives, an acceptance file
+// or a saved baseline. Its exit status is the verdict.
+//
+//	go run ./examples/loadtest -url http://127.0.0.1:8000 -rate 5 -duration 1m
+//
+// Without -url it drives a simulated server. See docs/loadtest.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// The exit statuses.
+const (
+	passed      = 0
+	failed      = 1
+	couldNotRun = 2
+	interrupted = 130
+)
+
+// A process is what the command takes from its surroundings.
+type process struct {
+	args           []string
+	getenv         func(string) string
+	stdout, stderr io.Writer
+	terminal       bool // stderr is one
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, process{os.Args[1:], os.Getenv, os.Stdout, os.Stderr, report.IsTerminal(os.Stderr)}))
+}
+
+func run(ctx context.Context, p process) int {
+	cfg, err := parseFlags(p.args, p.stderr)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		return passed
+	case errors.Is(err, errUsage):
+		return couldNotRun
+	}
+	status := couldNotRun
+	if err == nil {
+		status, err = loadtest(ctx, cfg, p)
+	}
+	if err != nil {
+		fmt.Fprintln(p.stderr, "loadtest:", text.Printable(err.Error()))
+		return couldNotRun
+	}
+	return status
+}
+
+func loadtest(ctx context.Context, cfg config, p process) (status int, err error) {
+	pl, err := newPlan(cfg)
+	if err != nil {
+		return 0, err
+	}
+	for _, warning := range pl.warnings() {
+		fmt.Fprintln(p.stderr, "loadtest: warning:", warning)
+	}
+	c, err := newClient(pl, p.getenv)
+	if err != nil {
+		return 0, err
+	}
+	defer c.close()
+
+	t := &test{plan: pl, client: c, progress: &progress{out: p.stderr, terminal: p.terminal}}
+	if err := t.drive(ctx); err != nil {
+		return 0, err
+	}
+	v, err := t.judge()
+	if err != nil {
+		return 0, err
+	}
+	return v.status, errors.Join(cfg.output.Write(p.stdout, p.stderr, t.report(v)), t.saveBaseline(), t.records.close())
+}

@@ -1,0 +1,183 @@
+// Package loadtest runs the loadtest command against a real llama-server. With -v, its tests log
+// the tables of docs/loadtest.md.
+package loadtest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/lab/rig"
+	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/span"
+)
+
+const slots = 2
+
+type report struct {
+	Verdict string
+	Notes   []string
+	Limit   *capacity.Step
+	Runs    []struct {
+		Load, QPS  float64
+		TTFT       float64 `json:"ttft_p99_ms"`
+		Met        bool    `json:"objectives_met"`
+		Overloaded bool
+	}
+}
+
+// A bench is the command and a server to aim it at.
+type bench struct{ command, url string }
+
+func newBench(t *testing.T) bench {
+	url := rig.Llama(t, slots)
+	b := bench{rig.Example(t, "loadtest"), url}
+	b.run(t, "-concurrency", slots, "-requests", 6) // the first requests are slow
+	return b
+}
+
+func (b bench) run(t *testing.T, args ...any) (r report) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), b.command, "--url", b.url, "--api-key-env=",
+		"--token-range", "2-8", "--output-range", "4-24", "--report-format", "json")
+	for _, arg := range args {
+		cmd.Args = append(cmd.Args, fmt.Sprint(arg))
+	}
+	out, err := cmd.Output()
+	var exit *exec.ExitError
+	if errors.As(err, &exit) {
+		require.Equal(t, 1, exit.ExitCode(), "%s", exit.Stderr)
+	} else {
+		require.NoError(t, err)
+	}
+	require.NoError(t, json.Unmarshal(out, &r))
+	require.Equal(t, r.Verdict == "passed", exit == nil, "the exit status is the verdict")
+	return r
+}
+
+// throughput returns the QPS with every slot always busy.
+func (b bench) throughput(t *testing.T) float64 {
+	r := b.run(t, "--concurrency", 2*slots, "--requests", 80)
+	require.Positive(t, r.Runs[0].QPS)
+	assert.Contains(t, fmt.Sprint(r.Notes), "execution_only could exclude none")
+	return r.Runs[0].QPS
+}
+
+func TestASweepFindsTheLimit(t *testing.T) {
+	b := newBench(t)
+	most := b.throughput(t)
+	// The budget is three times as long as a request holds a slot, whatever this machine's speed.
+	budget := time.Duration(3 * slots / most * float64(time.Second)).Round(time.Millisecond)
+	r := b.run(t, "--sweep", "--rate", most/2, "--requests", 100, "--budget", budget)
+
+	var table strings.Builder
+	for _, run := range r.Runs {
+		fmt.Fprintf(&table, "\n| %.1f | %.1f | %.0f ms | %v |", run.Load, run.QPS, run.TTFT, run.Met && !run.Overloaded)
+	}
+	t.Logf("%.1f QPS with every slot busy; the budget is %v\n| planned | QPS | TTFT p99 | passed |%s", most, budget, &table)
+	require.NotNil(t, r.Limit)
+	t.Logf("the limit is %.1f requests a second, %s of that", r.Limit.Load, text.Percent(r.Limit.Load/most))
+
+	var missedJustAbove bool
+	for _, run := range r.Runs {
+		missedJustAbove = missedJustAbove || run.Load > r.Limit.Load && run.Load <= 1.05*r.Limit.Load && (!run.Met || run.Overloaded)
+	}
+	assert.True(t, missedJustAbove, "the limit is bracketed to within 5%")
+	assert.Less(t, r.Limit.Load, 1.5*max(most, b.throughput(t)))
+}
+
+// measured is one request. llama-server reports its prefill and decode, but not the wait before them.
+type measured struct {
+	capacity.Arrival
+	wait   time.Duration
+	tokens int
+}
+
+func (b bench) measure(t *testing.T, args ...any) (all []measured) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "records.jsonl")
+	b.run(t, append(args, "--records", path)...)
+	log, err := os.ReadFile(path)
+	require.NoError(t, err)
+	_, err = reqlog.Read(bytes.NewReader(log), reqlog.Config{}, func(q *reqlog.Request) {
+		require.Equal(t, span.OK, q.Outcome)
+		spent := map[string]time.Duration{}
+		for _, in := range q.Intervals {
+			spent[in.Name] += in.End - in.Start
+		}
+		require.Positive(t, spent[span.Prefill])
+		arrival := capacity.Arrival{At: q.Start.Sub(time.Unix(0, 0)), Service: spent[span.Prefill] + spent[span.Decode]}
+		all = append(all, measured{arrival, q.First - spent[span.Prefill], q.OutputTokens})
+	})
+	require.NoError(t, err)
+	return all
+}
+
+// waits are the mean, p90 and p99.
+type waits [3]time.Duration
+
+func (w waits) String() string {
+	return fmt.Sprintf("%.0f / %.0f / %.0f", w[0].Seconds()*1e3, w[1].Seconds()*1e3, w[2].Seconds()*1e3)
+}
+
+func observed(run []measured) waits {
+	var s quantile.Sketch
+	for _, m := range run {
+		s.Add(m.wait)
+	}
+	p90, _ := s.Quantile(0.9)
+	p99, _ := s.Quantile(0.99)
+	return waits{s.Mean(), p90, p99}
+}
+
+func replayed(t *testing.T, run []measured, service func(measured) time.Duration) waits {
+	var arrivals []capacity.Arrival
+	for _, m := range run {
+		arrivals = append(arrivals, capacity.Arrival{At: m.At, Service: service(m)})
+	}
+	trace, err := capacity.NewTrace(arrivals)
+	require.NoError(t, err)
+	w, err := trace.Waits(slots)
+	require.NoError(t, err)
+	p90, _ := w.Quantile(0.9)
+	p99, _ := w.Quantile(0.99)
+	return waits{w.Mean, p90, p99}
+}
+
+func TestReplayPredictsTheWait(t *testing.T) {
+	b := newBench(t)
+	alone := b.measure(t, "--concurrency", 1, "--requests", 40)
+	var busy, tokens time.Duration
+	for _, m := range alone {
+		busy, tokens = busy+m.Service, tokens+time.Duration(m.tokens)
+	}
+	most := b.throughput(t)
+
+	var table strings.Builder
+	for _, share := range []float64{0.5, 0.8, 0.95} {
+		run := b.measure(t, "--rate", share*most, "--requests", 300)
+		got, own := observed(run), replayed(t, run, func(m measured) time.Duration { return m.Service })
+		unbatched := replayed(t, run, func(m measured) time.Duration { return busy / tokens * time.Duration(m.tokens) })
+		fmt.Fprintf(&table, "\n| %s, %.1f QPS | %v | %v | %v |", text.Percent(share), share*most, got, own, unbatched)
+
+		// Replay leaves out the HTTP work around each request, which near saturation adds up.
+		slack := time.Duration(slots / most * float64(time.Second))
+		assert.Less(t, own[1], 2*got[1]+slack, "p90 at %v", share)
+		assert.Greater(t, 4*own[1]+slack, got[1], "p90 at %v", share)
+	}
+	t.Logf("%.1f QPS with every slot busy. One request alone waits %v ms. Mean / p90 / p99, in ms:\n"+
+		"| load | measured | replay, times of the same run | replay, times of one request alone |%s", most, observed(alone), &table)
+}

@@ -1,0 +1,84 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// ReadFile parses the file that a flag names. An empty path gives the zero value.
+func ReadFile[T any](flag, path string, parse func([]byte) (T, error)) (v T, err error) {
+	const limit = 64 << 20
+	if path == "" {
+		return v, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return v, fmt.Errorf("%s: %w", flag, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if len(data) > limit {
+		err = fmt.Errorf("the file is over %d MiB", limit>>20)
+	}
+	if err == nil {
+		v, err = parse(data)
+	}
+	if err != nil {
+		return v, fmt.Errorf("%s %s: %w", flag, path, err)
+	}
+	return v, nil
+}
+
+// WriteFile writes the file that a flag names, unless the path is empty.
+func WriteFile(flag, path string, contents func() ([]byte, error)) error {
+	if path == "" {
+		return nil
+	}
+	data, err := contents()
+	if err == nil {
+		err = os.WriteFile(path, data, 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}
+
+// CheckOutputs finds, before the work is done, a file that has no folder to go in, or that would
+// overwrite an input or another output. Empty paths are passed over.
+func CheckOutputs(outputs, inputs []string) error {
+	for i, path := range outputs {
+		if path == "" {
+			continue
+		}
+		if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
+			return fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+		}
+		file, err := os.Stat(path)
+		if err == nil && file.IsDir() {
+			return fmt.Errorf("cannot write %s: it is a folder", path)
+		}
+		if slices.ContainsFunc(slices.Concat(inputs, outputs[:i]), func(other string) bool {
+			if info, otherErr := os.Stat(other); err == nil && otherErr == nil {
+				return file.Mode().IsRegular() && os.SameFile(file, info)
+			}
+			return filepath.Clean(other) == filepath.Clean(path)
+		}) {
+			return fmt.Errorf("cannot write %s: it is also an input or another output", path)
+		}
+	}
+	return nil
+}
+
+// IsTerminal reports whether a standard stream is a terminal, rather than a file or a pipe.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

@@ -1,0 +1,149 @@
+package table
+
+import (
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const maxCSVRow = 16 << 20
+
+type csvRows struct {
+	*Reader
+	in      *csv.Reader
+	limited *io.LimitedReader
+	above   int    // lines before the header
+	columns []Cell // without values
+}
+
+func newCSVReader(in io.Reader, separator rune) *csv.Reader {
+	r := csv.NewReader(in)
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord = separator, -1, true
+	r.TrimLeadingSpace = separator != '\t' // it would swallow empty cells
+	return r
+}
+
+// split returns the fields of a line, or nil if it is not a whole row.
+func split(line string, separator rune) []string {
+	fields, err := newCSVReader(strings.NewReader(line), separator).Read()
+	if err != nil {
+		return nil
+	}
+	return fields
+}
+
+func knownColumns(line string, separator rune, known func(string) bool) int {
+	keys := map[string]bool{}
+	for _, name := range split(line, separator) {
+		if key := Key(name); known(key) {
+			keys[key] = true
+		}
+	}
+	return len(keys)
+}
+
+// newCSVRows reads the header. head is a copy of the first lines, from the header on.
+func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, head []string) (*csvRows, error) {
+	c := &csvRows{Reader: r, limited: &io.LimitedReader{R: in}, above: above}
+	c.in = newCSVReader(c.limited, separator)
+	names, _, err := c.fields()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		c.columns = append(c.columns, Cell{Name: name, Key: Key(name)})
+	}
+
+	var points, commas bool
+	for _, line := range head[1:] {
+		for i, field := range split(line, separator) {
+			if i < len(c.columns) && cfg.Known(c.columns[i].Key) {
+				mark := evidentMark(field)
+				points, commas = points || mark == '.', commas || mark == ','
+			}
+		}
+	}
+	style := numberStyle{decimal: cfg.Decimal, plain: separator != ';' && !commas}
+	if points && !commas {
+		style.decimal = cmp.Or(style.decimal, '.')
+	} else if commas && !points {
+		style.decimal = cmp.Or(style.decimal, ',')
+	}
+	for i := range c.columns {
+		c.columns[i].style = style
+	}
+	return c, nil
+}
+
+// fields reads a record, and trims each of its fields.
+func (c *csvRows) fields() (fields []string, line int, err error) {
+	c.limited.N = maxCSVRow
+	fields, err = c.in.Read()
+	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+		return nil, 0, fmt.Errorf("line %d: %w", c.above+malformed.StartLine, malformed.Err)
+	} else if err != nil {
+		return nil, 0, err
+	}
+	line, _ = c.in.FieldPos(0)
+	if line += c.above; c.limited.N == 0 {
+		return nil, 0, fmt.Errorf("line %d: the row is over %d MiB", line, maxCSVRow>>20)
+	}
+	for i, f := range fields {
+		fields[i] = trim(f)
+	}
+	return fields, line, nil
+}
+
+func (c *csvRows) read() error {
+	for {
+		fields, line, err := c.fields()
+		if err != nil {
+			return err
+		}
+		if c.passOver(fields) {
+			continue
+		}
+		c.row.Line = line
+		n := len(c.columns)
+		for n > len(fields) && c.columns[n-1].Name == "" {
+			n--
+		}
+		if len(fields) < n || slices.ContainsFunc(fields[n:], filled) {
+			c.row.Err = fmt.Errorf("the row has %d fields and the header %d; a value that holds %q needs quotes",
+				len(fields), n, c.in.Comma)
+			return nil
+		}
+		for i, column := range c.columns[:n] {
+			column.Text = fields[i]
+			c.row.Cells = append(c.row.Cells, column)
+		}
+		return nil
+	}
+}
+
+func filled(field string) bool { return field != "" }
+
+// passOver reports whether a row holds no data: it is blank, a remark, a rule, the header again,
+// or a spreadsheet's totals.
+func (c *csvRows) passOver(fields []string) bool {
+	i := slices.IndexFunc(fields, filled)
+	switch {
+	case i < 0, len(fields) == 1 && isRemark(fields[0]):
+		return true
+	case !slices.ContainsFunc(fields, func(f string) bool { return strings.Trim(f, "-:") != "" }):
+		return true
+	case slices.EqualFunc(fields, c.columns, func(f string, column Cell) bool { return f == column.Name }):
+		return true
+	}
+	for _, label := range []string{"total", "totals", "grand total", "subtotal", "sum", "average", "mean"} {
+		if strings.EqualFold(strings.TrimSuffix(fields[i], ":"), label) {
+			c.Totals++
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,79 @@
+package table
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+)
+
+// A numberStyle settles what 1,234 and 1.234 mean. Other numbers speak for themselves.
+type numberStyle struct {
+	decimal byte // the decimal mark, if it is known
+	plain   bool // nothing suggests decimal commas, so a point is what it is to a program
+}
+
+var (
+	errNotNumber = errors.New("not a number")
+	errAmbiguous = errors.New("which could be a fraction or thousands; give the decimal mark with -decimal . or -decimal ,")
+)
+
+// ambiguous reports whether s is one to three digits, a point or a comma, and three more digits.
+func ambiguous(s string) bool {
+	n := len(s) - 4
+	return n >= 1 && n <= 3 && s[0] != '0' && (s[n] == '.' || s[n] == ',') && isDigits(s[:n]) && isDigits(s[n+1:])
+}
+
+func isDigits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+// decimalMark returns the mark that a number which is not ambiguous implies, or 0 if it has none.
+func decimalMark(s string) byte {
+	i := strings.LastIndexAny(s, ".,")
+	switch {
+	case i < 0:
+		return 0
+	case strings.IndexByte(s, s[i]) < i: // only thousands repeat
+		return '.' + ',' - s[i]
+	}
+	return s[i]
+}
+
+// evidentMark returns the decimal mark that a cell shows beyond doubt, or 0.
+func evidentMark(s string) byte {
+	s = trim(strings.TrimRight(trim(s), "mnsuµ"))
+	if _, err := (numberStyle{}).parse(s); err != nil {
+		return 0
+	}
+	return decimalMark(s)
+}
+
+func (style numberStyle) parse(s string) (float64, error) {
+	mark := decimalMark(s)
+	switch {
+	case !ambiguous(s):
+	case style.decimal != 0:
+		mark = style.decimal
+	case mark == ',' || !style.plain:
+		return 0, errAmbiguous
+	}
+	whole, fraction := s, ""
+	if i := strings.IndexByte(s, mark); mark != 0 && i >= 0 {
+		whole, fraction = s[:i], s[i+1:]
+	}
+	if i := strings.IndexAny(whole, ".,' \u00a0\u202f’"); i >= 0 {
+		separator := string([]rune(whole[i:min(i+3, len(whole))])[0])
+		groups := strings.Split(whole, separator)
+		for n, group := range groups {
+			if digits := strings.TrimPrefix(group, "-"); !isDigits(digits) || len(digits) > 3 || n > 0 && len(group) != 3 {
+				return 0, errNotNumber
+			}
+		}
+		s = strings.Join(groups, "") + "." + fraction
+	} else if mark == ',' {
+		s = whole + "." + fraction
+	}
+	v, err := strconv.ParseFloat(s, 64)
+	if err != nil || strings.ContainsAny(s, "nNxX_") { // NaN, Inf and Go's own forms
+		return 0, errNotNumber
+	}
+	return v, nil
+}
