@@ -12,7 +12,6 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 )
 
@@ -42,8 +41,7 @@ func BenchmarkMiddleware(b *testing.B) {
 	}
 
 	b.Run("inferlat", func(b *testing.B) {
-		rec, err := latency.New(latency.Config{})
-		require.NoError(b, err)
+		rec := newRecorder(b)
 		run(b, latencyhttp.Handler(rec, empty))
 		b.StopTimer()
 		require.EqualValues(b, b.N, rec.Snapshot().Select(route, "").Total.Count())

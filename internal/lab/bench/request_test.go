@@ -12,7 +12,6 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -32,8 +31,7 @@ func BenchmarkRequest(b *testing.B) {
 		})
 	}
 
-	rec, err := latency.New(latency.Config{})
-	require.NoError(b, err)
+	rec := newRecorder(b)
 	run("inferlat", func() {
 		ctx, req := rec.Start(context.Background(), "chat")
 		for _, stage := range fiveStages {
@@ -101,8 +99,7 @@ func openTelemetry(tb testing.TB) func() {
 // BenchmarkChunk streams without end, so each gap is also folded into a sketch.
 func BenchmarkChunk(b *testing.B) {
 	b.Run("inferlat", func(b *testing.B) {
-		rec, err := latency.New(latency.Config{})
-		require.NoError(b, err)
+		rec := newRecorder(b)
 		_, req := rec.Start(context.Background(), "chat")
 		b.ReportAllocs()
 		for b.Loop() {

@@ -1,10 +1,7 @@
 package bench
 
 import (
-	"context"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -17,10 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyprom"
 	"github.com/inferlat/inferlat/quantile"
-	"github.com/inferlat/inferlat/span"
 )
 
 // BenchmarkEndWhileScraped ends 10,000 requests a second in 128 busy series, with and without a
@@ -43,7 +38,7 @@ func BenchmarkEndWhileScraped(b *testing.B) {
 
 func endWhileScraped(b *testing.B, accept string) {
 	const perSecond = 10_000
-	traffic := newBusySeries(b)
+	traffic := busySeries(b)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(latencyprom.NewCollector(traffic.rec, latencyprom.Config{}))
 	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
@@ -102,21 +97,11 @@ func endWhileScraped(b *testing.B, accept string) {
 	}
 }
 
-// busySeries makes streamed requests with five stages, for each of 128 models in turn.
-type busySeries struct {
-	rec    *latency.Recorder
-	rng    *rand.Rand
-	models [128]string
-	made   int
-}
-
-// newBusySeries fills the Recorder's recent window with 2,000 requests for each model.
-func newBusySeries(b *testing.B) *busySeries {
-	rec, err := latency.New(latency.Config{})
-	require.NoError(b, err)
-	s := &busySeries{rec: rec, rng: rand.New(rand.NewPCG(1, 2))}
-	for i := range s.models {
-		s.models[i] = fmt.Sprint("model-", i)
+// busySeries fills a Recorder's recent window with 2,000 requests for each of 128 models.
+func busySeries(b *testing.B) *traffic {
+	s := newTraffic(newRecorder(b), 1)
+	for i := range 128 {
+		s.models = append(s.models, fmt.Sprint("model-", i))
 	}
 	const n, window = 128 * 2000, 5 * time.Minute
 	first := time.Now().Add(-window)
@@ -124,43 +109,6 @@ func newBusySeries(b *testing.B) *busySeries {
 		end := first.Add(i * (window / n))
 		s.next(end).EndAt(end)
 	}
-	require.Len(b, rec.Snapshot().Series, len(s.models))
+	require.Len(b, s.rec.Snapshot().Series, len(s.models))
 	return s
-}
-
-// next returns a request that has done all but end.
-func (s *busySeries) next(end time.Time) *span.Request {
-	const chunks = 20
-	around := func(median time.Duration) time.Duration {
-		return time.Duration(float64(median) * math.Exp(0.8*s.rng.NormFloat64()))
-	}
-	lengths := [...]time.Duration{around(time.Millisecond), around(10 * time.Millisecond), around(50 * time.Millisecond), 0, around(time.Millisecond)}
-	const decode = 3
-	var gaps [chunks - 1]time.Duration
-	for i := range gaps {
-		gaps[i] = around(20 * time.Millisecond)
-		lengths[decode] += gaps[i]
-	}
-	at := end
-	for _, d := range lengths {
-		at = at.Add(-d)
-	}
-
-	ctx, req := s.rec.StartAt(context.Background(), "chat", at)
-	req.SetModel(s.models[s.made%len(s.models)])
-	s.made++
-	req.SetInputTokens(1000)
-	req.SetOutputTokens(chunks)
-	for i, name := range fiveStages {
-		span.Add(ctx, name, at, lengths[i])
-		if chunk := at; i == decode {
-			req.ChunkAt(chunk)
-			for _, gap := range gaps {
-				chunk = chunk.Add(gap)
-				req.ChunkAt(chunk)
-			}
-		}
-		at = at.Add(lengths[i])
-	}
-	return req
 }
