@@ -70,9 +70,8 @@ func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
 		defer file.Close()
 		name, src = path, file
 	}
-	const snapshotMagic = "ILsn"
 	in, read := bufio.NewReader(src), a.readRequests
-	if head, _ := in.Peek(len(snapshotMagic)); string(head) == snapshotMagic {
+	if head, _ := in.Peek(len(report.SnapshotMagic)); string(head) == report.SnapshotMagic {
 		read = a.readSnapshot
 	}
 	asides, err := read(name, in)
@@ -93,7 +92,9 @@ func (a *analysis) readRequests(name string, src io.Reader) (asides []string, er
 			a.traffic.addTokens(q, a.perInput, a.perOutput)
 		}
 	})
-	if err != nil {
+	if errors.Is(err, reqlog.ErrBadRow) {
+		return nil, fmt.Errorf("%w (-skip-bad leaves such rows out)", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if file.Layout == reqlog.Arrivals {

@@ -42,25 +42,14 @@ It also reads the results of vLLM's benchmark and of LLMPerf. See docs/analyze.m
 Flags:
 `
 
-// parseFlags prints what is wrong itself. Flags may come after the files.
+// parseFlags takes flags after the files too.
 func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, err error) {
 	flags := flag.NewFlagSet("analyze", flag.ContinueOnError)
-	flags.SetOutput(stderr)
-	flags.Usage = func() {
-		fmt.Fprint(stderr, usage)
-		flags.PrintDefaults()
-	}
 	cfg.output.AddFlags(flags)
 	flags.StringVar(&cfg.objectives, "objectives", "", "judge by the objectives in this JSON `file`, in place of the defaults")
 	flags.BoolVar(&cfg.interpolated, "interpolated", false, "add a table of percentiles as NumPy computes them, to match published ones")
 	flags.BoolVar(&cfg.read.SkipBad, "skip-bad", false, "leave out rows that cannot be read, and count them")
-	flags.Func("decimal", "the decimal `mark`, . or , for a file that does not show which it uses", func(mark string) error {
-		if mark != "." && mark != "," {
-			return errors.New("want a point or a comma")
-		}
-		cfg.read.Decimal = mark[0]
-		return nil
-	})
+	report.DecimalFlag(flags, &cfg.read.Decimal, "a file")
 	flags.DurationVar(&cfg.perInput, "per-input-token", 100*time.Microsecond, "arrival trace: how long each input token holds a slot")
 	flags.DurationVar(&cfg.perOutput, "per-output-token", 25*time.Millisecond, "arrival trace: how long each output token holds a slot")
 	flags.BoolVar(&cfg.plan, "plan", false, "plan slots for measured requests too, from their own starts and queue-excluded totals")
@@ -70,7 +59,7 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 	flags.IntVar(&cfg.slots, "slots", 0, "plan: also replay the traffic through this `many` slots")
 
 	for len(args) > 0 {
-		if err := flags.Parse(args); err != nil {
+		if err := report.ParseFlags(flags, args, usage, stderr); err != nil {
 			return cfg, err
 		}
 		files := flags.Args()
@@ -85,14 +74,11 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 	})
 	if len(cfg.files) == 0 {
 		if cfg.files = []string{standardInput}; interactive {
-			flags.Usage()
-			return cfg, errors.New("no input")
+			report.PrintUsage(flags, usage, stderr)
+			return cfg, errors.New("name a file, or pipe one in")
 		}
 	}
-	if err = cfg.check(); err != nil {
-		fmt.Fprintln(stderr, "analyze:", err)
-	}
-	return cfg, err
+	return cfg, cfg.check()
 }
 
 func (c *config) check() error {

@@ -25,12 +25,14 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	cfg, err := parseFlags(args, report.IsTerminal(stdin), stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
-	} else if err != nil {
-		return 2
 	}
-	if err := analyze(cfg, stdin, stdout, stderr); err != nil {
+	status := 2
+	if err == nil {
+		status, err = 1, analyze(cfg, stdin, stdout, stderr)
+	}
+	if err != nil {
 		fmt.Fprintln(stderr, "analyze:", text.Printable(err.Error()))
-		return 1
+		return status
 	}
 	return 0
 }

@@ -143,7 +143,9 @@ func TestRefusals(t *testing.T) {
 	}{
 		{1, "standard input: the file is empty", nil},
 		{1, "no-such-file", []string{"no-such-file"}},
-		{1, `file: line 3: total_ms is "x"`, []string{write(t, "total_ms\n1\nx\n")}},
+		{1, `file: line 3: total_ms is "x", want a duration from 0 to a year (-skip-bad`, []string{write(t, "total_ms\n1\nx\n")}},
+		{1, "for an arrival trace\n", []string{write(t, "op,ttft_ms\na,1\n")}},
+		{1, "written with -save or -records", []string{write(t, asText(t, sample, "-report-format", "json"))}},
 		{1, `objective "latency" is`, []string{usual, other}},
 		{1, "snapshot", []string{write(t, read(t, usual)[:40])}},
 		{1, "cannot be added", []string{trace, sample}},
@@ -160,6 +162,7 @@ func TestRefusals(t *testing.T) {
 		status, stdout, stderr := command("", c.args...)
 		assert.Equal(t, c.status, status, c.args)
 		assert.Contains(t, stderr, c.want)
+		assert.Equal(t, 1, strings.Count(stderr, "\n"), stderr)
 		assert.Empty(t, stdout)
 	}
 }

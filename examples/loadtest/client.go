@@ -96,6 +96,16 @@ func endpointOf(raw string) (*url.URL, error) {
 	return u, nil
 }
 
+// keyWarnings speaks up when a key that the user did not ask to send, and that is probably OpenAI's,
+// would cross a network in the clear.
+func (c *client) keyWarnings() []string {
+	host := c.endpoint.Hostname()
+	if c.key == "" || c.set["api-key-env"] || c.endpoint.Scheme == "https" || host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return nil
+	}
+	return []string{fmt.Sprintf("the key in $%s goes to %s unencrypted; -api-key-env= sends none", c.keyEnv, host)}
+}
+
 // target names the server, without the query.
 func (c *client) target() string {
 	if c.simulated() {

@@ -24,6 +24,7 @@ type config struct {
 
 	rates, workers                   loads
 	trace, arrivals                  string
+	decimal                          byte
 	sweep                            bool
 	duration, warmup, burst, timeout time.Duration
 	requests                         int
@@ -59,17 +60,9 @@ passed, 1 if it did not, 2 if the test could not run, and 130 if it was interrup
 See docs/loadtest.md. Flags:
 `
 
-// errUsage stands for an error that package flag has printed.
-var errUsage = errors.New("bad flags")
-
 func parseFlags(args []string, stderr io.Writer) (config, error) {
 	c := config{sloType: executionOnly, arrivals: poisson, set: map[string]bool{}}
 	flags := flag.NewFlagSet("loadtest", flag.ContinueOnError)
-	flags.SetOutput(stderr)
-	flags.Usage = func() {
-		fmt.Fprint(stderr, usage)
-		flags.PrintDefaults()
-	}
 
 	flags.StringVar(&c.url, "url", "", "the server's base `URL`, or that of its chat or text completions")
 	flags.StringVar(&c.model, "model", "", "the model to ask for (default: none, which leaves it to the server)")
@@ -89,6 +82,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.Var(&c.rates, "rate", "requests a second, sent whether or not earlier ones have returned, or a `list` to sweep")
 	flags.Func("arrivals", "the `spacing` of -rate: poisson or constant (default poisson)", oneOf(&c.arrivals, poisson, constant))
 	flags.StringVar(&c.trace, "trace", "", "send the arrivals and sizes of this `file`; -rate changes its speed")
+	report.DecimalFlag(flags, &c.decimal, "a trace")
 	flags.BoolVar(&c.sweep, "sweep", false, "search for the highest rate that passes; with -concurrency alone, double the workers up to it")
 	flags.DurationVar(&c.duration, "duration", 0, "how long each run sends (default 30s; simulated, 3s; or the whole trace)")
 	flags.IntVar(&c.requests, "requests", 0, "stop each run after this `many` requests")
@@ -108,10 +102,8 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.StringVar(&c.newBaseline, "save-baseline", "", "save the run to this `file`, for a later -baseline")
 	flags.StringVar(&c.recordsFile, "records", "", "write each measured request to this `file` as a line of JSON, which analyze reads")
 
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	if err := report.ParseFlags(flags, args, usage, stderr); err != nil {
 		return c, err
-	} else if err != nil {
-		return c, errUsage
 	}
 	if flags.NArg() > 0 { // it is not repeated, since it may be a secret
 		return c, errors.New("there is an argument that is not a flag; give the server as -url URL, and a sweep's loads as -rate 1,2,4 or -concurrency 1,2,4")

@@ -44,11 +44,8 @@ func main() {
 
 func run(ctx context.Context, p process) int {
 	cfg, err := parseFlags(p.args, p.stderr)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
+	if errors.Is(err, flag.ErrHelp) {
 		return passed
-	case errors.Is(err, errUsage):
-		return couldNotRun
 	}
 	status := couldNotRun
 	if err == nil {
@@ -66,14 +63,14 @@ func loadtest(ctx context.Context, cfg config, p process) (status int, err error
 	if err != nil {
 		return 0, err
 	}
-	for _, warning := range pl.warnings() {
-		fmt.Fprintln(p.stderr, "loadtest: warning:", warning)
-	}
 	c, err := newClient(pl, p.getenv)
 	if err != nil {
 		return 0, err
 	}
 	defer c.close()
+	for _, warning := range append(pl.warnings(), c.keyWarnings()...) {
+		fmt.Fprintln(p.stderr, "loadtest: warning:", warning)
+	}
 
 	t := &test{plan: pl, client: c, progress: &progress{out: p.stderr, terminal: p.terminal}}
 	if err := t.drive(ctx); err != nil {

@@ -135,7 +135,7 @@ func TestTheSimulatedServerAndEachFormOfReport(t *testing.T) {
 	assert.Equal(t, passed, out.status)
 	assert.Regexp(t, `(?s)^Load test of a simulated server.*chat, sim: 20 ok.*\nPASSED\n$`, out.stdout)
 	assert.Empty(t, out.stderr)
-	assert.Contains(t, read(t, page), "Load test of a simulated server")
+	assert.Contains(t, read(t, page), "PASSED. Load test of a simulated server")
 	assert.NotEmpty(t, read(t, snapshot))
 
 	out = command("-requests", "20", "--report-format", "prometheus")
@@ -301,6 +301,45 @@ func TestASweepShowsItsHighestPassingRun(t *testing.T) {
 	assert.Equal(t, []string{"no load passed"}, asJSON(t, failed, "-url", url, "-rate", "500,1000", "-requests", "2").Reasons)
 }
 
+func TestASweepSaysWhenNothingFailed(t *testing.T) {
+	out := command("-concurrency", "1,2", "-requests", "2")
+	assert.Regexp(t, `(?s)Note: No load failed.*\nPASSED up to 2 workers\n$`, out.stdout)
+}
+
+func TestAPartOfATraceHasItsOwnRate(t *testing.T) {
+	// Three requests in the first 200 ms, of four in an hour.
+	file := write(t, "start_s;input_tokens;output_tokens\n0;1;1\n0,01;1;1\n0,02;1;1\n3.600;1;1\n")
+	out := strings.Join(strings.Fields(command("-trace", file, "-duration", "200ms").stdout), " ")
+	assert.Regexp(t, `file at a mean of 0\.00\d+ requests a second for 200ms Note: The part of the trace that was sent has 15 `, out)
+
+	file = write(t, "start_s;input_tokens;output_tokens\n1.000;1;1\n2.000;1;1\n")
+	assert.Contains(t, command("-trace", file).stderr, "-decimal")
+	assert.InEpsilon(t, 1000, mustPlan(t, "-trace", file, "-decimal", ".").load.Schedule.Rate()/
+		mustPlan(t, "-trace", file, "-decimal", ",").load.Schedule.Rate(), 1e-9)
+}
+
+func TestAcceptanceExplainsARateLostToTheLastAnswers(t *testing.T) {
+	// Five requests in 50 ms are the 100 a second that it asks for, but their answers take 300 ms.
+	url := serve(t, sim.New(sim.Config{Preprocess: 300 * time.Millisecond}))
+	args := []string{"-url", url, "-trace", write(t, trace(20, 10*time.Millisecond)), "-duration", "50ms", "-acceptance"}
+	assert.Contains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 100}`))...).Notes), "The server kept up")
+	assert.NotContains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 200}`))...).Notes), "The server kept up")
+}
+
+func TestAKeyInTheClearGetsAWarning(t *testing.T) {
+	warnings := func(args ...string) []string { // it makes the client, and sends nothing
+		c, err := newClient(mustPlan(t, args...), func(string) string { return key })
+		require.NoError(t, err)
+		return c.keyWarnings()
+	}
+	assert.Equal(t, []string{"the key in $OPENAI_API_KEY goes to gpu.invalid unencrypted; -api-key-env= sends none"},
+		warnings("-url", "http://gpu.invalid"))
+	assert.Empty(t, warnings("-url", "http://gpu.invalid", "-api-key-env", "MY_KEY"))
+	for _, url := range []string{"https://gpu.invalid", "http://localhost:1", "http://[::1]:1"} {
+		assert.Empty(t, warnings("-url", url), url)
+	}
+}
+
 func TestAcceptance(t *testing.T) {
 	args := []string{"-token-range", "8", "-output-range", "4", "-requests", "20", "-acceptance"}
 	out := commandIn(t.Context(), false, append(args, write(t, `{"total": {"p50": "1m"}, "runs": 2}`))...)
@@ -366,6 +405,8 @@ func TestRefusals(t *testing.T) {
 		"do not go with a sweep":            {"-sweep", "-drift"},
 		"request 1 has no start time":       {"-trace", file},
 		"-baseline " + file:                 {"-baseline", file},
+		"want a file from -save-baseline":   {"-baseline", write(t, "ILsn\x01")},
+		"(-h lists the flags)":              {"-api-key=" + key},
 		"it is also an input":               {"-baseline", file, "-save-baseline", file},
 		"-acceptance " + file:               {"-acceptance", file},
 		"-budget changes the default":       {"-objectives", file},
@@ -373,6 +414,7 @@ func TestRefusals(t *testing.T) {
 		out := command(args...)
 		assert.Equal(t, couldNotRun, out.status, args)
 		assert.Contains(t, out.stderr, want)
+		assert.Equal(t, 1, strings.Count(out.stderr, "\n"), out.stderr)
 		assert.NotContains(t, out.stderr, key)
 		assert.Empty(t, out.stdout)
 	}

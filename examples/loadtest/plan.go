@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ type arrival struct {
 func newPlan(cfg config) (p *plan, err error) {
 	p = &plan{config: cfg, runs: 1}
 	p.load = load.Config{Op: "chat", Duration: cfg.duration, Requests: cfg.requests, Warmup: cfg.warmup, Timeout: cfg.timeout}
-	if p.earlier, err = report.ReadFile("-baseline", cfg.baseline, check.ParseRun); err != nil {
+	if p.earlier, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{p.readRequirement, p.readObjectives, p.setLoad, p.setLength} {
@@ -46,6 +47,13 @@ func newPlan(cfg config) (p *plan, err error) {
 		}
 	}
 	return p, nil
+}
+
+func parseBaseline(data []byte) (*check.Run, error) {
+	if bytes.HasPrefix(data, []byte(report.SnapshotMagic)) {
+		return nil, errors.New("this is a snapshot, from -save; want a file from -save-baseline")
+	}
+	return check.ParseRun(data)
 }
 
 func (p *plan) simulated() bool { return p.url == "" }
@@ -156,7 +164,7 @@ func (p *plan) readTrace() (none load.Schedule, err error) {
 		return none, errors.Unwrap(err)
 	}
 	defer file.Close()
-	if _, err = reqlog.Read(file, reqlog.Config{}, func(q *reqlog.Request) {
+	if _, err = reqlog.Read(file, reqlog.Config{Decimal: p.decimal}, func(q *reqlog.Request) {
 		if !q.Nested {
 			p.recorded = append(p.recorded, arrival{q.Start, q.InputTokens, q.OutputTokens})
 		}

@@ -3,15 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/report"
-	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"
@@ -150,66 +147,6 @@ func faults(r *load.Result) (reasons []string) {
 		reasons = append(reasons, "overloaded: requests kept piling up")
 	}
 	return reasons
-}
-
-func describeLoad(r *load.Result) string {
-	if r.Open {
-		return text.Number(r.Load) + " requests a second"
-	}
-	return text.Count(int(r.Load), "worker")
-}
-
-func describeResult(r *load.Result) string {
-	if reasons := faults(r); len(reasons) > 0 {
-		return strings.Join(reasons, "; ")
-	}
-	return "passed"
-}
-
-func (t *test) report(v *verdict) report.Report {
-	r := report.Report{Title: "Load test of " + v.Target, Snapshot: v.shown.snap, Notes: t.notes(v), Members: v}
-	if result := v.shown.result; result != nil {
-		r.Title += fmt.Sprintf(": %s for %s", describeLoad(result), text.Duration(result.Period))
-	}
-	if len(t.results) > 0 {
-		r.Sections = append(r.Sections, t.results.String())
-	}
-	for _, c := range v.Checks {
-		r.Sections = append(r.Sections, c.String())
-	}
-	line := strings.ToUpper(v.Verdict)
-	if len(v.Reasons) > 0 {
-		line += ": " + strings.Join(v.Reasons, "; ")
-	}
-	r.Sections = append(r.Sections, line)
-	return r
-}
-
-func (t *test) notes(v *verdict) (notes []string) {
-	add := func(when bool, format string, args ...any) {
-		if when {
-			notes = append(notes, fmt.Sprintf(format, args...))
-		}
-	}
-	add(v.status == interrupted, "The test was interrupted. Requests that were in flight count as canceled.")
-	add(t.sweep && v.Limit != nil, "The figures are those of the highest load that passed. All %d runs are listed at the end.", len(v.Runs))
-	add(t.sweep && v.Limit == nil && len(v.Runs) > 1, "The figures are those of the lowest of %d loads.", len(v.Runs))
-	add(!t.sweep && len(t.done) > 1, "The figures are those of run %d of %d.", slices.Index(t.done, v.shown)+1, len(t.done))
-	add(report.LacksQueueTime(v.shown.snap),
-		"The server reported no queue time, so %s could exclude none: any wait for a slot counts as execution.", executionOnly)
-	if r := v.shown.result; r != nil {
-		add(r.Held > 0, "The generator fell behind: %s waited for -concurrency. The latencies include that wait.", text.Count(r.Held, "send"))
-		add(r.FellBehind() && r.Held == 0, "The generator fell behind: sends were %s late at p99. The latencies include that delay.",
-			text.Duration(p99(r.Lag)))
-	}
-	resent := t.client.resent.Load()
-	add(resent > 0, "The server closed a kept connection without answering %s. Each was sent again, and counts once, with all its time.",
-		text.Count(resent, "request"))
-	for _, outcome := range slices.Sorted(maps.Keys(t.reasons)) {
-		add(outcome != span.Canceled, "The first request that ended as %v: %s", outcome, t.reasons[outcome])
-	}
-	add(t.newBaseline != "" && !t.makesBaseline(), "The baseline was not saved, since the run was cut short or no request succeeded.")
-	return notes
 }
 
 func (t *test) makesBaseline() bool {

@@ -8,6 +8,9 @@ import (
 	"slices"
 )
 
+// SnapshotMagic starts a file that -save wrote.
+const SnapshotMagic = "ILsn"
+
 // ReadFile parses the file that a flag names. An empty path gives the zero value.
 func ReadFile[T any](flag, path string, parse func([]byte) (T, error)) (v T, err error) {
 	const limit = 64 << 20

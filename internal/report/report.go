@@ -62,6 +62,7 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 // A Report is what a command has to say.
 type Report struct {
 	Title    string
+	Verdict  string            // if any; it leads the title of the page, which has no Sections
 	Snapshot *latency.Snapshot // nil if nothing was measured
 	Notes    []string          // how to read the figures
 
@@ -99,6 +100,9 @@ func (r Report) withoutSnapshot() Report {
 
 func (r Report) page() ([]byte, error) {
 	var b bytes.Buffer
+	if r.Verdict != "" {
+		r.Title = r.Verdict + ". " + r.Title
+	}
 	err := latencyui.Write(&b, r.Snapshot, latencyui.WithTitle(r.Title))
 	return b.Bytes(), err
 }

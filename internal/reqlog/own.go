@@ -57,13 +57,16 @@ func (r *row) outcome(code int) span.Outcome {
 	if failed, err := r.cells[fError].Bool(); o == span.OK && r.given(fError) && (failed || err != nil) {
 		return span.Error
 	}
+	if o == span.OK && r.given(fSuccess) && !r.flag(fSuccess) {
+		return span.Error
+	}
 	return o
 }
 
 func readOutcome(c table.Cell) (o span.Outcome, err error) {
 	word := strings.ToLower(strings.TrimSuffix(c.Text, "."))
 	switch word {
-	case "success", "succeeded":
+	case "success", "succeeded", "completed":
 		return span.OK, nil
 	case "failure", "failed", "fail":
 		return span.Error, nil

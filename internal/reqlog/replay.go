@@ -137,7 +137,7 @@ func (p *Replay) Snapshot() (snap *latency.Snapshot, notes []string) {
 		notes = append(notes, which+" no start time, so there are no rates.")
 	}
 	if p.untimed > 0 {
-		notes = append(notes, "The durations of failures are left out: there is none for "+text.Count(p.untimed, "request")+".")
+		notes = append(notes, "No duration is given for "+text.Count(p.untimed, "failed request")+", so those of all failures are left out.")
 	}
 	if a, b, found := lookalikes(snap.Series); found {
 		notes = append(notes, fmt.Sprintf("%+q and %+q look like one name, but are spelled differently, and so counted apart.", a, b))
@@ -145,7 +145,7 @@ func (p *Replay) Snapshot() (snap *latency.Snapshot, notes []string) {
 	return snap, notes
 }
 
-// lookalikes finds two ops or models that differ only in case, width, a final period or accents.
+// lookalikes finds two ops or models that differ only in case, width, spaces, a final period or accents.
 func lookalikes(series []latency.Series) (a, b string, found bool) {
 	seen := map[string]string{}
 	for i := range series {
@@ -163,7 +163,7 @@ func lookalikes(series []latency.Series) (a, b string, found bool) {
 func skeleton(name string) string {
 	const accented, fullWidth = '?', 'ａ' - 'a'
 	var out []rune
-	for _, r := range strings.ToLower(name) {
+	for _, r := range strings.ToLower(strings.Join(strings.Fields(name), " ")) {
 		switch {
 		case r >= '！' && r <= '～':
 			out = append(out, r-fullWidth)

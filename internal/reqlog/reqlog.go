@@ -80,7 +80,9 @@ func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
 			if bad++; bad == 1 {
 				firstBad = fmt.Errorf("line %d: %w", row.Line, err)
 			}
-			if !cfg.SkipBad {
+			if !cfg.SkipBad && r.Layout != "" && r.Layout != VLLMBench {
+				return nil, badRow{firstBad}
+			} else if !cfg.SkipBad {
 				return nil, firstBad
 			}
 		}
@@ -99,6 +101,13 @@ func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
 	r.describe(rows.Above)
 	return &r.File, nil
 }
+
+// ErrBadRow matches an error in one row of a file whose layout is known, which SkipBad would pass over.
+var ErrBadRow = errors.New("bad row")
+
+type badRow struct{ error }
+
+func (badRow) Is(target error) bool { return target == ErrBadRow }
 
 const wanted = "want a row for each request, with a duration such as total_ms, " +
 	"or with start, input_tokens and output_tokens for an arrival trace"
@@ -174,6 +183,10 @@ func isSummary(cells []table.Cell) bool {
 func noLayout(cells []table.Cell) error {
 	var names []string
 	for _, c := range cells {
+		if c.Key == "run_version" || c.Key == "findings" {
+			return errors.New("this is a baseline or a JSON report, with no figures for single requests; " +
+				"use a file written with -save or -records")
+		}
 		names = append(names, c.Name)
 	}
 	return fmt.Errorf("found the columns %s; %s", text.Fit(strings.Join(names, ", "), 120), wanted)

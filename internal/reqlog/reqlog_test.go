@@ -83,6 +83,8 @@ func TestOtherWaysToSayIt(t *testing.T) {
 		"total_ms,ttft_ms,chunks\n1500,200,14":                      "ok 1.5s 200ms 100ms",
 		"total_ms,ttft_ms,output_tokens,code\n1500,200,11,503":      "error 1.5s 200ms -1ns",
 		`{"total_ms": 1500, "error": "boom"}`:                       "error 1.5s -1ns -1ns",
+		`{"total_ms": 1500, "success": false}`:                      "error 1.5s -1ns -1ns",
+		`{"total_ms": 1500, "success": true}`:                       "ok 1.5s -1ns -1ns",
 		`{"total_ms": 1500, "error": false}`:                        "ok 1.5s -1ns -1ns",
 		`{"total_ms": 1500, "inference_ms": 1400, "decode_ms":900}`: "ok 1.5s -1ns -1ns",
 	} {
@@ -134,7 +136,7 @@ func TestWhatAFileCannotSupportIsLeftOut(t *testing.T) {
 	assert.Empty(t, r.snap.Timeline)
 	assert.Zero(t, r.snap.Objectives[1].ErrorBudget)
 	assert.Contains(t, r.notes, "1 of 3 requests have no start time")
-	assert.Contains(t, r.notes, "there is none for 1 request")
+	assert.Contains(t, r.notes, "No duration is given for 1 failed request")
 }
 
 const (
@@ -198,6 +200,7 @@ func TestLookalikeNamesAreNoted(t *testing.T) {
 	for _, other := range []string{"CAFÉ", "café.", "cafe\u0301", "ｃafé"} {
 		assert.Contains(t, mustReplay(t, "model,total_ms\ncafé,1\n"+other+",1").notes, "look like one name", other)
 	}
+	assert.Contains(t, mustReplay(t, "model,total_ms\nllama 8b,1\nllama\u00a08b,1").notes, "look like one name")
 	assert.NotContains(t, mustReplay(t, "model,total_ms\ngpt-4.1,1\ngpt-41,1").notes, "look like")
 }
 

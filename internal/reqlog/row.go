@@ -26,6 +26,7 @@ const (
 	fOutcome
 	fCode
 	fError
+	fSuccess
 	fStreamed
 	fCold
 	fInput
@@ -69,7 +70,7 @@ var names = func() map[string]column {
 		derived: "id request_id first_answer_ms dropped_stages",
 
 		fOp: "op operation", fModel: "model model_id", fClass: "class tier", fKind: "kind", fNested: "nested",
-		fOutcome: "outcome status", fCode: "code status_code http_status", fError: "error",
+		fOutcome: "outcome status", fCode: "code status_code http_status", fError: "error", fSuccess: "success",
 		fStreamed: "streamed", fCold: "cold cold_start",
 		fInput:  "input_tokens prompt_tokens context_tokens input_toks number_input_tokens",
 		fOutput: "output_tokens completion_tokens generated_tokens output_toks number_output_tokens",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -154,12 +155,27 @@ func (c Cell) Time(unit time.Duration) (time.Time, error) {
 	return time.Unix(int64(seconds), int64(math.Round(fraction*1e9))).UTC(), nil
 }
 
+// yearFirst rewrites a date such as 14/03/2026 or 3/14/2026, if only one reading of it is possible.
+func yearFirst(s string) string {
+	date, clock, _ := strings.Cut(s, " ")
+	if strings.Count(date, "/") != 2 {
+		return s
+	}
+	parts := strings.Split(date, "/")
+	a, errA := strconv.Atoi(parts[0])
+	b, errB := strconv.Atoi(parts[1])
+	if errA != nil || errB != nil || len(parts[2]) != 4 || a != b && max(a, b) <= 12 {
+		return s
+	}
+	return fmt.Sprintf("%s/%d/%d %s", parts[2], min(a, b), max(a, b), clock)
+}
+
 // parseDate reads the forms that leave no doubt which number is the day: 01/02/2026 is not one.
 func parseDate(s string) (time.Time, bool) {
 	if !strings.Contains(s, ":") {
 		return time.Time{}, false
 	}
-	s = strings.TrimSuffix(s, " UTC")
+	s = yearFirst(strings.TrimSuffix(s, " UTC"))
 	for _, zone := range [...]string{"Z07:00", "", "Z0700", " Z07:00", " Z0700", "Z07"} {
 		for _, date := range [...]string{"2006-01-02T", "2006-01-02 ", "2006/1/2 ", "2.1.2006 ", "2 Jan 2006 "} {
 			if len(s) > 10 && s[4] == '-' && s[10] != date[len(date)-1] {

@@ -2,6 +2,7 @@ package table
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -121,7 +122,8 @@ func (j *jsonRows) scan() error {
 			j.object = append(j.object, "null"...)
 			continue
 		case c == 'I' && skip(j.in, "nfinity"):
-			j.object = append(j.object, "1e999"...)
+			unsigned := bytes.TrimSuffix(j.object, []byte("-"))
+			j.object = fmt.Appendf(unsigned, `"%sInfinity"`, string(j.object[len(unsigned):]))
 			continue
 		}
 		if depth == 0 || depth == 1 && !quoted && (c == ':' || c == ',') {

@@ -115,6 +115,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"{\"op\": \"a\"}\n{\"op\": ":                 "line 2: the file ends inside this object",
 		"[{\"op\": \"a\"},\n":                        "line 2: the file ends before the list's closing ]",
 		"[\n {\n  \"op\": \"a\"\n  \"x\": 1\n }\n]":  "line 4: invalid character",
+		`{"total_ms": -Infinity}`:                    `total_ms is "-Infinity", want a number`,
 		"{}\npanic: oops\n":                          `line 2: found "panic: oops", want a JSON object`,
 		zipped(plain)[:30]:                           "unexpected EOF",
 		inUTF16(plain, binary.LittleEndian) + "\x00": "inside a UTF-16 character",
@@ -170,13 +171,14 @@ func TestTime(t *testing.T) {
 	for _, s := range []string{
 		"2026-03-14T12:00:00.25Z", "2026-03-14 12:00:00.2500000", "2026-03-14 12:00:00,250", "2026-03-14T17:30:00.25+05:30",
 		"2026-03-14 13:00:00.25 +0100", "2026/3/14 12:00:00.25 UTC", "14.03.2026 12:00:00.25", "14 Mar 2026 12:00:00.25",
+		"14/03/2026 12:00:00.25", "3/14/2026 12:00:00.25",
 		"1773489600.25", "1773489600250", "1773489600250000", "1773489600250000000",
 	} {
 		got, err := cell(s).Time(0)
 		require.NoError(t, err, s)
 		assert.WithinDuration(t, want, got, time.Microsecond, s)
 	}
-	for s, want := range map[string]string{"03/04/2026 12:00:00": "the year first", "46095.5": "x_s or x_ms", "1e30": "Unix time"} {
+	for s, want := range map[string]string{"03/04/2026 12:00:00": "the year first", "13/14/2026 12:00:00": "the year first", "46095.5": "x_s or x_ms", "1e30": "Unix time"} {
 		_, err := cell(s).Time(0)
 		assert.ErrorContains(t, err, want, s)
 	}
