@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -48,6 +49,18 @@ type Finding struct {
 	Statement string `json:"statement"`
 	Evidence  string `json:"evidence"`
 	Remedy    string `json:"remedy"`
+}
+
+// series names the series that f is about.
+func (f Finding) series() string {
+	name := cmp.Or(f.Op, "(no op)")
+	if f.Model != "" {
+		name += ", " + f.Model
+	}
+	if f.Kind == span.Called {
+		name += " (called)"
+	}
+	return text.Printable(name)
 }
 
 // The thresholds that several rules share.

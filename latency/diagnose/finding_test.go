@@ -3,6 +3,7 @@ package diagnose_test
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -215,6 +216,25 @@ func TestOnlyTheSickSeriesIsNamed(t *testing.T) {
 	found := diagnose.Findings(snapshotOf(t, nil, append(healthy, sick...)))
 	require.Len(t, found, 1, "%v", found)
 	assert.Equal(t, []string{"chat", "big", "latency"}, []string{found[0].Op, found[0].Model, found[0].Objective})
+}
+
+func TestAGrowingQueueSaysWhoWaits(t *testing.T) {
+	run := func(model string, qps float64, requests int) []*span.Record {
+		return usual(func(s *service) { s.Model, s.qps, s.requests = model, qps, requests }).records(t)
+	}
+	first := func(runs ...[]*span.Record) diagnose.Finding {
+		found := diagnose.Findings(snapshotOf(t, []slo.Objective{}, slices.Concat(runs...)))
+		require.Equal(t, []diagnose.Rule{diagnose.QueueGrowing}, rules(found))
+		return found[0]
+	}
+	big := run("big", 200, 1000)
+	one := first(run("idle", 10, 50), big)
+	assert.Equal(t, []string{"chat", "big"}, []string{one.Op, one.Model})
+	assert.Contains(t, one.Statement, "chat, big: the queue is growing")
+
+	two := first(run("also", 200, 500), big)
+	assert.Empty(t, two.Op+two.Model)
+	assert.Contains(t, two.Evidence, "high in 2 series, above all in chat, big.")
 }
 
 func TestABusierSeriesComesFirst(t *testing.T) {

@@ -183,7 +183,7 @@ func TestEachFaultOfAGatewayComesFirst(t *testing.T) {
 		"a slow client":               {func(g *gateway) { g.reading = 600 * ms }, want{diagnose.SlowClient}, span.Served},
 		"stalls upstream":             {func(g *gateway) { g.model.Stall = time.Second }, want{diagnose.Stalls}, span.Called},
 		"an unreported wait upstream": {func(g *gateway) { g.server = delayed(400 * ms) }, want{diagnose.SlowUpstream}, span.Served},
-		"an overloaded upstream":      {func(g *gateway) { g.model.Slots = 1 }, want{diagnose.QueueGrowing, diagnose.MetByExclusion}, span.Served},
+		"an overloaded upstream":      {func(g *gateway) { g.model.Slots = 1 }, want{diagnose.QueueGrowing, diagnose.MetByExclusion}, span.Called},
 	} {
 		t.Run(name, func(t *testing.T) {
 			found := diagnose.Findings(usualGateway(c.fault).run(t))

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -57,31 +58,28 @@ func queueGrowth(timeline []latency.Point) (early, last float64, growing bool) {
 }
 
 // withQueueGrowth puts one finding in the place of those on high queue time, if that time is still
-// rising. The timeline is of all series together.
+// rising. The timeline is of all series together, so it is laid on one only if no other waits.
 func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
+	isHigh := func(f ranked) bool { return f.Rule == QueueHigh }
+	high := slices.DeleteFunc(slices.Clone(found), func(f ranked) bool { return !isHigh(f) })
 	early, last, ok := queueGrowth(timeline)
-	if !ok {
+	if !ok || len(high) == 0 { // then it is small beside the work, or a few outliers
 		return found
 	}
-	growing := ranked{Finding{
-		Rule: QueueGrowing, Stage: span.Queue,
-		Statement: "The queue is growing: requests arrive faster than they are served.",
+	const growing = "queue is growing, since requests arrive faster than they are served."
+	f := Finding{
+		Rule: QueueGrowing, Stage: span.Queue, Statement: "The " + growing,
 		Evidence: fmt.Sprintf("The mean queue time was %s in the first half of the requests, and is %s in the latest ones.",
 			text.Duration(duration(early)), text.Duration(duration(last))),
 		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does.",
-	}, exclusionWeight}
-	queued := false
-	found = slices.DeleteFunc(found, func(f ranked) bool {
-		if f.Rule != QueueHigh {
-			return false
-		}
-		queued, growing.weight = true, max(growing.weight, f.weight)
-		return true
-	})
-	if !queued { // it is small beside the work, or a few outliers
-		return found
 	}
-	return append(found, growing)
+	worst := slices.MaxFunc(high, func(a, b ranked) int { return cmp.Compare(a.weight, b.weight) })
+	if len(high) == 1 {
+		f.Op, f.Model, f.Kind, f.Statement = worst.Op, worst.Model, worst.Kind, worst.series()+": the "+growing
+	} else {
+		f.Evidence += fmt.Sprintf(" It is high in %d series, above all in %s.", len(high), worst.series())
+	}
+	return append(slices.DeleteFunc(found, isHigh), ranked{f, max(worst.weight, exclusionWeight)})
 }
 
 // queueByTenth cuts a timeline into up to ten runs of about as many requests, and returns the mean

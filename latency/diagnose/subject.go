@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -176,14 +175,7 @@ func tooMany(s slo.Status, bad uint64) bool {
 // report adds a finding that explains a share of the series' time.
 func (s *subject) report(share float64, f Finding) {
 	f.Op, f.Model, f.Kind = s.Op, s.Model, s.Kind
-	name := cmp.Or(s.Op, "(no op)")
-	if s.Model != "" {
-		name += ", " + s.Model
-	}
-	if s.Kind == span.Called {
-		name += " (called)"
-	}
-	f.Statement, f.Evidence = text.Printable(name+": "+f.Statement), text.Printable(f.Evidence)
+	f.Statement, f.Evidence = f.series()+": "+text.Printable(f.Statement), text.Printable(f.Evidence)
 	s.found = append(s.found, ranked{f, min(share, 1) * s.traffic})
 }
 
