@@ -70,7 +70,10 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 
 	c := &comparison{ID: "stages-" + measure, Title: measure + " by stage"}
 	for _, stage := range stages {
-		r := stageRow{Name: text.Printable(stage), Color: color(stage), Added: when(added(stage) > 0, "+") + text.Duration(added(stage))}
+		r := stageRow{Name: text.Printable(stage), Color: color(stage), Added: "–"}
+		if d := added(stage); d.Abs() > meanOf(tail)/200 { // less would draw the eye to noise
+			r.Added = when(d > 0, "+") + text.Duration(d)
+		}
 		for _, shares := range [][]latency.Share{all, typical, tail} {
 			s := shareOf(shares, stage)
 			r.Parts = append(r.Parts, stagePart{cmp.Or(known(s.Mean, s.Fraction > 0), "–"), when(s.Fraction > 0, share(s.Fraction))})
@@ -86,8 +89,11 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 
 // share spells a stage's share in whole percent, since finer digits would only be noise.
 func share(fraction float64) string {
-	if 0 < fraction && fraction < 0.005 {
+	switch {
+	case 0 < fraction && fraction < 0.005:
 		return "<1%"
+	case 0.995 <= fraction && fraction < 1-1e-9:
+		return ">99%"
 	}
 	return strconv.FormatFloat(fraction*100, 'f', 0, 64) + "%"
 }

@@ -68,9 +68,11 @@ func newPage(src source, cfg config, v view) *page {
 	firing, findings := cfg.alerts.Firing(), diagnose.Findings(snap)
 	p.Concerns = slices.DeleteFunc([]concernList{alertList(firing), findingList(findings)}, func(l concernList) bool { return len(l.First) == 0 })
 	p.Tone, p.Headline = headline(snap, all, firing, len(findings))
-	if p.Reason = reason(all); len(findings) > 0 {
-		p.Reason = joined(" ", findings[0].Statement, p.Reason)
+	if len(findings) > 0 {
+		p.Reason = findings[0].Statement
 	}
+	failed := failures(all.Outcomes)
+	p.Reason = joined(" ", p.Reason, reason(all), when(failed != "" && p.Tone != toneGood, "Not ok: "+failed+"."))
 	p.addReadings(snap)
 	if p.Empty {
 		p.Earlier = when(src.endedEver > 0, counted(src.endedEver, "request"))

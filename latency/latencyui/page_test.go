@@ -96,9 +96,25 @@ func TestIncident(t *testing.T) {
 		}, page.texts("#series tbody tr"))
 		assert.Len(t, page.all("#series .thin"), 3, "the p99s of under 100 values")
 		assert.Equal(t, []string{"60%", "80%", "capacity 12"}, page.texts(".rule"))
-		assert.Equal(t, []string{"queue 97.5ms 80% – 975ms 98% +975ms", "prefill 25ms 20% 25ms 100% 25ms 2% 0s"}, page.texts("#stages-TTFT tbody tr"))
+		assert.Equal(t, []string{"queue 97.5ms 80% – 975ms 98% +975ms", "prefill 25ms 20% 25ms 100% 25ms 2% –"}, page.texts("#stages-TTFT tbody tr"))
+		assert.Contains(t, page.texts("#slowest-ttft .facts")[0], "Over budget end-to-end latency: 1s against 215ms")
 		assert.Len(t, page.all("#failures .request"), 6)
 		assert.Equal(t, "queue_depth 12", page.text("#gauges .facts"))
+	})
+}
+
+func TestHeadlineSaysHowRequestsFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := newRecorder(t, latency.Config{})
+		h := latencyui.Handler(rec)
+		call{op: "chat", queue: ms}.run(rec, 10)
+		call{op: "chat", queue: ms, outcome: span.Invalid}.run(rec, 1)
+		assert.NotContains(t, view(t, h, "").text("#reason"), "Not ok", "while all is well")
+
+		call{op: "chat", queue: ms, outcome: span.Error}.run(rec, 2)
+		call{op: "chat", queue: time.Second, prefill: ms, outcome: span.Timeout}.run(rec, 3)
+		assert.Equal(t, "The slowest 1% spent >99% of their time to first token in queue, against 100% for typical requests. "+
+			"Not ok: 3 timeout, 2 error, 1 invalid.", view(t, h, "").text("#reason"))
 	})
 }
 

@@ -133,11 +133,26 @@ func finishedRequest(rec *span.Record, objectives []slo.Status, lanes int, until
 	}
 	r.Facts = slices.Insert(r.Facts, 0, fact{"Outcome", rec.Outcome.String()}, fact{"Total", text.Duration(rec.Total)})
 	for _, status := range objectives {
-		if j := status.Objective.Judge(rec); j.Verdict == slo.Missed && j.Measured > j.Budget {
-			r.Facts = append(r.Facts, fact{"Over budget", text.Printable(status.Objective.Name) + ": " + text.Duration(j.Measured) + " against " + text.Duration(j.Budget)})
+		if f, ok := overBudget(status.Objective, rec); ok {
+			r.Facts = append(r.Facts, f)
 		}
 	}
 	return r
+}
+
+// overBudget says by how much a request missed an objective: in the binding view, or else end to end,
+// which is what its caller felt.
+func overBudget(o slo.Objective, rec *span.Record) (fact, bool) {
+	over := func(name string) (fact, bool) {
+		j := o.Judge(rec)
+		return fact{name, text.Printable(o.Name) + ": " + text.Duration(j.Measured) + " against " + text.Duration(j.Budget)},
+			j.Verdict == slo.Missed && j.Measured > j.Budget
+	}
+	if f, ok := over("Over budget"); ok || !o.ExcludeQueue {
+		return f, ok
+	}
+	o.ExcludeQueue, o.ExcludeNetwork = false, false
+	return over("Over budget end-to-end")
 }
 
 func runningRequest(rec *span.Record, lanes int) *request {

@@ -107,12 +107,22 @@ func (g columnGroup) cells(s *quantile.Sketch) []cell {
 func failedShare(o latency.Outcomes) float64 { return float64(part(o.Total()-o[span.OK], o.Total())) }
 
 func failedCell(o latency.Outcomes) cell {
-	var counts []string
-	for outcome, n := range o {
-		counts = append(counts, some(n, span.Outcome(outcome).String()))
-	}
 	share := failedShare(o)
-	return cell{Text: text.Percent(share), Class: cmp.Or(when(share == 0, "dim"), when(share >= 0.01, toneBad)), Tip: joined(", ", counts...)}
+	return cell{Text: text.Percent(share), Class: cmp.Or(when(share == 0, "dim"), when(share >= 0.01, toneBad)), Tip: joined(", ", some(o[span.OK], "ok"), failures(o))}
+}
+
+// failures counts the outcomes other than ok, the most common first.
+func failures(o latency.Outcomes) string {
+	var outcomes []span.Outcome
+	for outcome := span.Error; int(outcome) < len(o); outcome++ {
+		outcomes = append(outcomes, outcome)
+	}
+	slices.SortStableFunc(outcomes, func(a, b span.Outcome) int { return cmp.Compare(o[b], o[a]) })
+	var counts []string
+	for _, outcome := range outcomes {
+		counts = append(counts, some(o[outcome], outcome.String()))
+	}
+	return joined(", ", counts...)
 }
 
 // sorted puts the largest first. Ties, and the order "name", keep the Snapshot's order.
