@@ -45,6 +45,7 @@ type browser struct {
 func newBrowser(t *testing.T) *browser {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(rig.Tool(t, "chromium", "apt-get install chromium")), chromedp.DisableGPU,
+		chromedp.WSURLReadTimeout(2*time.Minute), // a first start on a busy machine is slow
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("font-render-hinting", "none"), chromedp.Flag("disable-lcd-text", true))

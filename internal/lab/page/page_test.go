@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -98,7 +99,13 @@ func TestRefreshKeepsTheReadersPlace(t *testing.T) {
 	}
 	ctx, running := rec.Start(t.Context(), "chat")
 	span.Time(ctx, span.Queue)
-	page := serve(t, latencyui.Handler(rec))
+	var changing sync.Mutex // keeps a refresh from showing half of the change
+	live := latencyui.Handler(rec)
+	page := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		changing.Lock()
+		defer changing.Unlock()
+		live.ServeHTTP(w, r)
+	}))
 	b := newBrowser(t)
 	b.open(page, 1280, "light")
 	b.click("#report summary")
@@ -111,10 +118,12 @@ func TestRefreshKeepsTheReadersPlace(t *testing.T) {
 	require.Positive(t, scrolled)
 
 	// New series and findings push everything down, and the open requests leave their lists.
+	changing.Lock()
 	running.End()
 	for i := range 200 {
 		finish(rec, fmt.Sprint("op", i%5), 0, time.Minute)
 	}
+	changing.Unlock()
 	b.until(`$$("#series tbody tr").length === 6`) // by the page's own timer
 	assert.Greater(t, eval[float64](b, "scrollY"), scrolled+100)
 	assert.InDelta(t, before, eval[float64](b, place), 1)
