@@ -187,6 +187,7 @@ func (a *analysis) sum() (*latency.Snapshot, error) {
 		snap.Rates, snap.Timeline = capacity.Rates{}, nil
 		a.notes = append(a.notes, "Some of the files have no start times, so there are no rates.")
 	}
+	a.notes = append(a.notes, report.Unmatched(snap)...)
 	if report.LacksQueueTime(snap) {
 		a.notes = append(a.notes, "No request has a queue time, so the queue-excluded view excludes none.")
 	}

@@ -72,6 +72,7 @@ func (t *test) notes(v *verdict) (notes []string) {
 		"No load failed: the limit is higher than any that was tried, or the runs were too short to fill the server.")
 	add(t.sweep && v.Limit == nil && len(v.Runs) > 1, "The figures are those of the lowest of %d loads.", len(v.Runs))
 	add(!t.sweep && len(t.done) > 1, "The figures are those of run %d of %d.", slices.Index(t.done, v.shown)+1, len(t.done))
+	notes = append(notes, report.Unmatched(v.shown.snap)...)
 	add(report.LacksQueueTime(v.shown.snap),
 		"The server reported no queue time, so %s could exclude none: any wait for a slot counts as execution.", executionOnly)
 	if r := v.shown.result; r != nil {

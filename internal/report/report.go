@@ -9,7 +9,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,8 +17,6 @@ import (
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyprom"
 	"github.com/inferlat/inferlat/latency/latencyui"
-	"github.com/inferlat/inferlat/slo"
-	"github.com/inferlat/inferlat/span"
 )
 
 // A Format is the form of what goes to standard output. It is a flag.Value.
@@ -85,12 +82,6 @@ func (o Options) Write(stdout, stderr io.Writer, r Report) error {
 		err = r.writeText(stdout)
 	}
 	return errors.Join(err, WriteFile("-html", o.HTML, r.page), WriteFile("-save", o.Save, r.Snapshot.MarshalBinary))
-}
-
-// LacksQueueTime reports whether an objective would leave out queue time, but no request had any.
-func LacksQueueTime(snap *latency.Snapshot) bool {
-	return slices.ContainsFunc(snap.Objectives, func(s slo.Status) bool { return s.Objective.ExcludeQueue && s.EndToEnd.Total() > 0 }) &&
-		!slices.ContainsFunc(snap.Series, func(s latency.Series) bool { return s.Stage(span.Queue).Count() > 0 })
 }
 
 func (r Report) withoutSnapshot() Report {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const maxCSVRow = 16 << 20
@@ -127,12 +128,19 @@ func (c *csvRows) read() error {
 
 func filled(field string) bool { return field != "" }
 
+// isErrorValue reports whether a field is a spreadsheet's mark for a failed formula, such as #DIV/0!
+// or #N/A. Alone on its line, it would pass for a comment.
+func isErrorValue(field string) bool {
+	return len(field) > 1 && field[0] == '#' && strings.ContainsFunc(field, unicode.IsUpper) &&
+		!strings.ContainsFunc(field, func(r rune) bool { return unicode.IsLower(r) || unicode.IsSpace(r) })
+}
+
 // passOver reports whether a row holds no data: it is blank, a remark, a rule, the header again,
 // or a spreadsheet's totals.
 func (c *csvRows) passOver(fields []string) bool {
 	i := slices.IndexFunc(fields, filled)
 	switch {
-	case i < 0, len(fields) == 1 && isRemark(fields[0]):
+	case i < 0, len(fields) == 1 && isRemark(fields[0]) && !isErrorValue(fields[0]):
 		return true
 	case !slices.ContainsFunc(fields, func(f string) bool { return strings.Trim(f, "-:") != "" }):
 		return true

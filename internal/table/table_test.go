@@ -116,6 +116,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"[{\"op\": \"a\"},\n":                        "line 2: the file ends before the list's closing ]",
 		"[\n {\n  \"op\": \"a\"\n  \"x\": 1\n }\n]":  "line 4: invalid character",
 		`{"total_ms": -Infinity}`:                    `total_ms is "-Infinity", want a number`,
+		"total_ms\n# SLOW\n#DIV/0!\n":                `line 3: total_ms is "#DIV/0!"`,
 		"{}\npanic: oops\n":                          `line 2: found "panic: oops", want a JSON object`,
 		zipped(plain)[:30]:                           "unexpected EOF",
 		inUTF16(plain, binary.LittleEndian) + "\x00": "inside a UTF-16 character",
