@@ -119,3 +119,25 @@ func Example_wholeRequests() {
 	// decode    |                     ===| 140ms
 	// (stream)  |                     :::| 20 chunks
 }
+
+func Example_inFlight() {
+	rec := busyServer()
+	ctx, req := rec.StartAt(context.Background(), "chat", time.Now().Add(-time.Minute))
+	defer req.End()
+	req.ChunkAt(time.Now().Add(-time.Minute / 2))
+	defer span.Time(ctx, span.Decode).End()
+
+	for _, r := range rec.InFlight(10) {
+		for _, stage := range r.Stages() {
+			if stage.Open {
+				fmt.Println(r.Op, "is in", stage.Name)
+			}
+		}
+		if last, ok := r.LastChunk(); ok && r.Total-last > 5*time.Second {
+			fmt.Println(r.Op, "has stalled")
+		}
+	}
+	// Output:
+	// chat is in decode
+	// chat has stalled
+}

@@ -69,7 +69,7 @@ func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
 	const growing = "queue is growing, since requests arrive faster than they are served."
 	f := Finding{
 		Rule: QueueGrowing, Stage: span.Queue, Statement: "The " + growing,
-		Evidence: fmt.Sprintf("The mean queue time was %s in the first half of the requests, and is %s in the latest ones.",
+		Evidence: fmt.Sprintf("The mean wait rose from %s in the first half of the requests to %s in the latest.",
 			text.Duration(duration(early)), text.Duration(duration(last))),
 		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does.",
 	}

@@ -2,6 +2,7 @@ package diagnose_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -82,12 +83,17 @@ func errorsOf(got, want diagnose.Outlook) map[string]float64 {
 	return errs
 }
 
+func largest(errs map[string]float64) (worst float64) {
+	for _, e := range errs {
+		worst = max(worst, math.Abs(e))
+	}
+	return worst
+}
+
 func assertClose(t *testing.T, errs map[string]float64, tolerance float64, what string) {
 	t.Helper()
-	worst := 0.0
-	defer func() { t.Logf("%s: off by at most %.1f%%", what, 100*worst) }()
+	t.Logf("%s: off by at most %.1f%%", what, 100*largest(errs))
 	for figure, e := range errs {
-		worst = max(worst, math.Abs(e))
 		assert.LessOrEqual(t, math.Abs(e), tolerance, "%s: %s", what, figure)
 	}
 }
@@ -118,8 +124,10 @@ func TestWhatIfReplaysAShortRun(t *testing.T) {
 	}
 }
 
-// Each Snapshot has another sample. A change to the whole model holds for every one of them. One to a
-// single stage moves the p99 by some 3% from sample to sample, so there the median of five is held.
+var samples = flag.Int("samples", 5, "how many samples TestWhatIfIsWithinATenthOfARerun predicts from")
+
+// Each Snapshot has another sample, drawn by chance. The median error is held to a tenth. The worst
+// is too for a change to the whole model; that to a single stage moves the p99 more from sample to sample.
 func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
 	changes := []diagnose.Change{faster(1.5, span.Prefill, span.Decode), faster(2, span.Decode)}
 	for _, utilization := range []float64{0.4, 0.8} {
@@ -127,29 +135,26 @@ func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
 		records := s.records(t)
 		var snap *latency.Snapshot
 		var predictions []diagnose.Prediction
-		for range 5 {
+		for range *samples {
 			snap = snapshotOf(t, s.objectives, records)
 			more, err := diagnose.WhatIf(snap, diagnose.Config{Slots: s.Slots}, changes...)
 			require.NoError(t, err)
 			predictions = append(predictions, more...)
 		}
 		for _, c := range changes {
-			want, bySample := measured(s.with(c).run(t)), map[string][]float64{}
+			want := measured(s.with(c).run(t))
+			var errs []float64 // the largest of each prediction
 			for _, p := range predictions {
-				assert.Empty(t, p.Warnings)
-				for figure, e := range errorsOf(p.After, want) {
-					if p.Change.Speedup == c.Speedup {
-						bySample[figure] = append(bySample[figure], e)
-					}
+				if assert.Empty(t, p.Warnings); p.Change.Speedup == c.Speedup {
+					errs = append(errs, largest(errorsOf(p.After, want)))
 				}
 			}
-			errs := map[string]float64{}
-			for figure, all := range bySample {
-				if errs[figure] = stats.Median(all); len(c.Stages) > 1 {
-					errs[figure] = max(-slices.Min(all), slices.Max(all))
-				}
+			median, worst := stats.Median(errs), slices.Max(errs)
+			t.Logf("at %v, %q %v times as fast: median error %.1f%%, worst %.1f%%", utilization, c.Stages, c.Speedup, 100*median, 100*worst)
+			assert.LessOrEqual(t, median, 0.1)
+			if len(c.Stages) > 1 {
+				assert.LessOrEqual(t, worst, 0.1)
 			}
-			assertClose(t, errs, 0.1, fmt.Sprint(utilization, c))
 
 			if utilization == 0.8 {
 				naive := errorsOf(predict(t, snap, diagnose.Config{}, c).After, want)
