@@ -100,7 +100,7 @@ func (g gateway) run(t *testing.T) (snap *latency.Snapshot) {
 		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "model"})
 		proxy.Transport = latencyhttp.Transport(rec, calls)
 		mux := http.NewServeMux()
-		mux.Handle(sim.Path, wrap(g.handler, proxy))
+		mux.Handle(sim.Path, wrap(g.handler, readFirst(t, proxy)))
 		client := http.Client{Transport: new(link).serve(t, latencyhttp.Handler(rec, mux))}
 
 		var wg sync.WaitGroup
@@ -125,6 +125,18 @@ func (g gateway) run(t *testing.T) (snap *latency.Snapshot) {
 		require.EqualValues(t, 60, snap.Rates.OK)
 	})
 	return snap
+}
+
+// readFirst reads a request's body before a proxy sees it. An HTTP/1 server closes the body once the
+// answer begins, and a Transport that has yet to read its EOF then drops the connection.
+func readFirst(t *testing.T, proxy http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, err)
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 // usualGateway has a TTFT of 50 ms and a total of 245 ms, all upstream.

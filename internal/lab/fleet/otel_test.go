@@ -1,8 +1,10 @@
 package fleet_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -161,6 +163,18 @@ func received(t require.TestingT, path string) (map[string]otlpSpan, map[[2]stri
 	return spans, metrics
 }
 
+// readFirst reads a request's body before a proxy sees it. An HTTP/1 server closes the body once the
+// answer begins, and a Transport that has yet to read its EOF then drops the connection.
+func readFirst(t *testing.T, proxy http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, err)
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	})
+}
+
 func TestCollectorReceivesMetricsAndTraces(t *testing.T) {
 	collector, output := startCollector(t)
 	gateway, model := newService(t, "gateway", collector), newService(t, "model", collector)
@@ -171,7 +185,7 @@ func TestCollectorReceivesMetricsAndTraces(t *testing.T) {
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = latencyhttp.Transport(gateway.rec, back.Client().Transport, chat)
-	front := httptest.NewServer(latencyhttp.Handler(gateway.rec, proxy, chat))
+	front := httptest.NewServer(latencyhttp.Handler(gateway.rec, readFirst(t, proxy), chat))
 	defer front.Close()
 
 	const requests, tokens = 100, 8
