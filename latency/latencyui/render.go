@@ -55,10 +55,10 @@ type frac float64
 
 // part returns n / of, kept within the drawing.
 func part[T ~int | ~int64 | ~uint64 | ~float64](n, of T) frac {
-	if !(of > 0 && n > 0) {
-		return 0
+	if of > 0 && n > 0 { // which a NaN is not
+		return frac(min(float64(n)/float64(of), 1))
 	}
-	return frac(min(float64(n)/float64(of), 1))
+	return 0
 }
 
 func (f frac) String() string { return strconv.FormatFloat(float64(f)*100, 'f', 2, 64) + "%" }

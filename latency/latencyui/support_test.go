@@ -3,6 +3,7 @@ package latencyui_test
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -113,7 +114,7 @@ func parse(tb testing.TB, page string) *element {
 	}
 	for {
 		token, err := d.RawToken()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			check(len(stack) == 1, "tags are left open")
 			return stack[0]
 		}

@@ -3,6 +3,7 @@ package page_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -40,9 +41,7 @@ func frozen(h http.Handler) http.Handler {
 	page := httptest.NewRecorder()
 	h.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		for name, values := range page.Header() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), page.Header())
 		_, _ = w.Write(page.Body.Bytes())
 	})
 }
