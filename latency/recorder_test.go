@@ -85,9 +85,10 @@ func TestTotalIsNotTheSumOfTheStagesPercentiles(t *testing.T) {
 	rec := recorder(t, latency.Config{})
 	for i := range 100 {
 		a, b := stage{name: "a"}, stage{name: "b"}
-		if i == 0 {
+		switch i {
+		case 0:
 			a.time = time.Second
-		} else if i == 1 {
+		case 1:
 			b.time = time.Second
 		}
 		inTurn(rec, "chat", epoch, nil, a, b)

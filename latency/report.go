@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
@@ -229,11 +228,11 @@ func (r *report) sketch(label string, s *quantile.Sketch) {
 }
 
 func (r *report) row(label string, cells []string) {
-	row := fmt.Sprintf("  %-*s %12s", labelWidth, text.Fit(label, labelWidth), cells[0])
+	row := fmt.Appendf(nil, "  %-*s %12s", labelWidth, text.Fit(label, labelWidth), cells[0])
 	for _, cell := range cells[1:] {
-		row += strings.Repeat(" ", max(10-utf8.RuneCountInString(cell), 1)) + cell
+		row = fmt.Appendf(row, " %9s", cell)
 	}
-	r.line(row)
+	r.line(string(row))
 }
 
 // shares writes where all requests and the tail spent a measure, largest stage first.

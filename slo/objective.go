@@ -180,6 +180,7 @@ func (o Objective) String() string {
 	} else {
 		s += ": " + o.subject() + " within " + o.Budget.String()
 	}
+	parts := []string{s}
 	for _, part := range []struct {
 		on   bool
 		text string
@@ -188,10 +189,10 @@ func (o Objective) String() string {
 		{o.CutOff != 0, "cut off at " + o.CutOff.String()}, {o.Confidence != 0, text.Target(o.Confidence) + " confidence"},
 	} {
 		if part.on {
-			s += ", " + part.text
+			parts = append(parts, part.text)
 		}
 	}
-	return text.Printable(s)
+	return text.Printable(strings.Join(parts, ", "))
 }
 
 func (o *Objective) subject() string {

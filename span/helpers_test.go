@@ -48,11 +48,11 @@ func live(t *testing.T, f func(context.Context, *span.Request)) *span.Record {
 }
 
 // replayed runs f as one request with explicit times.
-func replayed(totalMillis time.Duration, f func(context.Context, *span.Request)) *span.Record {
+func replayed(end time.Duration, f func(context.Context, *span.Request)) *span.Record {
 	k := keep(span.Config{})
 	ctx, req := k.StartAt(context.Background(), "chat", epoch)
 	f(ctx, req)
-	req.EndAt(at(totalMillis))
+	req.EndAt(at(end))
 	return k.records[0]
 }
 

@@ -60,7 +60,7 @@ func connect(t *testing.T, served, called tape, m model, opts ...latencygrpc.Opt
 	stream := func(_ any, s grpc.ServerStream) error {
 		return m(s.Context(), func(word string) error { return s.SendMsg(&text{Value: word}) })
 	}
-	unary := func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order
+	unary := func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		return intercept(ctx, nil, &grpc.UnaryServerInfo{FullMethod: "/Model/Unary"}, func(ctx context.Context, _ any) (any, error) {
 			return &text{Value: "usage"}, m(ctx, func(string) error { return nil })
 		})

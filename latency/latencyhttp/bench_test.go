@@ -69,7 +69,7 @@ func BenchmarkHandler(b *testing.B) {
 
 func BenchmarkTransportOf100Chunks(b *testing.B) {
 	body, src := []byte(strings.Repeat(word, 100)+finish), new(bytes.Reader)
-	via, r := latencyhttp.Transport(recorder(b), canned(200, http.Header{"Content-Type": {events}}, src)), post(b.Context())
+	via, r := latencyhttp.Transport(recorder(b), canned(http.Header{"Content-Type": {events}}, src)), post(b.Context())
 	b.ReportAllocs()
 	for b.Loop() {
 		src.Reset(body)

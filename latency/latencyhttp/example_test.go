@@ -59,7 +59,8 @@ func ExampleTransport() {
 
 	resp, err := client.Post(server.URL, "application/json", nil)
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer resp.Body.Close()
 	_, _ = io.Copy(io.Discard, resp.Body)
@@ -70,10 +71,7 @@ func ExampleTransport() {
 func Example_gateway() {
 	model := httptest.NewServer(http.HandlerFunc(chat))
 	defer model.Close()
-	upstream, err := url.Parse(model.URL)
-	if err != nil {
-		log.Fatal(err)
-	}
+	upstream := &url.URL{Scheme: "http", Host: model.Listener.Addr().String()}
 
 	rec := printing()
 	named := latencyhttp.WithOp(func(*http.Request) string { return "chat" })

@@ -71,7 +71,7 @@ func TestAnEnginesOwnTimes(t *testing.T) {
 func TestTGIsHeadersGiveACallItsTokens(t *testing.T) {
 	tp := newTape(t)
 	header := http.Header{"X-Queue-Time": {"0"}, "X-Prompt-Tokens": {"9"}, "X-Generated-Tokens": {"4"}, "X-Model-Id": {"m"}}
-	fetch(t.Context(), latencyhttp.Transport(tp.Recorder, canned(200, header, strings.NewReader(`[{"generated_text":"a"}]`))))
+	fetch(t.Context(), latencyhttp.Transport(tp.Recorder, canned(header, strings.NewReader(`[{"generated_text":"a"}]`))))
 	r := tp.only(t, span.Called)
 	assert.Equal(t, []any{"m", 9, 4}, []any{r.Model, r.InputTokens, r.OutputTokens})
 }
@@ -156,7 +156,7 @@ func TestServerTimingLeavesTheNetwork(t *testing.T) {
 			wait(r)
 			play(events, beat{5 * ms, word})(w, r)
 			work(r.Context(), span.Decode, 200*ms)
-			io.WriteString(w, finish)
+			_, _ = io.WriteString(w, finish)
 		}, 200 * ms, 5 * ms},
 		"a declared length": {func(w http.ResponseWriter, r *http.Request) {
 			wait(r)
@@ -169,7 +169,7 @@ func TestServerTimingLeavesTheNetwork(t *testing.T) {
 			wait(r)
 			work(r.Context(), span.Decode, 200*ms)
 			time.Sleep(5 * ms)
-			io.WriteString(w, document)
+			_, _ = io.WriteString(w, document)
 		}, 200 * ms, 205 * ms},
 		"nothing written": {func(_ http.ResponseWriter, r *http.Request) {
 			wait(r)
@@ -208,7 +208,7 @@ func TestTraceContextGoesInAndOut(t *testing.T) {
 		var sent http.Header
 		via := latencyhttp.Transport(tp.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
 			sent = r.Header
-			return canned(200, nil, strings.NewReader(""))(r)
+			return canned(nil, strings.NewReader(""))(r)
 		}))
 		in := post(t.Context())
 		in.Header = http.Header{"Traceparent": {parent}, "Tracestate": {"a=b"}}

@@ -33,7 +33,7 @@ func TestStatusIsTheOneThatWasSent(t *testing.T) {
 					w.WriteHeader(code)
 				}
 			}
-			io.WriteString(w, "x")
+			_, _ = io.WriteString(w, "x")
 		}
 	}
 	for name, c := range map[string]struct {
@@ -72,7 +72,7 @@ func TestAChunkCountsWhenItIsFlushed(t *testing.T) {
 	}{
 		"by Flush":                {func(w http.ResponseWriter) { w.(http.Flusher).Flush() }, 184 * ms},
 		"by a ResponseController": {func(w http.ResponseWriter) { http.NewResponseController(w).Flush() }, 184 * ms},
-		"by a full buffer":        {func(w http.ResponseWriter) { io.WriteString(w, strings.Repeat(word, 200)) }, 184 * ms},
+		"by a full buffer":        {func(w http.ResponseWriter) { _, _ = io.WriteString(w, strings.Repeat(word, 200)) }, 184 * ms},
 		"at the end":              {func(http.ResponseWriter) {}, 300 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,11 +81,11 @@ func TestAChunkCountsWhenItIsFlushed(t *testing.T) {
 				fetch(t.Context(), latencyhttp.Transport(tp.Recorder, listen(t, http2, latencyhttp.Handler(tp.Recorder,
 					http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 						time.Sleep(100 * ms)
-						io.WriteString(w, word) // with no Content-Type
+						_, _ = io.WriteString(w, word) // with no Content-Type
 						time.Sleep(84 * ms)
 						c.at184(w)
 						time.Sleep(116 * ms)
-						io.WriteString(w, finish)
+						_, _ = io.WriteString(w, finish)
 					})))))
 				served, called := tp.only(t, span.Served), tp.only(t, span.Called)
 				assert.Equal(t, c.want, or(served.TTFT()))
@@ -164,7 +164,7 @@ func TestDeadlines(t *testing.T) {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(60 * ms)
 			w.WriteHeader(status)
-			io.WriteString(w, "x")
+			_, _ = io.WriteString(w, "x")
 		}
 	}
 	for name, c := range map[string]struct {
@@ -210,7 +210,7 @@ func TestADeclaredLength(t *testing.T) {
 			tp := newTape(t)
 			fetch(t.Context(), listen(t, false, latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Length", "5")
-				io.WriteString(w, body)
+				_, _ = io.WriteString(w, body)
 			}))))
 			assert.Equal(t, want, tp.only(t, span.Served).Outcome, body)
 		})
@@ -271,11 +271,11 @@ func TestSkip(t *testing.T) {
 		require.Equal(t, http.StatusNotFound, w.Code)
 		return len(tp.all(span.Served)) == 1
 	}
-	for _, path := range strings.Fields("/metrics /health /healthz/ /readyz /livez /ping /debug/pprof/heap /v2/health/ready") {
+	for path := range strings.FieldsSeq("/metrics /health /healthz/ /readyz /livez /ping /debug/pprof/heap /v2/health/ready") {
 		assert.False(t, recorded(path), path)
 		assert.True(t, recorded(path, latencyhttp.WithSkip(nil)), path)
 	}
-	for _, path := range strings.Fields("/ /healthcare /v1/chat /v1/healthy /live/audio /debug/../v1/chat /api/metrics-bot") {
+	for path := range strings.FieldsSeq("/ /healthcare /v1/chat /v1/healthy /live/audio /debug/../v1/chat /api/metrics-bot") {
 		assert.True(t, recorded(path), path)
 		assert.False(t, recorded(path, latencyhttp.WithSkip(func(*http.Request) bool { return true })), path)
 	}

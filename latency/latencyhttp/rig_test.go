@@ -112,7 +112,7 @@ func play(contentType string, beats ...beat) http.HandlerFunc {
 			if b.data == abort {
 				panic(http.ErrAbortHandler)
 			}
-			io.WriteString(w, b.data)
+			_, _ = io.WriteString(w, b.data)
 			http.NewResponseController(w).Flush()
 		}
 	}
@@ -187,9 +187,9 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func canned(status int, header http.Header, body io.Reader) roundTripper {
+func canned(header http.Header, body io.Reader) roundTripper {
 	return func(r *http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(body), Request: r}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(body), Request: r}, nil
 	}
 }
 

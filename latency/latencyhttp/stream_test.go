@@ -43,7 +43,7 @@ func gzipped(beats []beat) (out []beat) {
 	z := gzip.NewWriter(&wire)
 	for i, b := range beats {
 		if b.data != abort {
-			io.WriteString(z, b.data)
+			_, _ = io.WriteString(z, b.data)
 			if z.Flush(); i == len(beats)-1 {
 				z.Close()
 			}
@@ -150,7 +150,7 @@ func (p *pieces) Read(b []byte) (int, error) {
 // relay passes the parts through a Transport and a Handler, and returns the Records of both.
 func relay(t *testing.T, header http.Header, parts [][]byte) (*tape, []*span.Record) {
 	tp, w, body := newTape(t), httptest.NewRecorder(), pieces(slices.Clone(parts))
-	p := proxy(latencyhttp.Transport(tp.Recorder, canned(http.StatusOK, header, &body)))
+	p := proxy(latencyhttp.Transport(tp.Recorder, canned(header, &body)))
 	p.FlushInterval = -1
 	latencyhttp.Handler(tp.Recorder, p).ServeHTTP(w, post(t.Context()))
 	require.True(t, bytes.Equal(bytes.Join(parts, nil), w.Body.Bytes()), "the bytes changed")

@@ -99,7 +99,7 @@ type idleCloser struct {
 func (c *idleCloser) CloseIdleConnections() { c.closed = true }
 
 func TestTransportOptionsAndWrapping(t *testing.T) {
-	tp, base := newTape(t), &idleCloser{RoundTripper: canned(200, nil, strings.NewReader(""))}
+	tp, base := newTape(t), &idleCloser{RoundTripper: canned(nil, strings.NewReader(""))}
 	twice := latencyhttp.Transport(tp.Recorder, latencyhttp.Transport(tp.Recorder, base), latencyhttp.WithOp(func(*http.Request) string { return "chat" }))
 	fetch(t.Context(), twice)
 	fetch(t.Context(), latencyhttp.Transport(tp.Recorder, base, latencyhttp.WithSkip(func(*http.Request) bool { return true })))
@@ -126,7 +126,7 @@ func TestConnectionStages(t *testing.T) {
 				hook()
 				time.Sleep(time.Duration(i+1) * ms)
 			}
-			return canned(200, nil, strings.NewReader(""))(r)
+			return canned(nil, strings.NewReader(""))(r)
 		})))
 		hooks.ConnectStart("tcp", "a dial that outlives the call")
 		hooks.GotConn(httptrace.GotConnInfo{})

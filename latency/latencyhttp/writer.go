@@ -2,6 +2,7 @@ package latencyhttp
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -141,7 +142,7 @@ func (w writer) ReadFrom(src io.Reader) (n int64, err error) {
 	x.mu.Unlock()
 
 	if !t.done {
-		if n, err = dst.ReadFrom(t); t.err == nil || t.err == io.EOF {
+		if n, err = dst.ReadFrom(t); t.err == nil || errors.Is(t.err, io.EOF) {
 			t.settle(err)
 		}
 		if t.settle(nil); err != nil || t.err != nil || !t.done {

@@ -38,15 +38,15 @@ func abilitiesOf(w http.ResponseWriter) [3]bool {
 
 func TestTheWriterCanDoWhatTheOneBehindItCan(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, http2 bool) {
-		body, _ := fetch(t.Context(), listen(t, http2, http.HandlerFunc(func(real http.ResponseWriter, r *http.Request) {
-			for _, outer := range []http.ResponseWriter{real, bare{real}, httptest.NewRecorder()} {
+		body, _ := fetch(t.Context(), listen(t, http2, http.HandlerFunc(func(server http.ResponseWriter, r *http.Request) {
+			for _, outer := range []http.ResponseWriter{server, bare{server}, httptest.NewRecorder()} {
 				latencyhttp.Handler(newTape(t).Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 					assert.Equal(t, abilitiesOf(outer), abilitiesOf(w))
-					assert.Equal(t, outer == real, w.(interface{ CloseNotify() <-chan bool }).CloseNotify() != nil)
-					assert.Equal(t, outer == real, http.NewResponseController(w).EnableFullDuplex() == nil)
+					assert.Equal(t, outer == server, w.(interface{ CloseNotify() <-chan bool }).CloseNotify() != nil)
+					assert.Equal(t, outer == server, http.NewResponseController(w).EnableFullDuplex() == nil)
 				})).ServeHTTP(outer, r)
 			}
-			io.WriteString(real, "checked")
+			_, _ = io.WriteString(server, "checked")
 		})))
 		assert.Equal(t, "checked", body)
 	})
@@ -160,7 +160,7 @@ func TestMultipartFilesAreRemoved(t *testing.T) {
 	mw := multipart.NewWriter(&form)
 	part, err := mw.CreateFormFile("audio", "a.wav")
 	require.NoError(t, err)
-	io.WriteString(part, strings.Repeat("x", 1000))
+	_, _ = io.WriteString(part, strings.Repeat("x", 1000))
 	require.NoError(t, mw.Close())
 	files := func() int {
 		entries, err := os.ReadDir(dir)
@@ -186,7 +186,7 @@ func TestAnUpgradeWorksAndEndsTheRequest(t *testing.T) {
 		conn, rw, err := http.NewResponseController(w).Hijack()
 		if assert.NoError(t, err) {
 			defer conn.Close()
-			io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 			_, _ = io.Copy(conn, rw)
 		}
 	}))
@@ -205,7 +205,7 @@ func TestAnUpgradeWorksAndEndsTheRequest(t *testing.T) {
 	resp, err := gateway.Client().Do(req)
 	require.NoError(t, err)
 	defer resp.Body.Close()
-	io.WriteString(resp.Body.(io.Writer), "hello\n")
+	_, _ = io.WriteString(resp.Body.(io.Writer), "hello\n")
 	line, err := bufio.NewReader(resp.Body).ReadString('\n')
 	require.NoError(t, err)
 	assert.Equal(t, "hello\n", line)
