@@ -52,9 +52,15 @@ func (f *flow) add(o *flow) {
 
 func (f *flow) open() int64 { return int64(f.arrivals - f.ended) }
 
-// NewMeter returns a Meter whose [Meter.Recent] covers window, in whole seconds. 0 means 5 minutes.
-func NewMeter(window time.Duration) (*Meter, error) {
-	window, err := rolling.WindowLength(window)
+// MeterConfig sets up a [Meter].
+type MeterConfig struct {
+	// Window is the length of [Meter.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
+	Window time.Duration
+}
+
+// NewMeter returns a Meter, or an error that names what is wrong with cfg.
+func NewMeter(cfg MeterConfig) (*Meter, error) {
+	window, err := rolling.WindowLength(cfg.Window)
 	if err != nil {
 		return nil, fmt.Errorf("capacity: %w", err)
 	}
@@ -76,7 +82,7 @@ func (m *Meter) Observe(rec *span.Record) {
 
 // Started is for a span.Tracer to call; see span.LiveSink.
 func (m *Meter) Started(rec *span.Record) {
-	if !rec.Nested {
+	if rec != nil && !rec.Nested {
 		start, _ := m.batches.Offsets(&rec.Start, 0)
 		m.arrive(start)
 	}
@@ -84,7 +90,7 @@ func (m *Meter) Started(rec *span.Record) {
 
 // Ended is for a span.Tracer to call, after [Meter.Started].
 func (m *Meter) Ended(rec *span.Record) {
-	if !rec.Nested {
+	if rec != nil && !rec.Nested {
 		start, end := m.batches.Offsets(&rec.Start, rec.Total)
 		m.leave(rec, start, end)
 	}
@@ -150,7 +156,7 @@ func (m *Meter) Rates() (r Rates) {
 	m.batches.Flushed(func() {
 		period := m.extent.Period(m.created, time.Now())
 		r = m.rates(&m.all, period)
-		r.Busy = m.all.busy + max(time.Duration(m.all.open())*m.offset(period.Last)-m.all.openStarts, 0).Seconds()
+		r.BusySeconds = m.all.busy + max(time.Duration(m.all.open())*m.offset(period.Last)-m.all.openStarts, 0).Seconds()
 		if !m.missed {
 			r.Peak, r.TP99 = m.perSecond(maps.Clone(m.earlier), period)
 		}
@@ -175,7 +181,7 @@ func (m *Meter) RecentAt(t time.Time) (r Rates) {
 		period := m.extent.Period(m.created, time.Now()).Window(&m.recent.Grid, m.recent.Length(), t)
 		r = m.rates(&sum, period)
 		carried := float64(m.all.open()-later.open()-sum.open()) * period.Length().Seconds()
-		r.Busy = max(carried+(sum.balance+time.Duration(sum.open())*m.offset(t)).Seconds(), 0)
+		r.BusySeconds = max(carried+(sum.balance+time.Duration(sum.open())*m.offset(t)).Seconds(), 0)
 		r.Peak, r.TP99 = m.perSecond(map[uint64]uint64{}, period)
 	})
 	return r

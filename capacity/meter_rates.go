@@ -1,29 +1,31 @@
 package capacity
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/exact"
 	"github.com/inferlat/inferlat/internal/rolling"
 )
 
 // Rates are the counts of some period. A rate over no time is 0.
 type Rates struct {
-	Start, End time.Time
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
 
-	Arrivals  uint64 // requests that started
-	Ended, OK uint64 // requests that ended, and those of them that ended ok
+	Arrivals uint64 `json:"arrivals"` // requests that started
+	Ended    uint64 `json:"ended"`
+	OK       uint64 `json:"ok"`
 
-	InputTokens, OutputTokens uint64 // of the requests that ended
+	InputTokens  uint64 `json:"input_tokens"` // of the requests that ended
+	OutputTokens uint64 `json:"output_tokens"`
 
-	InFlight uint64  // at the time of reading
-	Busy     float64 // the seconds that requests spent in flight, added up
+	InFlight    uint64  `json:"in_flight"`    // at the time of reading
+	BusySeconds float64 `json:"busy_seconds"` // the time that requests spent in flight, added up
 
 	// Peak and TP99 are the highest and the 99th percentile of the arrivals in each second; their
 	// mean is Offered. Both are 0 if unknown: after a merge, or if a replay gave its requests
 	// more than 15 minutes out of order.
-	Peak, TP99 float64
+	Peak float64 `json:"peak"`
+	TP99 float64 `json:"tp99"`
 }
 
 // Period returns the time from Start to End.
@@ -48,7 +50,7 @@ func (r Rates) TokensPerSecond() (input, output float64) {
 }
 
 // MeanInFlight returns the number of requests in flight, averaged over time.
-func (r Rates) MeanInFlight() float64 { return r.perSecond(r.Busy) }
+func (r Rates) MeanInFlight() float64 { return r.perSecond(r.BusySeconds) }
 
 // SuccessRate returns the share of the ended requests that ended ok, if any ended.
 func (r Rates) SuccessRate() (float64, bool) {
@@ -71,28 +73,5 @@ func (r *Rates) Merge(other Rates) {
 	r.InputTokens += other.InputTokens
 	r.OutputTokens += other.OutputTokens
 	r.InFlight += other.InFlight
-	r.Busy += other.Busy
+	r.BusySeconds += other.BusySeconds
 }
-
-// A Level says how close a load is to a known capacity.
-type Level uint8
-
-// The levels.
-const (
-	Green  Level = iota
-	Yellow       // from 60%
-	Orange       // from 80%
-	Red          // from 100%
-)
-
-// LevelOf returns the level of a load, such as [Rates.Offered], against a capacity in the same unit.
-func LevelOf(load, capacity float64) (Level, error) {
-	if err := cmp.Or(atLeast("load", load, 0), positive("capacity", capacity)); err != nil {
-		return Green, err
-	}
-	fifths := exact.Floor(min(load/capacity, 1) * 5)
-	return Level(max(fifths-2, 0)), nil
-}
-
-// String returns "green", "yellow", "orange" or "red".
-func (l Level) String() string { return [...]string{"green", "yellow", "orange", "red"}[min(l, Red)] }

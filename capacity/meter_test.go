@@ -1,6 +1,7 @@
 package capacity_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"sync"
@@ -17,12 +18,12 @@ import (
 )
 
 func metered() (*capacity.Meter, *span.Tracer) {
-	m := must(capacity.NewMeter(time.Minute))
+	m := must(capacity.NewMeter(capacity.MeterConfig{Window: time.Minute}))
 	return m, span.NewTracer(span.Config{Sinks: []span.Sink{m}})
 }
 
 func ExampleMeter() {
-	meter, _ := capacity.NewMeter(0)
+	meter, _ := capacity.NewMeter(capacity.MeterConfig{})
 	start := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	for i := range time.Duration(100) {
 		meter.Observe(&span.Record{Start: start.Add(i * 100 * time.Millisecond), Total: 100 * time.Millisecond})
@@ -64,8 +65,8 @@ func TestMeterOfLiveTraffic(t *testing.T) {
 		wg.Wait()
 		time.Sleep(time.Hour)
 		assert.Zero(t, m.Recent().Arrivals+m.Recent().InFlight)
-		assert.Zero(t, m.Recent().Busy+m.Recent().Peak)
-		assert.InDelta(t, 3000*2.05, m.Rates().Busy, 1e-6)
+		assert.Zero(t, m.Recent().BusySeconds+m.Recent().Peak)
+		assert.InDelta(t, 3000*2.05, m.Rates().BusySeconds, 1e-6)
 		assert.InDelta(t, 10, m.Rates().Peak, 0)
 	})
 }
@@ -126,7 +127,7 @@ func TestLevels(t *testing.T) {
 	}
 	require.ErrorContains(t, failure(capacity.LevelOf(1, 0)), "capacity is 0")
 	require.ErrorContains(t, failure(capacity.LevelOf(math.NaN(), 1)), "load is NaN")
-	require.ErrorContains(t, failure(capacity.NewMeter(-time.Second)), "window is -1s")
+	require.ErrorContains(t, failure(capacity.NewMeter(capacity.MeterConfig{Window: -time.Second})), "window is -1s")
 }
 
 func BenchmarkMeter(b *testing.B) {
@@ -139,4 +140,14 @@ func BenchmarkMeter(b *testing.B) {
 			m.Ended(&rec)
 		}
 	})
+}
+
+func TestLevelIsItsNameInJSON(t *testing.T) {
+	usage := must(capacity.Assess(capacity.Live{Capacity: 100, Offered: 80}))
+	b := must(json.Marshal(usage))
+	assert.Contains(t, string(b), `"level":"orange"`)
+	var back capacity.Usage
+	require.NoError(t, json.Unmarshal(b, &back))
+	assert.Equal(t, capacity.Orange, back.Level)
+	assert.ErrorContains(t, back.Level.UnmarshalText([]byte("blue")), `"blue"`)
 }

@@ -42,11 +42,16 @@ type Method string
 
 // The methods, in the order that a [Plan] lists them.
 const (
-	PeakRule     Method = "peak x p99"    // Slots
-	ErlangC      Method = "Erlang C"      // Erlang.Slots
-	AllenCunneen Method = "Allen-Cunneen" // Erlang.Slots with a Variability
+	PeakRule     Method = "peak_rule"     // Slots
+	ErlangC      Method = "erlang_c"      // Erlang.Slots
+	AllenCunneen Method = "allen_cunneen" // Erlang.Slots with a Variability
 	Replay       Method = "replay"        // Trace.Slots
 )
+
+// String returns the name that reports use, such as "Erlang C".
+func (m Method) String() string {
+	return cmp.Or(map[Method]string{PeakRule: "peak x p99", ErlangC: "Erlang C", AllenCunneen: "Allen-Cunneen"}[m], string(m))
+}
 
 // An Estimate is one method's answer.
 type Estimate struct {
@@ -231,7 +236,7 @@ func (p *Plan) writeEstimates(b *strings.Builder) {
 	}
 	row("method", "slots", "replayed wait", "from")
 	for _, e := range p.Estimates {
-		row(string(e.Method), fmt.Sprintf("%5d", e.Slots), text.Duration(e.Replayed), e.Basis)
+		row(e.Method.String(), fmt.Sprintf("%5d", e.Slots), text.Duration(e.Replayed), e.Basis)
 	}
 	w.Flush()
 	if !p.Disagree {

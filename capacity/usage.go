@@ -14,32 +14,34 @@ import (
 
 // Live holds figures from a running service, all over the same period.
 type Live struct {
-	Capacity float64 // the QPS that the service holds, from a load test or a plan
-	Offered  float64 // arrivals per second
+	Capacity float64 `json:"capacity"` // the QPS that the service holds, from a load test or a plan
+	Offered  float64 `json:"offered"`  // arrivals per second
 
 	// For the check against Little's law. It is skipped if either is 0.
-	MeanLatency time.Duration // of all requests, whatever their outcome
-	InFlight    float64       // the mean number of requests in flight, measured on its own
+	MeanLatency time.Duration `json:"mean_latency_ns"` // of all requests, whatever their outcome
+	InFlight    float64       `json:"in_flight"`       // the mean number of requests in flight, measured on its own
 
-	History []Reading // for the trend; at least 8 readings, in any order
+	History []Reading `json:"history"` // for the trend; at least 8 readings, in any order
 }
 
 // A Reading is the offered load at some time.
 type Reading struct {
-	At  time.Time
-	QPS float64
+	At  time.Time `json:"at"`
+	QPS float64   `json:"qps"`
 }
 
 // Usage says how much of its capacity a service uses, and for how long that will do.
 type Usage struct {
 	Live
-	Utilization float64 // Offered / Capacity
-	Headroom    float64 // Capacity - Offered, in QPS; negative in an overload
-	Expected    float64 // the requests in flight by Little's law: Offered x MeanLatency
+	Utilization float64 `json:"utilization"`        // Offered / Capacity
+	Headroom    float64 `json:"headroom"`           // Capacity - Offered, in QPS; negative in an overload
+	Expected    float64 `json:"expected_in_flight"` // the requests in flight by Little's law: Offered x MeanLatency
+
+	Level Level `json:"level"` // of Offered against Capacity
 
 	// Trend is the change of the offered load in QPS per hour, as a Theil-Sen slope. It is 0
 	// unless a Mann-Kendall test finds a trend with 99% confidence.
-	Trend float64
+	Trend float64 `json:"trend"`
 
 	reached float64 // the QPS of the trend line at the last reading
 }
@@ -63,6 +65,7 @@ func Assess(live Live) (Usage, error) {
 		points[i] = stats.Point{X: r.At.Sub(live.History[0].At).Hours(), Y: r.QPS}
 	}
 	u := Usage{Live: live, Utilization: live.Offered / live.Capacity, Headroom: live.Capacity - live.Offered, Expected: expected}
+	u.Level, _ = LevelOf(live.Offered, live.Capacity) // both were checked
 	// Blocks drops a remainder, so pick a number of them, at most 20, that leaves a small one.
 	size := max(1, (len(points)+19)/20)
 	if blocks := stats.Blocks(points, len(points)/size, stats.Mean); len(blocks) >= minReadings {

@@ -10,10 +10,10 @@ import (
 // Waits is the queueing that [Erlang.Waits] or [Trace.Waits] predicts for a number of slots.
 // It is safe for concurrent use. The zero value has no quantiles.
 type Waits struct {
-	Slots       int
-	Utilization float64       // the mean share of slots in use
-	Queued      float64       // the share of requests that wait at all
-	Mean        time.Duration // of the wait, over all requests
+	Slots       int           `json:"slots"`
+	Utilization float64       `json:"utilization"` // the mean share of slots in use
+	Queued      float64       `json:"queued"`      // the share of requests that wait at all
+	Mean        time.Duration `json:"mean_ns"`     // of the wait, over all requests
 
 	wait, response quantileFunc
 }

@@ -45,7 +45,7 @@ func (s *Series) add(rec *span.Record, stages, classes *names) {
 		class.Queue.Add(rec.Total - executing.Total())
 	}
 	if rec.Sampled {
-		s.addExemplar(Exemplar{rec.TraceID, rec.SpanID, rec.End().Round(0), rec.Outcome, rec.Total, ttft})
+		s.addExemplar(Exemplar{rec.TraceID, rec.SpanID, rec.EndTime().Round(0), rec.Outcome, rec.Total, ttft})
 	}
 }
 

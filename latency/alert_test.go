@@ -18,9 +18,9 @@ func TestAlertsWatchTheRecorder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rec, err := latency.New(latency.Config{})
 		require.NoError(t, err)
-		presets, err := rec.Alerts(alert.Config{})
+		presets, err := rec.NewWatcher(alert.Config{})
 		require.NoError(t, err)
-		levels, err := rec.Alerts(alert.Config{Loads: alert.CapacityLevels(3), Percentiles: []alert.Percentile{}})
+		levels, err := rec.NewWatcher(alert.Config{Loads: alert.CapacityLevels(3), Percentiles: []alert.Percentile{}})
 		require.NoError(t, err)
 		go presets.Watch(t.Context(), nil)
 		go levels.Watch(t.Context(), nil)
@@ -48,11 +48,11 @@ func TestAlertsWatchTheRecorder(t *testing.T) {
 }
 
 func TestAlertsRefusesBadInput(t *testing.T) {
-	_, err := (*latency.Recorder)(nil).Alerts(alert.Config{})
+	_, err := (*latency.Recorder)(nil).NewWatcher(alert.Config{})
 	assert.ErrorContains(t, err, "nil Recorder")
 
 	rec, err := latency.New(latency.Config{})
 	require.NoError(t, err)
-	_, err = rec.Alerts(alert.Config{Loads: alert.CapacityLevels(-1)})
+	_, err = rec.NewWatcher(alert.Config{Loads: alert.CapacityLevels(-1)})
 	assert.ErrorContains(t, err, "QPS is -0.6")
 }

@@ -21,7 +21,7 @@ func (s *Snapshot) MarshalBinary() ([]byte, error) {
 	})
 	// The fields are exported, so they may hold anything.
 	if err := new(Snapshot).UnmarshalBinary(b); err != nil {
-		return nil, fmt.Errorf("latency: cannot encode: %w", err)
+		return nil, fmt.Errorf("%w, so it was not encoded", err)
 	}
 	return b, nil
 }

@@ -179,8 +179,8 @@ func TestCheckRunAgreesWithACollector(t *testing.T) {
 			})
 		}
 	}
-	rec.Gauge("cpu", func() float64 { return 0.7 })
-	c.Gauge("cpu", 0.7)
+	rec.RegisterGauge("cpu", func() float64 { return 0.7 })
+	c.AddReading("cpu", 0.7)
 
 	req := check.Requirement{
 		Total: check.Limits{0.5: time.Second, 1: time.Second}, Concurrency: 5, QPS: 20, For: time.Minute,

@@ -55,7 +55,7 @@ func (d *decoder) snapshot(s *Snapshot) {
 	r := &s.Rates
 	r.Start, r.End = d.Time(), d.Time()
 	d.counts(append(rateCounts(r), &s.Good)...)
-	r.Busy, r.Peak, r.TP99 = d.amount(d.Float()), d.amount(d.Float()), d.amount(d.Float())
+	r.BusySeconds, r.Peak, r.TP99 = d.amount(d.Float()), d.amount(d.Float()), d.amount(d.Float())
 	d.Require(!r.End.Before(r.Start), "a period that ends before it starts")
 
 	d.each(2000, func() { s.Objectives = append(s.Objectives, d.status()) })

@@ -32,7 +32,7 @@ func statusCounts(s *slo.Status) []*uint64 {
 	return []*uint64{
 		&s.EndToEnd.Good, &s.EndToEnd.Bad, &s.QueueExcluded.Good, &s.QueueExcluded.Bad, &s.Unfiltered.Good, &s.Unfiltered.Bad,
 		&l.Rejected, &l.Canceled, &l.Invalid, &l.Unmeasured, &l.ColdStarts, &l.Outliers, &s.Failed, &s.NoTokenCount,
-		&b.Spent.Good, &b.Spent.Bad, &b.LastHour.Good, &b.LastHour.Bad,
+		&b.InPeriod.Good, &b.InPeriod.Bad, &b.LastHour.Good, &b.LastHour.Bad,
 	}
 }
 
@@ -43,7 +43,7 @@ func rateCounts(r *capacity.Rates) []*uint64 {
 func (e *encoder) snapshot(s *Snapshot) {
 	e.b = wire.AppendTime(wire.AppendTime(e.b, s.Rates.Start), s.Rates.End)
 	e.counts(append(rateCounts(&s.Rates), &s.Good)...)
-	e.float(s.Rates.Busy)
+	e.float(s.Rates.BusySeconds)
 	e.float(s.Rates.Peak)
 	e.float(s.Rates.TP99)
 

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/inferlat/inferlat/internal/text"
-	"github.com/inferlat/inferlat/span"
 )
 
 const maxGauges = 128
@@ -33,23 +33,25 @@ func (g *Gauge) merge(o *Gauge) {
 	g.Instances += min(o.Instances, math.MaxInt32-g.Instances)
 }
 
-// Gauge has each Snapshot call read and keep its value, such as "kv_cache_hit_ratio". read must be
+// RegisterGauge has each Snapshot call read and keep its value, such as "kv_cache_hit_ratio". read must be
 // quick and safe for concurrent use. It replaces a gauge of the same name, and nil removes one.
-func (r *Recorder) Gauge(name string, read func() float64) {
+func (r *Recorder) RegisterGauge(name string, read func() float64) {
 	if r == nil {
 		return
 	}
 	if !text.IsName(name) {
-		r.tracer.Note(span.BadName)
+		r.gauges.badNames.Add(1)
 	}
 	if !r.gauges.set(text.Name(name), read) {
-		r.tracer.Note(BadGauge)
+		r.gauges.bad.Add(1)
 	}
 }
 
 type gauges struct {
 	mu    sync.Mutex
 	funcs map[string]func() float64
+
+	bad, badNames atomic.Uint64
 }
 
 func (g *gauges) set(name string, read func() float64) bool {
@@ -68,7 +70,7 @@ func (g *gauges) set(name string, read func() float64) bool {
 	return true
 }
 
-func (g *gauges) read(tracer *span.Tracer) (readings []Gauge) {
+func (g *gauges) read() (readings []Gauge) {
 	g.mu.Lock()
 	funcs := maps.Clone(g.funcs)
 	g.mu.Unlock()
@@ -76,7 +78,7 @@ func (g *gauges) read(tracer *span.Tracer) (readings []Gauge) {
 		if v, ok := tryGauge(funcs[name]); ok {
 			readings = append(readings, Gauge{name, v, v, v, 1})
 		} else {
-			tracer.Note(BadGauge)
+			g.bad.Add(1)
 		}
 	}
 	return readings

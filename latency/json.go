@@ -103,7 +103,7 @@ type jsonGauge struct {
 
 // MarshalJSON returns the report as JSON, with times in milliseconds. What was not measured is
 // absent. It cannot be read back as a Snapshot; [Snapshot.MarshalBinary] can.
-func (s *Snapshot) MarshalJSON() ([]byte, error) {
+func (s Snapshot) MarshalJSON() ([]byte, error) {
 	j := jsonReport{Objectives: []jsonStatus{}, Series: []jsonSeries{}, Gauges: map[string]jsonGauge{}, Anomalies: s.Anomalies}
 	if r := s.Rates; r.Period() > 0 {
 		in, out := r.TokensPerSecond()

@@ -26,16 +26,16 @@ type Config struct {
 	// request is traced when its context has a recording span, by that span's provider.
 	TracerProvider trace.TracerProvider
 
-	// Window is the length of [Recorder.Recent], in whole seconds. 0 means 5 minutes.
+	// Window is the length of [Recorder.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
 
-	// MaxSeries is the most series to keep apart. 0 means 128. Later ones are folded into a series
-	// whose op and model are "other".
+	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. Later ones are folded
+	// into one more for each kind, whose op and model are "other".
 	MaxSeries int
 }
 
 // A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
-// Any number of goroutines may use it. A nil Recorder starts nil requests, and so records nothing.
+// Any number of goroutines may use it. A nil Recorder records nothing, and its Snapshots are empty.
 type Recorder struct {
 	grid      rolling.Grid // of the recent window; offsets on it mean the same to the next three
 	series    *seriesTable
@@ -67,7 +67,7 @@ func New(cfg Config) (*Recorder, error) {
 	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
 		return nil, err
 	}
-	if r.meter, err = capacity.NewMeter(window); err != nil {
+	if r.meter, err = capacity.NewMeter(capacity.MeterConfig{Window: window}); err != nil {
 		return nil, err
 	}
 	sinks := append([]span.Sink{(*keeper)(r)}, cfg.Sinks...)
@@ -128,12 +128,17 @@ func (r *Recorder) StartCall(ctx context.Context, op string) (context.Context, *
 	return r.orNothing().StartCall(ctx, op)
 }
 
+// StartCallAt is [Recorder.StartCall] for a request that began at a known time.
+func (r *Recorder) StartCallAt(ctx context.Context, op string, t time.Time) (context.Context, *span.Request) {
+	return r.orNothing().StartCallAt(ctx, op, t)
+}
+
 // Observe records a finished request from a log, a replay or another span.Tracer. Windows and rates
-// follow the Record's own time; one with no Start is taken to end now.
+// follow the Record's own time; one with no Start is taken to end now. It was never in flight here.
 func (r *Recorder) Observe(rec *span.Record) { r.orNothing().Observe(rec) }
 
 // InFlight returns copies of the n oldest requests that have not ended, oldest first.
-// Their open stages are marked as such, and their Total is their age.
+// Their open stages are marked as such, and their Total is their age. About 2,000 are tracked at a time.
 func (r *Recorder) InFlight(n int) []*span.Record { return r.orNothing().InFlight(n) }
 
 func (r *Recorder) orNothing() *span.Tracer {
@@ -144,14 +149,27 @@ func (r *Recorder) orNothing() *span.Tracer {
 }
 
 // Evaluator returns the Recorder's judge, to alert on or to save and restore its error budgets.
-func (r *Recorder) Evaluator() *slo.Evaluator { return r.evaluator }
+func (r *Recorder) Evaluator() *slo.Evaluator {
+	if r == nil {
+		return nil
+	}
+	return r.evaluator
+}
 
 // Meter returns the Recorder's meter, for rates without the cost of a Snapshot.
-func (r *Recorder) Meter() *capacity.Meter { return r.meter }
+func (r *Recorder) Meter() *capacity.Meter {
+	if r == nil {
+		return nil
+	}
+	return r.meter
+}
 
 // Snapshot returns everything since [New]. Recording goes on meanwhile, so a request that ends
 // during the call may be in one part of the Snapshot and not yet in another.
 func (r *Recorder) Snapshot() *Snapshot {
+	if r == nil {
+		return new(Snapshot)
+	}
 	s := r.snapshot(r.evaluator.Results(), r.meter.Rates())
 	s.Series = r.series.all()
 	s.Timeline = r.timeline.all(s.Rates)
@@ -165,6 +183,9 @@ func (r *Recorder) Recent() *Snapshot { return r.RecentAt(time.Now()) }
 
 // RecentAt is [Recorder.Recent] for a replay that has reached t.
 func (r *Recorder) RecentAt(t time.Time) *Snapshot {
+	if r == nil {
+		return new(Snapshot)
+	}
 	s := r.snapshot(r.evaluator.RecentAt(t), r.meter.RecentAt(t))
 	s.Series = r.series.recent(t)
 	s.Timeline = r.timeline.recent(s.Rates)
@@ -173,8 +194,10 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 }
 
 func (r *Recorder) snapshot(results slo.Results, rates capacity.Rates) *Snapshot {
-	s := &Snapshot{Objectives: results.Objectives, Good: results.Good, Rates: rates, Gauges: r.gauges.read(r.tracer)}
+	s := &Snapshot{Objectives: results.Objectives, Good: results.Good, Rates: rates, Gauges: r.gauges.read()}
 	s.Anomalies = r.tracer.Anomalies()
+	s.note(BadGauge, r.gauges.bad.Load())
+	s.note(span.BadName, r.gauges.badNames.Load())
 	s.note(TooManySeries, r.series.foldedSeries.Load())
 	s.note(TooManyNames, r.series.foldedNames.Load())
 	return s

@@ -35,7 +35,52 @@ func TestNilRecorderRecordsNothing(t *testing.T) {
 	assert.Nil(t, req)
 	assert.Equal(t, t.Context(), ctx)
 	rec.Observe(&span.Record{})
-	rec.Gauge("depth", func() float64 { return 0 })
+	rec.RegisterGauge("depth", func() float64 { return 0 })
+	assert.Empty(t, rec.Snapshot().Series)
+	assert.False(t, rec.Recent().Met())
+	assert.Nil(t, rec.Evaluator())
+	assert.Nil(t, rec.Meter())
+}
+
+func TestMisdatedRecordHidesNoOutage(t *testing.T) {
+	for _, ahead := range []time.Duration{5 * time.Minute, time.Hour, 365 * 24 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			rec := recorder(t, latency.Config{})
+			time.Sleep(time.Second)
+			for range 100 {
+				rec.Observe(&span.Record{Total: ms, Outcome: span.Error})
+			}
+			rec.Observe(&span.Record{Start: time.Now().Add(ahead), Total: ms})
+			recent := rec.Recent()
+			assert.EqualValues(t, 100, recent.Objectives[1].EndToEnd.Bad)
+			assert.EqualValues(t, 100, recent.Objectives[1].ErrorBudget.InPeriod.Bad)
+			assert.EqualValues(t, 101, recent.Rates.Ended)
+			assert.EqualValues(t, 1, recent.Anomalies[span.BadTime])
+			assert.False(t, recent.Met())
+		})
+	}
+}
+
+func TestStreamWithoutChunkTimesIsUnmeasured(t *testing.T) {
+	rec := recorder(t, latency.Config{})
+	rec.Observe(&span.Record{Total: ms})
+	rec.Observe(&span.Record{Total: time.Minute, Chunks: 5, Streamed: true})
+	assert.True(t, rec.Snapshot().Met())
+	assert.EqualValues(t, 1, rec.Snapshot().Objectives[0].LeftOut.Unmeasured)
+}
+
+func TestWindowAtTheZeroTimeIsEmpty(t *testing.T) {
+	snap := recorder(t, latency.Config{}).RecentAt(time.Time{})
+	assert.Zero(t, snap.Rates.Period())
+	encoded(t, snap)
+}
+
+func TestSelectStaysOnTheServedSideOfAGateway(t *testing.T) {
+	rec := recorder(t, latency.Config{})
+	rec.Observe(&span.Record{Op: "chat", Model: "m", Kind: span.Called})
+	assert.EqualValues(t, 1, rec.Snapshot().Select("chat", "m").Total.Count(), "a client has only calls")
+	rec.Observe(&span.Record{Op: "chat", Outcome: span.Rejected})
+	assert.Zero(t, rec.Snapshot().Select("chat", "m").Total.Count())
 }
 
 func TestEachMeasureHoldsTheRightRequests(t *testing.T) {
@@ -189,14 +234,14 @@ func TestGauges(t *testing.T) {
 		"hit_ratio": func() float64 { return 0.5 }, "gone": func() float64 { return 1 },
 		"nan": math.NaN, "panics": func() float64 { panic("no GPU") },
 	} {
-		rec.Gauge(name, read)
+		rec.RegisterGauge(name, read)
 	}
-	rec.Gauge("gone", nil)
+	rec.RegisterGauge("gone", nil)
 	snap := rec.Snapshot()
 	assert.Equal(t, []latency.Gauge{{Name: "hit_ratio", Sum: 0.5, Min: 0.5, Max: 0.5, Instances: 1}}, snap.Gauges)
 	assert.Equal(t, map[span.Anomaly]uint64{latency.BadGauge: 2}, snap.Anomalies)
 
-	rec.Gauge("hit_ratio", func() float64 { return 1 })
+	rec.RegisterGauge("hit_ratio", func() float64 { return 1 })
 	require.NoError(t, snap.Merge(rec.Snapshot()))
 	v, _ := snap.Gauge("hit_ratio")
 	assert.InDelta(t, 0.75, v, 0)

@@ -135,7 +135,7 @@ func (r *report) objective(s slo.Status) {
 	if s.NoTokenCount > 0 {
 		r.line("  no token count  " + text.Count(s.NoTokenCount, "request") + ", which got no time for their tokens")
 	}
-	if b := s.ErrorBudget; b.Period > 0 && b.Spent.Bad > 0 {
+	if b := s.ErrorBudget; b.Period > 0 && b.InPeriod.Bad > 0 {
 		burn, burning := b.BurnRate()
 		until, ends := b.Exhaustion()
 		r.list("  error budget    ", []string{

@@ -119,7 +119,7 @@ func (s *samples) add(rec *span.Record, end time.Duration) {
 
 func (s *samples) shelve(rec *span.Record, end time.Duration, scores [numShelves]int64) {
 	if rec.Outcome != span.OK {
-		scores[failureShelves+int(rec.Outcome-span.Error)] = timeScore(rec.End())
+		scores[failureShelves+int(rec.Outcome-span.Error)] = timeScore(rec.EndTime())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,7 +9,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
@@ -190,8 +189,8 @@ func compareStages(a, b string) int {
 		return 0
 	}
 	order := [...]string{
-		stagename.ConnWait, stagename.DNS, stagename.Connect, stagename.TLS, span.Network, span.Preprocess, span.Queue,
-		stagename.Upstream, span.Inference, span.Prefill, span.Decode, span.Postprocess, stagename.Hold, stagename.Client,
+		span.ConnWait, span.DNS, span.Connect, span.TLS, span.Network, span.Preprocess, span.Queue,
+		span.Upstream, span.Inference, span.Prefill, span.Decode, span.Postprocess, span.Hold, span.Client,
 	}
 	rank := func(name string) uint { return uint(slices.Index(order[:], name)) } // the others come last
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a, b))

@@ -29,17 +29,18 @@ type Snapshot struct {
 }
 
 // Select returns the sum of the served series with that op and model, where "" stands for any.
-// If there are none it falls back on the called ones. The result is never nil, but may be empty:
+// If the process has served no such op, as a client has not, it takes the called series instead.
+// The result is never nil, but may be empty:
 //
 //	p99, err := snap.Select("chat", "").TTFT.Quantile(0.99)
 func (s *Snapshot) Select(op, model string) *Series {
-	if served := s.sum(seriesKey{op, model, span.Served}); served.Outcomes.Total() > 0 {
-		return served
+	has := func(kind span.Kind) bool {
+		return slices.ContainsFunc(s.Series, func(one Series) bool { return one.Kind == kind && (op == "" || one.Op == op) })
 	}
-	if called := s.SelectCalls(op, model); called.Outcomes.Total() > 0 {
-		return called
+	if !has(span.Served) && has(span.Called) {
+		return s.SelectCalls(op, model)
 	}
-	return newSeries(seriesKey{op, model, span.Served})
+	return s.sum(seriesKey{op, model, span.Served})
 }
 
 // SelectCalls is [Snapshot.Select] for the requests that this process sent.
@@ -63,6 +64,11 @@ func (s *Snapshot) Status(objective string) (slo.Status, bool) {
 		return s.Objectives[i], true
 	}
 	return slo.Status{}, false
+}
+
+// Met reports whether there are objectives, and the verdict on each is slo.Met.
+func (s *Snapshot) Met() bool {
+	return len(s.Objectives) > 0 && !slices.ContainsFunc(s.Objectives, func(s slo.Status) bool { return s.Verdict != slo.Met })
 }
 
 func indexOfStatus(list []slo.Status, name string) int {

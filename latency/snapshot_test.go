@@ -83,7 +83,7 @@ func TestMergeRefusesObjectivesThatDiffer(t *testing.T) {
 // behind it that could differ between platforms.
 func everyPart(tb testing.TB) *latency.Snapshot {
 	rec := recorder(tb, latency.Config{})
-	rec.Gauge("gpu_memory", func() float64 { return 0.75 })
+	rec.RegisterGauge("gpu_memory", func() float64 { return 0.75 })
 	for i, outcome := range []span.Outcome{span.OK, span.OK, span.Timeout} {
 		start, prefill := epoch.Add(time.Duration(i)*time.Second), time.Duration(100+100*i)*ms
 		inTurn(rec, "chat", start, func(req *span.Request) {
@@ -172,11 +172,15 @@ func TestReportFits100ColumnsWhateverTheNames(t *testing.T) {
 	o := slo.DefaultObjectives()[0]
 	o.Name, o.Model, o.CutOff = hostile, hostile, time.Hour
 	rec := recorder(t, latency.Config{Objectives: []slo.Objective{o}})
-	rec.Gauge(hostile, func() float64 { return 1e300 })
+	rec.RegisterGauge(hostile, func() float64 { return 1e300 })
 	inTurn(rec, hostile, epoch, func(req *span.Request) { req.SetModel(hostile); req.SetClass(hostile) }, stage{hostile, math.MaxInt64})
 	snap := rec.Snapshot()
 	snap.Series[0].TTFT = new(quantile.Sketch)
-	snap.Series[0].TTFT.AddN(123456*time.Hour, 1<<50)
+	ttft := snap.Series[0].TTFT
+	ttft.Add(123456 * time.Hour)
+	for ttft.Count() < 1<<50 {
+		ttft.Merge(ttft)
+	}
 	for line := range strings.Lines(snap.String() + everyPart(t).String()) {
 		assert.LessOrEqual(t, utf8.RuneCountInString(line), 101, line)
 		assert.NotContains(t, line, "\x1b")
@@ -187,7 +191,7 @@ func TestEmptyReportSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		text := report(t, recorder(t, latency.Config{}).Snapshot())
 		assert.Contains(t, text, "No requests have ended")
-		assert.Contains(t, text, `"verdict": "no data"`)
+		assert.Contains(t, text, `"verdict": "no_data"`)
 	})
 }
 

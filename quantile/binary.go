@@ -16,7 +16,9 @@ func format() wire.Format { return wire.Format{Name: "sketch", Magic: "ILsk", Ve
 func (s *Sketch) MarshalBinary() ([]byte, error) { return s.AppendBinary(nil) }
 
 // AppendBinary appends what [Sketch.MarshalBinary] returns to b. The error is always nil.
-func (s *Sketch) AppendBinary(b []byte) ([]byte, error) { return format().Append(b, s.appendBody), nil }
+func (s *Sketch) AppendBinary(b []byte) ([]byte, error) {
+	return format().Append(b, s.orEmpty().appendBody), nil
+}
 
 // UnmarshalBinary replaces s with an encoded sketch. If b is damaged, cut short or from a newer
 // release, it returns an error and leaves s unchanged.

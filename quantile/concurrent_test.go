@@ -71,6 +71,6 @@ func TestWindowFollowsGivenTimes(t *testing.T) {
 	w.Add(2 * ms)
 	assert.Equal(t, 2*ms, w.Snapshot().Max(), "wrong timestamps neither show nor block")
 
-	_, err = quantile.NewWindow(0)
+	_, err = quantile.NewWindow(-time.Second)
 	assert.ErrorContains(t, err, "under 1ms")
 }

@@ -13,6 +13,7 @@ import (
 // DDSketch returns the same buckets as a sketches-go sketch of seconds. That type has no exact
 // mean, minimum or maximum, and its quantiles use the rank floor(q x (n-1)).
 func (s *Sketch) DDSketch() *ddsketch.DDSketch {
+	s = s.orEmpty()
 	positive := store.NewDenseStore()
 	positive.MergeWith(&s.buckets)
 	d := ddsketch.NewDDSketch(logMapping(s.Scale()), positive, store.NewDenseStore())
@@ -46,7 +47,7 @@ func FromDDSketch(d *ddsketch.DDSketch) (*Sketch, error) {
 			err = fmt.Errorf("quantile: DDSketch has a count of %v; counts must be whole and add up to at most 2^53", count)
 			return true
 		}
-		s.AddN(duration(math.Round(max(seconds, -1)*1e9)), uint64(count))
+		s.addN(duration(math.Round(max(seconds, -1)*1e9)), uint64(count))
 		return false
 	})
 	if err != nil {

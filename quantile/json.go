@@ -28,7 +28,7 @@ type jsonSketch struct {
 }
 
 // MarshalJSON encodes all that [Sketch.MarshalBinary] does, as an object.
-func (s *Sketch) MarshalJSON() ([]byte, error) { return json.Marshal(s.toJSON()) }
+func (s Sketch) MarshalJSON() ([]byte, error) { return json.Marshal(s.toJSON()) }
 
 func (s *Sketch) toJSON() jsonSketch {
 	sum := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, s.sumHi), s.sumLo)

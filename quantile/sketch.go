@@ -23,6 +23,7 @@ var ErrEmpty = errors.New("quantile: no values")
 //
 // The zero value is ready to use, with an error of 0.55%. Any number of goroutines may read
 // a Sketch that none is changing; see [Shared] for concurrent writers. Copy one with [Sketch.Clone].
+// A nil Sketch reads as an empty one.
 type Sketch struct {
 	buckets      store.DenseStore // the positive values; set up by the first of them
 	low, high    time.Duration    // the range of the positive values, or 0 and 0
@@ -33,8 +34,8 @@ type Sketch struct {
 }
 
 // New returns the smallest empty Sketch whose quantiles are within relativeError of the truth.
-// The choices are about 0.14%, 0.27%, 0.54%, 1.1% and so on up to 33%, each with half the buckets
-// of the last, so that any two sketches merge.
+// The choices are 0.0014, 0.0028, 0.0055 (the default), 0.011 and so on up to 0.34, each with half
+// the buckets of the last, so that any two sketches merge.
 func New(relativeError float64) (*Sketch, error) {
 	for scale := minScale; scale <= maxScale; scale++ {
 		if s := atScale(scale); s.RelativeError() <= relativeError && relativeError < 1 {
@@ -44,11 +45,18 @@ func New(relativeError float64) (*Sketch, error) {
 	return nil, fmt.Errorf("quantile: relative error %v is outside [0.0014, 1)", relativeError)
 }
 
+func (s *Sketch) orEmpty() *Sketch {
+	if s == nil {
+		return new(Sketch)
+	}
+	return s
+}
+
 func atScale(scale int) *Sketch { return &Sketch{coarser: int8(defaultScale - scale)} }
 
 // Scale returns the resolution as OpenTelemetry's scale or Prometheus's schema:
 // there are 2^Scale buckets to each doubling. The default is 6.
-func (s *Sketch) Scale() int { return defaultScale - int(s.coarser) }
+func (s *Sketch) Scale() int { return defaultScale - int(s.orEmpty().coarser) }
 
 // RelativeError returns how far a quantile can be from the true one, as a fraction of it.
 func (s *Sketch) RelativeError() float64 { return relativeError(s.Scale()) }
@@ -61,7 +69,7 @@ func (s *Sketch) bucket(d time.Duration) int {
 // Add records d. A negative duration is recorded as zero, and counted in [Sketch.Negatives].
 func (s *Sketch) Add(d time.Duration) {
 	if d <= 0 || d < s.low || d > s.high {
-		s.AddN(d, 1)
+		s.addN(d, 1)
 		return
 	}
 	var carry uint64
@@ -70,8 +78,8 @@ func (s *Sketch) Add(d time.Duration) {
 	s.buckets.AddWithCount(s.bucket(d), 1)
 }
 
-// AddN records d, n times.
-func (s *Sketch) AddN(d time.Duration, n uint64) {
+// addN records d, n times.
+func (s *Sketch) addN(d time.Duration, n uint64) {
 	if d <= 0 || n == 0 {
 		s.zeros += n
 		if d < 0 {
@@ -100,30 +108,35 @@ func (s *Sketch) addSum(hi, lo uint64) {
 }
 
 // Count returns the number of values.
-func (s *Sketch) Count() uint64 { return s.zeros + uint64(s.buckets.TotalCount()) }
+func (s *Sketch) Count() uint64 {
+	if s == nil {
+		return 0
+	}
+	return s.zeros + uint64(s.buckets.TotalCount())
+}
 
 // Zeros returns the number of values that are zero. They are in no bucket.
-func (s *Sketch) Zeros() uint64 { return s.zeros }
+func (s *Sketch) Zeros() uint64 { return s.orEmpty().zeros }
 
 // Negatives returns how many of the zeros were negative when they were added.
-func (s *Sketch) Negatives() uint64 { return s.negatives }
+func (s *Sketch) Negatives() uint64 { return s.orEmpty().negatives }
 
 // Min returns the smallest value, or 0 if there is none.
 func (s *Sketch) Min() time.Duration {
-	if s.zeros > 0 {
+	if s == nil || s.zeros > 0 {
 		return 0
 	}
 	return s.low
 }
 
 // Max returns the largest value, or 0 if there is none.
-func (s *Sketch) Max() time.Duration { return s.high }
+func (s *Sketch) Max() time.Duration { return s.orEmpty().high }
 
 // Mean returns the mean to the nearest nanosecond, or 0 if there are no values.
 func (s *Sketch) Mean() time.Duration {
 	n := s.Count()
-	if s.sumHi >= n {
-		return s.high // empty, or counts past 2^64
+	if n == 0 || s.sumHi >= n {
+		return s.Max() // empty, or counts past 2^64
 	}
 	mean, rest := bits.Div64(s.sumHi, s.sumLo, n)
 	if rest >= n-rest {
@@ -134,6 +147,7 @@ func (s *Sketch) Mean() time.Duration {
 
 // SumSeconds returns the sum of the values, which can be too long for a Duration.
 func (s *Sketch) SumSeconds() float64 {
+	s = s.orEmpty()
 	return (math.Ldexp(float64(s.sumHi), 64) + float64(s.sumLo)) / 1e9
 }
 
@@ -213,7 +227,7 @@ func (b Bucket) Bounds() (lo, hi time.Duration) { return bounds(b.Index, b.Scale
 // Buckets yields the buckets that hold a value, in rising order. [Sketch.Zeros] counts the rest.
 func (s *Sketch) Buckets() iter.Seq[Bucket] {
 	return func(yield func(Bucket) bool) {
-		if s.high > 0 {
+		if s.Max() > 0 {
 			s.buckets.ForEach(func(i int, n float64) (stop bool) { return !yield(Bucket{i, s.Scale(), uint64(n)}) })
 		}
 	}
@@ -222,7 +236,7 @@ func (s *Sketch) Buckets() iter.Seq[Bucket] {
 // Merge adds the values of other, which may be nil or s itself. If the two differ in accuracy,
 // s ends up with the coarser one.
 func (s *Sketch) Merge(other *Sketch) {
-	if other == nil || other.Count() == 0 {
+	if other.Count() == 0 {
 		return
 	}
 	if s.coarser < other.coarser {
@@ -248,7 +262,7 @@ func (s *Sketch) Merge(other *Sketch) {
 
 // Clone returns a copy that shares nothing with s.
 func (s *Sketch) Clone() *Sketch {
-	c := &Sketch{coarser: s.coarser}
+	c := atScale(s.Scale())
 	c.Merge(s)
 	return c
 }

@@ -1,6 +1,8 @@
 package quantile_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -226,4 +228,26 @@ func TestAddDoesNotAllocateOnceWarm(t *testing.T) {
 			s.Add(v)
 		}
 	}))
+}
+
+func TestNilSketchReadsAsEmpty(t *testing.T) {
+	var none *quantile.Sketch
+	read := func(s *quantile.Sketch) string {
+		_, noQuantile := s.Quantile(0.5)
+		_, noShare := s.ShareAtOrBelow(ms)
+		_, noInterval := s.Interval(0.5, 0.9)
+		encoded, _ := s.MarshalBinary()
+		return fmt.Sprint(s.Count(), s.Zeros(), s.Negatives(), s.Min(), s.Max(), s.Mean(), s.SumSeconds(), s.RelativeError(),
+			noQuantile, noShare, noInterval, slices.Collect(s.Buckets()), s.Clone(), s.String(), encoded, s.DDSketch().GetCount())
+	}
+	assert.Equal(t, read(new(quantile.Sketch)), read(none))
+}
+
+func TestSketchHeldByValueMarshals(t *testing.T) {
+	var in, out struct{ S quantile.Sketch }
+	in.S.Add(ms)
+	b, err := json.Marshal(in)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(b, &out))
+	assert.Equal(t, ms, out.S.Max())
 }

@@ -1,6 +1,7 @@
 package quantile
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -18,9 +19,9 @@ type Window struct {
 	ring   rolling.Ring[Sketch]
 }
 
-// NewWindow returns a Window of the given length, which is at least a millisecond.
+// NewWindow returns a Window of the given length, which is at least a millisecond. 0 means 5 minutes.
 func NewWindow(length time.Duration) (*Window, error) {
-	if length < time.Millisecond {
+	if length = cmp.Or(length, 5*time.Minute); length < time.Millisecond {
 		return nil, fmt.Errorf("quantile: window length %v is under 1ms", length)
 	}
 	return &Window{length: length, ring: rolling.NewWindow[Sketch](length)}, nil

@@ -10,16 +10,16 @@ import (
 // An ErrorBudget is the share of bad requests that an objective allows over its rolling period.
 // Every good request adds to it, so good days pay for a short overrun. Its tallies are the binding ones.
 type ErrorBudget struct {
-	Target   float64
-	Period   time.Duration
-	Spent    Tally // over the period
-	LastHour Tally
+	Target   float64       `json:"target"`
+	Period   time.Duration `json:"period_ns"`
+	InPeriod Tally         `json:"in_period"`
+	LastHour Tally         `json:"last_hour"`
 }
 
 // Remaining returns the share of the budget that is left: 1 if nothing was bad or nothing happened,
 // and below 0 once it is overspent.
 func (b ErrorBudget) Remaining() float64 {
-	burn, _ := b.Spent.BurnRate(b.Target)
+	burn, _ := b.InPeriod.BurnRate(b.Target)
 	return 1 - burn
 }
 

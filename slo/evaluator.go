@@ -17,7 +17,7 @@ type Config struct {
 	// Objectives are what to judge by. Nil means [DefaultObjectives], and empty means none.
 	Objectives []Objective
 
-	// Window is the length of [Evaluator.Recent], in whole seconds. 0 means 5 minutes.
+	// Window is the length of [Evaluator.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
 }
 
@@ -131,9 +131,9 @@ func (e *Evaluator) flush(when rolling.When, batch *ledger) {
 
 // Results are the objectives' standings over some period.
 type Results struct {
-	Objectives []Status      // in the order given
-	Good       uint64        // requests that ended ok and missed none of their objectives
-	Period     time.Duration // the time watched, or that replayed requests span
+	Objectives []Status      `json:"objectives"` // in the order given
+	Good       uint64        `json:"good"`       // requests that ended ok and missed none of their objectives
+	Period     time.Duration `json:"period_ns"`  // the time watched, or that replayed requests span
 }
 
 // Goodput returns the good requests per second, or 0 if no time has passed.

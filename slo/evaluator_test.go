@@ -59,7 +59,7 @@ func TestGoodputAndTheRecentWindow(t *testing.T) {
 
 		time.Sleep(4 * time.Minute)
 		assert.Equal(t, slo.NoData, e.Recent().Objectives[0].Verdict)
-		assert.Equal(t, slo.Tally{Good: 600, Bad: 1}, e.Recent().Objectives[0].ErrorBudget.Spent)
+		assert.Equal(t, slo.Tally{Good: 600, Bad: 1}, e.Recent().Objectives[0].ErrorBudget.InPeriod)
 		assert.Equal(t, slo.Tally{Good: 600, Bad: 1}, e.RecentAt(epoch.Add(time.Minute)).Objectives[0].EndToEnd)
 	})
 }
@@ -88,7 +88,7 @@ func TestGoodDaysPayForAnOverrunUntilItRollsOut(t *testing.T) {
 		assert.False(t, known)
 
 		time.Sleep(30*day - time.Second)
-		assert.Equal(t, slo.Tally{Good: 45, Bad: 5}, availability(e).ErrorBudget.Spent)
+		assert.Equal(t, slo.Tally{Good: 45, Bad: 5}, availability(e).ErrorBudget.InPeriod)
 		time.Sleep(time.Second)
 		assert.InDelta(t, 1, availability(e).ErrorBudget.Remaining(), 0)
 	})
@@ -146,15 +146,15 @@ func TestVersion1BudgetsSurviveARestart(t *testing.T) {
 		dropped, err := e.RestoreBudgets(saved)
 		require.NoError(t, err)
 		assert.Equal(t, []string{"latency"}, dropped)
-		assert.Equal(t, slo.Tally{Good: 1}, e.Results().Objectives[0].ErrorBudget.Spent)
-		want := slo.ErrorBudget{Target: 0.99, Period: 30 * day, Spent: slo.Tally{Good: 3001, Bad: 2}, LastHour: slo.Tally{Good: 1, Bad: 2}}
+		assert.Equal(t, slo.Tally{Good: 1}, e.Results().Objectives[0].ErrorBudget.InPeriod)
+		want := slo.ErrorBudget{Target: 0.99, Period: 30 * day, InPeriod: slo.Tally{Good: 3001, Bad: 2}, LastHour: slo.Tally{Good: 1, Bad: 2}}
 		assert.Equal(t, want, availability(e).ErrorBudget)
 
 		_, err = e.RestoreBudgets(saved)
 		require.ErrorContains(t, err, "already restored")
 		assert.Equal(t, want, availability(e).ErrorBudget)
 		time.Sleep(28 * day)
-		assert.Equal(t, slo.Tally{Good: 1, Bad: 2}, availability(e).ErrorBudget.Spent, "restored requests keep their age")
+		assert.Equal(t, slo.Tally{Good: 1, Bad: 2}, availability(e).ErrorBudget.InPeriod, "restored requests keep their age")
 	})
 }
 
@@ -167,7 +167,7 @@ func TestDamagedBudgetsChangeNothing(t *testing.T) {
 		}
 		_, err := e.RestoreBudgets(wiretest.Newer(saved))
 		require.ErrorContains(t, err, "format version 2")
-		assert.Zero(t, availability(e).ErrorBudget.Spent)
+		assert.Zero(t, availability(e).ErrorBudget.InPeriod)
 
 		_, err = e.RestoreBudgets(saved)
 		require.NoError(t, err)
@@ -184,7 +184,7 @@ func FuzzRestoreBudgets(f *testing.F) {
 		if _, err := e.RestoreBudgets(wiretest.Seal(b)); err == nil {
 			require.LessOrEqual(t, availability(e).ErrorBudget.Remaining(), 1.0)
 		} else {
-			require.Zero(t, availability(e).ErrorBudget.Spent)
+			require.Zero(t, availability(e).ErrorBudget.InPeriod)
 		}
 	})
 }

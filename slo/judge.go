@@ -204,7 +204,7 @@ func (o *Objective) mark(rec *span.Record, without span.Wait, budget time.Durati
 		return failed, measured
 	}
 	switch {
-	case !ok && rec.Streamed && (o.Measure == ResponseTime || o.Measure == TTFT):
+	case !ok && rec.Streamed && rec.Chunks == 0 && (o.Measure == ResponseTime || o.Measure == TTFT):
 		return failed, measured
 	case !ok:
 		return unmeasured, 0

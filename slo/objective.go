@@ -52,7 +52,7 @@ func (m *Measure) UnmarshalText(name []byte) error {
 }
 
 // An Objective says what share of some requests must be good. Name, Target and, for any measure
-// but Availability, Budget are required. Objectives are plain values and compare with ==.
+// but Availability, Budget are required. Objectives are plain values.
 type Objective struct {
 	Name string
 
@@ -68,7 +68,7 @@ type Objective struct {
 	Measure Measure
 	Stage   string // for StageTime
 	Budget  Budget
-	Target  float64 // a fraction: 0.99 makes the budget a p99
+	Target  float64 // a fraction below 1: 0.99 makes the budget a p99
 
 	// ExcludeQueue makes the queue-excluded tally binding rather than the end-to-end one.
 	ExcludeQueue bool

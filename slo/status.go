@@ -3,6 +3,7 @@ package slo
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/inferlat/inferlat/internal/exact"
 	"github.com/inferlat/inferlat/internal/stats"
@@ -33,18 +34,20 @@ func (v Verdict) String() string {
 	return "no data"
 }
 
-// MarshalText returns what String does.
-func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+// MarshalText returns "no_data", "met", "missed" or "inconclusive".
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.name()), nil }
+
+func (v Verdict) name() string { return strings.ReplaceAll(v.String(), " ", "_") }
 
 // UnmarshalText reads what MarshalText writes.
 func (v *Verdict) UnmarshalText(name []byte) error {
 	for known := range Inconclusive + 1 {
-		if known.String() == string(name) {
+		if known.name() == string(name) {
 			*v = known
 			return nil
 		}
 	}
-	return fmt.Errorf("slo: verdict is %q, want no data, met, missed or inconclusive", name)
+	return fmt.Errorf("slo: verdict is %q, want no_data, met, missed or inconclusive", name)
 }
 
 // A Tally counts judged requests.
@@ -101,20 +104,21 @@ func (o *Objective) shown(bad, n uint64) bool {
 
 // A Status is where an objective stands. It is a plain value.
 type Status struct {
-	Objective Objective
-	Verdict   Verdict // of the binding tally
+	Objective Objective `json:"objective"`
+	Verdict   Verdict   `json:"verdict"` // of the binding tally
 
 	// Both views are always kept. In QueueExcluded, each request's own queue time is taken out.
-	EndToEnd, QueueExcluded Tally
+	EndToEnd      Tally `json:"end_to_end"`
+	QueueExcluded Tally `json:"queue_excluded"`
 
 	// Unfiltered is the binding tally without ExcludeNetwork, ExcludeColdStarts and CutOff.
-	Unfiltered Tally
+	Unfiltered Tally `json:"unfiltered"`
 
-	LeftOut      LeftOut
-	Failed       uint64 // the bad requests in the binding tally that failed rather than ran late
-	NoTokenCount uint64 // requests that got a smaller budget for lack of a token count
+	LeftOut      LeftOut `json:"left_out"`
+	Failed       uint64  `json:"failed"`         // the bad requests in the binding tally that failed rather than ran late
+	NoTokenCount uint64  `json:"no_token_count"` // requests that got a smaller budget for lack of a token count
 
-	ErrorBudget ErrorBudget
+	ErrorBudget ErrorBudget `json:"error_budget"`
 }
 
 // LeftOut counts the requests that an objective picks but that are not in its binding tally.
@@ -162,7 +166,7 @@ func (s *Status) Merge(other Status) error {
 	s.EndToEnd.add(other.EndToEnd)
 	s.QueueExcluded.add(other.QueueExcluded)
 	s.Unfiltered.add(other.Unfiltered)
-	s.ErrorBudget.Spent.add(other.ErrorBudget.Spent)
+	s.ErrorBudget.InPeriod.add(other.ErrorBudget.InPeriod)
 	s.ErrorBudget.LastHour.add(other.ErrorBudget.LastHour)
 	l, r := s.LeftOut, other.LeftOut
 	s.LeftOut = LeftOut{

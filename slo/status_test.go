@@ -75,7 +75,7 @@ func TestBurnRates(t *testing.T) {
 		}
 		assert.InDelta(t, *c.Burn, burn, 0, "%+v", c)
 		assert.Equal(t, c.Allowed, slo.Objective{Target: target}.Allowed(c.Total))
-		assert.InDelta(t, c.Remaining, slo.ErrorBudget{Target: target, Spent: tally}.Remaining(), 1e-12)
+		assert.InDelta(t, c.Remaining, slo.ErrorBudget{Target: target, InPeriod: tally}.Remaining(), 1e-12)
 		until, ok := slo.ErrorBudget{Target: target, Period: 720 * time.Hour, LastHour: tally}.Exhaustion()
 		if assert.Equal(t, c.Hours != nil, ok) && ok {
 			assert.InEpsilon(t, *c.Hours, until.Hours(), 1e-9)

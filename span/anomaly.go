@@ -17,7 +17,7 @@ const (
 	AfterEnd      Anomaly = "after_end"       // a stage, chunk or value came after its request ended
 	TooManyStages Anomaly = "too_many_stages" // a stage past a request's 1,024th was not kept
 	BadName       Anomaly = "bad_name"        // a name was cut to 128 bytes or made valid UTF-8
-	BadTime       Anomaly = "bad_time"        // a time was missing or ran backwards
+	BadTime       Anomaly = "bad_time"        // a time was missing, ran backwards or lay in the future
 	BadValue      Anomaly = "bad_value"       // a count was out of range, or an outcome unknown
 	SinkPanic     Anomaly = "sink_panic"      // a sink panicked, and the others still ran
 )
@@ -29,8 +29,7 @@ type anomalies struct {
 	counts map[Anomaly]uint64
 }
 
-// Note counts an anomaly. Past 64 kinds, new ones are counted as "other".
-func (t *Tracer) Note(a Anomaly) {
+func (t *Tracer) note(a Anomaly) {
 	if t == nil {
 		return
 	}
@@ -58,9 +57,9 @@ func (t *Tracer) Anomalies() map[Anomaly]uint64 {
 	return maps.Clone(t.anomalies.counts)
 }
 
-// Note counts an anomaly in the request's Tracer.
+// Note counts an anomaly in the request's Tracer. Past 64 kinds, new ones are counted as "other".
 func (r *Request) Note(a Anomaly) {
 	if r != nil {
-		r.tracer.Note(a)
+		r.tracer.note(a)
 	}
 }

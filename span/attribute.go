@@ -9,8 +9,9 @@ import (
 // A sweep is the working memory for walking through a request's stages in time.
 type sweep struct {
 	order   []int           // all stages, by start
-	open    []int           // the open ones, by start
-	below   []int           // by stage: how many open stages are inside it
+	ending  []int           // those that last any time, by end
+	begun   []int           // by start: the open ones, and some that have ended under them
+	nodes   []node          // the request, then each stage
 	covered []time.Duration // by name: the latest end so far
 }
 
@@ -53,7 +54,7 @@ func (r *Record) settleInTurn() bool {
 			return false
 		}
 		bit := uint64(1) << ((uint(len(in.Name)) + uint(in.Name[0])*3 + uint(in.Name[len(in.Name)-1])*5) % 64)
-		if seen&bit != 0 && slices.ContainsFunc(stages[:i], func(o Interval) bool { return o.Name == in.Name }) {
+		if seen&bit != 0 && slices.ContainsFunc(stages[:i], func(o StageRun) bool { return o.Name == in.Name }) {
 			return false
 		}
 		last, seen = in.End, seen|bit
@@ -71,7 +72,7 @@ func (r *Record) settleInTurn() bool {
 	return true
 }
 
-func (w *sweep) sort(stages []Interval) {
+func (w *sweep) sort(stages []StageRun) {
 	w.order = w.order[:0]
 	sorted := true
 	for i := range stages {
@@ -85,76 +86,86 @@ func (w *sweep) sort(stages []Interval) {
 
 // attribute gives each instant to the latest-started open leaf, and notes the waiting.
 func (r *Record) attribute(w *sweep) {
-	w.open, w.below = w.open[:0], w.below[:0]
+	w.ending, w.begun = w.ending[:0], w.begun[:0]
+	for _, i := range w.order {
+		if r.stages[i].Start < r.stages[i].End {
+			w.ending = append(w.ending, i)
+		}
+	}
+	slices.SortFunc(w.ending, func(a, b int) int { return cmp.Compare(r.stages[a].End, r.stages[b].End) })
+	w.nodes = slices.Grow(w.nodes[:0], len(r.stages)+1)[:len(r.stages)+1]
+	clear(w.nodes)
+
 	var now time.Duration
-	for todo := w.order; len(todo) > 0 || len(w.open) > 0; {
-		if len(w.open) == 0 {
-			in := &r.stages[todo[0]]
-			if len(todo) == 1 || in.End <= r.stages[todo[1]].Start { // the usual case: it ran alone
-				r.credit(in, in.Start, in.End, waitOf(in.Name))
-				todo = todo[1:]
-				continue
-			}
-			if now = in.Start; len(w.below) == 0 {
-				w.below = slices.Grow(w.below, len(r.stages))[:len(r.stages)]
-				clear(w.below)
-			}
+	for starts, ends := w.order, w.ending; len(ends) > 0; {
+		next, starting := r.stages[ends[0]].End, false
+		if len(starts) > 0 && r.stages[starts[0]].Start < next {
+			next, starting = r.stages[starts[0]].Start, true
 		}
-		for ; len(todo) > 0 && r.stages[todo[0]].Start == now; todo = todo[1:] {
-			w.open = append(w.open, todo[0])
-			r.countInAncestors(w, todo[0], 1)
+		if request := w.nodes[0].inherited(); next > now && request&active != 0 {
+			r.credit(&r.stages[w.latestLeaf()], now, next, anyWait&^request)
 		}
-		until := r.Total
-		if len(todo) > 0 {
-			until = r.stages[todo[0]].Start
-		}
-		for _, i := range w.open {
-			until = min(until, r.stages[i].End)
-		}
-		if until > now {
-			owner, kinds := r.leaves(w, now)
-			r.credit(owner, now, until, kinds)
-		}
-		now = until
-		still := w.open[:0]
-		for _, i := range w.open {
-			if r.stages[i].End > now {
-				still = append(still, i)
-			} else {
-				r.countInAncestors(w, i, -1)
-			}
-		}
-		w.open = still
-	}
-}
-
-func (r *Record) countInAncestors(w *sweep, stage, n int) {
-	for i := r.stages[stage].Parent; i != noStage; i = r.stages[i].Parent {
-		w.below[i] += n
-	}
-}
-
-// leaves returns the latest-started open leaf, and the kinds of waiting that all open leaves are in.
-func (r *Record) leaves(w *sweep, now time.Duration) (owner *Interval, kinds Wait) {
-	kinds = QueueTime | NetworkTime
-	for _, leaf := range slices.Backward(w.open) {
-		if w.below[leaf] > 0 {
+		if now = next; !starting {
+			w.set(r.stages, ends[0], false)
+			ends = ends[1:]
 			continue
 		}
-		if owner == nil {
-			owner = &r.stages[leaf]
+		if i := starts[0]; r.stages[i].End > now {
+			w.begun = append(w.begun, i)
+			w.set(r.stages, i, true)
 		}
-		var inside Wait
-		for i := leaf; i != noStage; i = r.stages[i].Parent {
-			if in := &r.stages[i]; in.Start <= now && now < in.End {
-				inside |= waitOf(in.Name)
-			}
-		}
-		if kinds &= inside; kinds == 0 {
-			break
+		starts = starts[1:]
+	}
+}
+
+// A node is a stage at some instant. Its marks are active, if it or a stage inside it is open, and
+// each kind of waiting that some open leaf there is not in. Only a change of marks travels up,
+// so an event takes a step or two however deep the stages nest.
+type node struct {
+	open     bool
+	marks    Wait
+	children [3]int16 // how many have each mark
+}
+
+const active = anyWait + 1
+
+func (n *node) inherited() (marks Wait) {
+	for bit, count := range n.children {
+		if count > 0 {
+			marks |= 1 << bit
 		}
 	}
-	return owner, kinds
+	return marks
+}
+
+func (w *sweep) set(stages []StageRun, stage int, open bool) {
+	w.nodes[stage+1].open = open
+	for i := stage; i != noStage; i = stages[i].Parent {
+		n, parent := &w.nodes[i+1], &w.nodes[stages[i].Parent+1]
+		marks := n.inherited()
+		if n.open {
+			marks = cmp.Or(marks, active|anyWait) &^ waitOf(stages[i].Name)
+		}
+		if marks == n.marks {
+			return
+		}
+		for bit := range parent.children {
+			parent.children[bit] += int16(marks>>bit&1) - int16(n.marks>>bit&1)
+		}
+		n.marks = marks
+	}
+}
+
+// latestLeaf returns the latest-started open stage with no open stage inside it. There must be one.
+func (w *sweep) latestLeaf() int {
+	for !w.nodes[w.begun[len(w.begun)-1]+1].open {
+		w.begun = w.begun[:len(w.begun)-1]
+	}
+	for at := len(w.begun) - 1; ; at-- {
+		if n := &w.nodes[w.begun[at]+1]; n.open && n.inherited() == 0 {
+			return w.begun[at]
+		}
+	}
 }
 
 func waitOf(stage string) Wait {
@@ -167,7 +178,7 @@ func waitOf(stage string) Wait {
 	return 0
 }
 
-func (r *Record) credit(owner *Interval, from, to time.Duration, kinds Wait) {
+func (r *Record) credit(owner *StageRun, from, to time.Duration, kinds Wait) {
 	owner.Attributed += to - from
 	owner.AttributedTTFT += max(min(to, r.chunks.first)-from, 0)
 	if kinds != 0 {
@@ -204,7 +215,7 @@ func (r *Record) sumByName(w *sweep) {
 }
 
 // reparent moves a stage with explicit times out of any parent that was never open with it.
-func (r *Record) reparent(in *Interval) {
+func (r *Record) reparent(in *StageRun) {
 	for in.Parent != noStage {
 		p := &r.stages[in.Parent]
 		if overlaps := in.Start < p.End && p.Start < in.End; overlaps || p.Start <= in.Start && in.End <= p.End {

@@ -114,7 +114,7 @@ func (r *Record) readStages(in *wire.Reader) {
 	n := in.Len(7)
 	in.Require(n <= maxStages, "too many stages")
 	for i := 0; i < n && in.OK(); i++ {
-		s := Interval{Name: in.Name(), Parent: in.Int(noStage, i-1), Open: in.Bool()}
+		s := StageRun{Name: in.Name(), Parent: in.Int(noStage, i-1), Open: in.Bool()}
 		s.Start, s.End = readRange(in)
 		s.Attributed = s.End - s.Start - in.Duration()
 		s.AttributedTTFT = in.Duration()
@@ -126,7 +126,7 @@ func (r *Record) readStages(in *wire.Reader) {
 	for i := 0; i < n && in.OK(); i++ {
 		var w wait
 		w.from, w.to = readRange(in)
-		w.kinds = Wait(in.Int(int(QueueTime), int(QueueTime|NetworkTime)))
+		w.kinds = Wait(in.Int(int(QueueTime), int(anyWait)))
 		in.Require(len(r.waits) == 0 || r.waits[len(r.waits)-1].to <= w.from, "waits out of order")
 		r.addWait(w)
 	}

@@ -22,8 +22,18 @@ func (r *Request) chunkNow(answer bool) {
 	}
 }
 
-// ChunkAt is [Request.Chunk] at a known time. Give chunks in order.
+// ChunkAt is [Request.Chunk] at a known time. Give chunks in order. The zero Time, which
+// logs have for an answer that never came, marks the request as streamed and adds no chunk.
 func (r *Request) ChunkAt(t time.Time) { r.ChunkRange(t, t, 1) }
+
+// ReasoningChunkAt is [Request.ReasoningChunk] at a known time.
+func (r *Request) ReasoningChunkAt(t time.Time) {
+	if st := r.lock(); st != nil {
+		st.ownChunks()
+		r.addChunkAt(st, &t, false)
+		r.mu.Unlock()
+	}
+}
 
 // ChunkRange records n chunks of which only the first's and the last's times are known, as in
 // most logs. That gives TTFT and TPOT, but no gaps between them unless n is 2.
@@ -40,10 +50,11 @@ func (r *Request) ChunkRange(first, last time.Time, n int) {
 		return
 	}
 	st.ownChunks()
-	switch r.addChunk(st, first.Sub(r.start), true); {
-	case n == 2:
-		r.addChunk(st, last.Sub(r.start), true)
-	case n > 2:
+	switch {
+	case !r.addChunkAt(st, &first, true), n == 1:
+	case n == 2 || !plausible(&last):
+		r.addChunkAt(st, &last, true)
+	default:
 		st.chunks.last = r.inOrder(st, last.Sub(r.start))
 		st.chunks.endBurst()
 		st.Chunks += min(n-1, maxCount-st.Chunks)
@@ -65,6 +76,16 @@ func (r *Request) inOrder(st *state, at time.Duration) time.Duration {
 		return st.chunks.last
 	}
 	return at
+}
+
+// addChunkAt adds a chunk, unless its time is missing.
+func (r *Request) addChunkAt(st *state, t *time.Time, answer bool) bool {
+	if st.Streamed = true; !plausible(t) {
+		r.Note(BadTime)
+		return false
+	}
+	r.addChunk(st, t.Sub(r.start), answer)
+	return true
 }
 
 func (r *Request) addChunk(st *state, at time.Duration, answer bool) {

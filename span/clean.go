@@ -19,25 +19,28 @@ func (t *Tracer) clean(rec *Record) {
 		for _, n := range rec.counts() {
 			if uint(*n) > maxCount {
 				*n = min(max(*n, 0), maxCount)
-				t.Note(BadValue)
+				t.note(BadValue)
 			}
 		}
 	}
 	if rec.Outcome > Invalid {
 		rec.Outcome = Error
-		t.Note(BadValue)
+		t.note(BadValue)
+	}
+	if rec.Err != nil && rec.Outcome == OK {
+		rec.Outcome = OutcomeOf(rec.Err)
 	}
 	if rec.Kind > Called {
 		rec.Kind = Served
-		t.Note(BadValue)
+		t.note(BadValue)
 	}
 	if rec.Total < 0 || rec.RTT < 0 {
 		rec.Total, rec.RTT = max(rec.Total, 0), max(rec.RTT, 0)
-		t.Note(BadTime)
+		t.note(BadTime)
 	}
 	if !plausible(&rec.Start) {
 		if !rec.Start.IsZero() {
-			t.Note(BadTime)
+			t.note(BadTime)
 		}
 		rec.Start = time.Now().Add(-rec.Total)
 	}
@@ -47,7 +50,7 @@ func (t *Tracer) name(s string) string {
 	if text.IsName(s) {
 		return s
 	}
-	t.Note(BadName)
+	t.note(BadName)
 	return text.Name(s)
 }
 
@@ -55,4 +58,20 @@ func (t *Tracer) name(s string) string {
 func plausible(t *time.Time) bool {
 	const first, last = -30610224000, 221845392000
 	return t.Unix() >= first && t.Unix() < last
+}
+
+// misdated reports, and counts, a time that lies well ahead of the traffic that t sees as it happens.
+// One such time would move every window past that traffic. A pure replay may run ahead of the clock.
+func (t *Tracer) misdated(at time.Time) bool {
+	if t == nil || !t.live.Load() || time.Until(at) <= time.Minute {
+		return false
+	}
+	t.note(BadTime)
+	return true
+}
+
+func (t *Tracer) markLive() {
+	if t != nil && !t.live.Load() {
+		t.live.Store(true)
+	}
 }

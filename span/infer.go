@@ -32,7 +32,7 @@ func (r *Request) Infer(in Inferred) {
 	infer(&st.InputTokens, in.InputTokens, st.own&ownInput)
 	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
 	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
-		infer(&st.HiddenTokens, in.HiddenTokens, 0)
+		infer(&st.HiddenTokens, in.HiddenTokens, st.own&ownHidden)
 	}
 	infer(&st.Streamed, in.Streamed, 0)
 	infer(&st.Code, in.Code, 0)
@@ -55,7 +55,7 @@ func infer[T comparable](into *T, v T, own field) {
 func (r *Request) InferChunk(t time.Time, answer bool) {
 	if st := r.lock(); st != nil {
 		if st.own&ownChunks == 0 {
-			r.addChunk(st, t.Sub(r.start), answer)
+			r.addChunkAt(st, &t, answer)
 		}
 		r.mu.Unlock()
 	}

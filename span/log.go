@@ -8,6 +8,9 @@ import (
 
 // LogValue logs the request as a group: what is known of it, and the time in each stage.
 func (r *Record) LogValue() slog.Value {
+	if r == nil {
+		return slog.GroupValue()
+	}
 	attrs := []slog.Attr{slog.String("op", r.Op)}
 	add := func(known bool, a slog.Attr) {
 		if known {
@@ -78,7 +81,7 @@ type jsonStage struct {
 
 // MarshalJSON describes the request for a log or a report, with times in milliseconds.
 // What is unknown is absent, and so is Err, whose text may quote a prompt.
-func (r *Record) MarshalJSON() ([]byte, error) {
+func (r Record) MarshalJSON() ([]byte, error) {
 	ms := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 	optional := func(d time.Duration, ok bool) *float64 {
 		if !ok {

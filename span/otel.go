@@ -107,7 +107,7 @@ func (s *Stage) endSpanAndUnlock(st *state) {
 
 // endSpans describes the finished request on its span, and ends the spans that are still open.
 func (st *state) endSpans() {
-	end := trace.WithTimestamp(st.End())
+	end := trace.WithTimestamp(st.EndTime())
 	for i, own := range st.stageSpans {
 		if own != nil && st.stages[i].Open {
 			own.End(end)

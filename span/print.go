@@ -20,6 +20,9 @@ const (
 
 // String returns a line about the request, followed by its [Record.Waterfall].
 func (r *Record) String() string {
+	if r == nil {
+		return "no request"
+	}
 	name := strings.TrimSpace(cmp.Or(r.Op, "request") + " " + r.Model)
 	facts := []string{text.Printable(name) + ": " + r.Outcome.String() + " in " + text.Duration(r.Total)}
 	if ttft, ok := r.TTFT(); ok {

@@ -41,7 +41,7 @@ type Record struct {
 
 	DroppedStages int // those past the 1,024th
 
-	stages []Interval
+	stages []StageRun
 	totals []StageTotal
 	waits  []wait
 	waited waitTotals
@@ -49,8 +49,8 @@ type Record struct {
 	span   trace.Span
 }
 
-// An Interval is one run of a stage. Its times count from the request's start.
-type Interval struct {
+// A StageRun is one run of a stage. Its times count from the request's start.
+type StageRun struct {
 	Name       string
 	Parent     int // the index of the stage that it ran inside, or -1
 	Start, End time.Duration
@@ -66,12 +66,12 @@ type StageTotal struct {
 	Name string
 	Time time.Duration // in which any run was open, so parallel runs do not count twice
 
-	Attributed, AttributedTTFT time.Duration // see [Interval]
+	Attributed, AttributedTTFT time.Duration // see [StageRun]
 }
 
 // Stages returns each run of each stage, in the order in which they were recorded.
 // The slice belongs to the Record.
-func (r *Record) Stages() []Interval { return r.stages }
+func (r *Record) Stages() []StageRun { return r.stages }
 
 // StageTotals returns an entry for each stage name, in the order of their first starts. With
 // [Record.Unattributed], the attributed times add up to Total. The slice belongs to the Record.
@@ -86,13 +86,16 @@ func (r *Record) Unattributed() time.Duration {
 	return max(rest, 0)
 }
 
-// End returns when the request ended, or the present if it has no Start.
-func (r *Record) End() time.Time {
+// EndTime returns when the request ended, or the present if it has no Start.
+func (r *Record) EndTime() time.Time {
 	if r.Start.IsZero() {
 		return time.Now()
 	}
 	return r.Start.Add(max(r.Total, 0))
 }
+
+// Waited returns the time that the request spent in the given kinds of waiting.
+func (r *Record) Waited(w Wait) time.Duration { return r.waited[w&anyWait] }
 
 // TTFT returns the time to the first chunk, if there was one.
 func (r *Record) TTFT() (time.Duration, bool) { return r.chunks.first, r.chunks.begun }
@@ -136,6 +139,9 @@ func (r *Record) BurstChunks() int { return r.chunks.inBursts }
 
 // Clone returns a copy that stays valid after a [Sink]'s call.
 func (r *Record) Clone() *Record {
+	if r == nil {
+		return nil
+	}
 	c := *r
 	c.stages, c.totals, c.waits = slices.Clone(r.stages), slices.Clone(r.totals), slices.Clone(r.waits)
 	c.chunks, c.span = r.chunks.clone(), nil

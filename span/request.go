@@ -2,6 +2,7 @@ package span
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -38,6 +39,7 @@ const (
 	ownModel
 	ownInput
 	ownOutput
+	ownHidden
 	ownOutcome
 	ownChunks
 )
@@ -75,7 +77,7 @@ func (r *Request) lock() *state {
 	r.mu.Lock()
 	if r.state == nil {
 		r.mu.Unlock()
-		r.tracer.Note(AfterEnd)
+		r.tracer.note(AfterEnd)
 		return nil
 	}
 	return r.state
@@ -103,8 +105,16 @@ func (r *Request) SetInputTokens(n int) { r.set(ownInput, func(st *state) { st.I
 
 // SetOutputTokens sets the length of the answer. 0 means unknown.
 func (r *Request) SetOutputTokens(n int) {
-	r.set(ownOutput, func(st *state) { st.OutputTokens, st.HiddenTokens = n, 0 })
+	r.set(ownOutput, func(st *state) {
+		if st.OutputTokens = n; st.own&ownHidden == 0 {
+			st.HiddenTokens = 0 // it was part of another count
+		}
+	})
 }
+
+// SetHiddenTokens says how many of the output tokens were reasoning that was never streamed, which
+// TPOT leaves out.
+func (r *Request) SetHiddenTokens(n int) { r.set(ownHidden, func(st *state) { st.HiddenTokens = n }) }
 
 // MarkColdStart says that the request paid for loading or warming something up.
 func (r *Request) MarkColdStart() { r.set(0, func(st *state) { st.Cold = true }) }
@@ -113,8 +123,7 @@ func (r *Request) MarkColdStart() { r.set(0, func(st *state) { st.Cold = true })
 // request has no response time and cannot meet a budget for one.
 func (r *Request) MarkStreamed() { r.set(0, func(st *state) { st.Streamed = true }) }
 
-// Fail ends the request with [OutcomeOf] err, once End is called. A nil err does nothing.
-// The first failure stands.
+// Fail sets the outcome to [OutcomeOf] err. A nil err does nothing, and the first failure stands.
 func (r *Request) Fail(err error) {
 	if r != nil && err != nil {
 		r.conclude(OutcomeOf(err), err)
@@ -143,19 +152,45 @@ func (r *Request) Now() time.Time {
 	return r.start.Add(time.Since(r.start))
 }
 
+// offset returns the time from the request's start to t, or to now if t is missing.
+func (r *Request) offset(t *time.Time) time.Duration {
+	if !plausible(t) {
+		r.Note(BadTime)
+		return time.Since(r.start)
+	}
+	return t.Sub(r.start)
+}
+
 // End ends the request and any stage still open, and runs the sinks. Later calls do nothing, so it
-// is safe to defer. It does not look at the context: pass a context's error to [Request.Fail].
+// is safe to defer; deferred itself, it makes a panic an [Error] and passes it on. It does not look
+// at the context: pass a context's error to [Request.Fail].
 func (r *Request) End() {
-	if st := r.detach(); st != nil {
-		r.tracer.finish(st, time.Since(r.start))
+	st := r.detach()
+	if st == nil {
+		return
+	}
+	total, panicked := time.Since(r.start), recover()
+	if panicked != nil && st.Outcome == OK {
+		st.Outcome, st.Err = Error, errPanic
+	}
+	if r.tracer.finish(st, total); panicked != nil {
+		panic(panicked)
 	}
 }
 
+var errPanic = errors.New("span: panic")
+
 // EndAt is [Request.End] for a request that ended at a known time.
 func (r *Request) EndAt(t time.Time) {
-	if st := r.detach(); st != nil {
-		r.tracer.finish(st, t.Sub(r.start))
+	st := r.detach()
+	if st == nil {
+		return
 	}
+	total := r.offset(&t)
+	if moved := !st.Start.Equal(r.start); !moved && r.tracer.misdated(t) {
+		total = time.Since(r.start)
+	}
+	r.tracer.finish(st, total)
 }
 
 func (r *Request) detach() *state {

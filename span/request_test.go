@@ -195,14 +195,15 @@ func TestObserveLeavesTheRecordAsItWas(t *testing.T) {
 		assert.Equal(t, span.Record{Op: "\xff", Total: time.Second}, given)
 		require.Len(t, k.records, 1)
 		assert.True(t, utf8.ValidString(k.records[0].Op))
-		assert.True(t, k.records[0].End().Equal(epoch))
+		assert.True(t, k.records[0].EndTime().Equal(epoch))
 	})
 }
 
 func TestAnomalyKindsAreBounded(t *testing.T) {
 	k := keep(span.Config{})
+	_, req := k.Start(t.Context(), "chat")
 	for i := range 100 {
-		k.Note(span.Anomaly(fmt.Sprint(i)))
+		req.Note(span.Anomaly(fmt.Sprint(i)))
 	}
 	assert.Len(t, k.Anomalies(), 65)
 	assert.EqualValues(t, 36, k.Anomalies()[span.Other])
@@ -257,7 +258,7 @@ func TestInFlightListsTheOldest(t *testing.T) {
 
 		list := k.InFlight(3)
 		require.Len(t, list, 3)
-		assert.Equal(t, []span.Interval{{Name: span.Decode, Parent: -1, End: 50 * ms, Open: true, Attributed: 50 * ms, AttributedTTFT: 10 * ms}}, list[0].Stages())
+		assert.Equal(t, []span.StageRun{{Name: span.Decode, Parent: -1, End: 50 * ms, Open: true, Attributed: 50 * ms, AttributedTTFT: 10 * ms}}, list[0].Stages())
 		assert.Equal(t, 10*ms, got(list[0].LastChunk()))
 		assert.Len(t, k.InFlight(5000), 2048)
 
@@ -266,4 +267,29 @@ func TestInFlightListsTheOldest(t *testing.T) {
 		assert.Equal(t, 70*ms, attributed(k.records[0])[span.Decode], "a look changes nothing")
 		assert.Equal(t, "newer", k.InFlight(1)[0].Op)
 	})
+}
+
+func TestDeferredEndSeesAPanicAndPassesItOn(t *testing.T) {
+	k := keep(span.Config{})
+	assert.PanicsWithValue(t, "broken", func() {
+		_, req := k.Start(t.Context(), "chat")
+		defer req.End()
+		panic("broken")
+	})
+	assert.Equal(t, span.Error, k.records[0].Outcome)
+}
+
+func TestObservedErrorGivesTheOutcome(t *testing.T) {
+	k := keep(span.Config{})
+	k.Observe(&span.Record{Err: context.DeadlineExceeded})
+	assert.Equal(t, span.Timeout, k.records[0].Outcome)
+}
+
+func TestZeroTracerAndNilRecord(t *testing.T) {
+	_, req := new(span.Tracer).Start(t.Context(), "chat")
+	assert.Equal(t, "chat", req.Peek().Op)
+	req.End()
+	assert.Nil(t, req.Peek().Clone())
+	assert.Equal(t, "no request", req.Peek().String())
+	assert.Empty(t, req.Peek().LogValue().Group())
 }

@@ -24,6 +24,17 @@ const (
 	Other = "other"
 )
 
+// The stages that the middleware adds, for a call to another server and the delivery of its answer.
+const (
+	Upstream = "upstream"  // one attempt; its own time is what nobody explained
+	ConnWait = "conn_wait" // waiting for a connection from the pool
+	DNS      = "dns"
+	Connect  = "connect"
+	TLS      = "tls"
+	Hold     = "hold"   // between receiving a chunk and delivering it
+	Client   = "client" // blocked writing to a slow client
+)
+
 const (
 	maxStages = 1024
 	noStage   = -1
@@ -60,6 +71,10 @@ func StartAt(ctx context.Context, stage string, t time.Time) (context.Context, *
 // Add records a finished stage, such as one that an engine reported. Stages that are added from
 // the returned context nest under it. Like all stages, it is clipped to the request.
 func Add(ctx context.Context, stage string, start time.Time, d time.Duration) context.Context {
+	if !plausible(&start) {
+		FromContext(ctx).Note(BadTime)
+		return ctx
+	}
 	ctx, s := StartAt(ctx, stage, start)
 	s.EndAt(start.Add(d))
 	return ctx
@@ -89,7 +104,7 @@ func begin(ctx context.Context, name string, t *time.Time) *Stage {
 
 	var at time.Duration
 	if t != nil {
-		at = t.Sub(r.start)
+		at = r.offset(t)
 	} else {
 		at = time.Since(r.start)
 		for parent != noStage && !st.stages[parent].Open && st.stages[parent].End <= at {
@@ -134,7 +149,7 @@ func (s *Stage) end(t *time.Time) {
 	}
 	in := &st.stages[s.index]
 	if in.Open = false; t != nil {
-		in.End = t.Sub(r.start)
+		in.End = r.offset(t)
 	} else {
 		in.End = time.Since(r.start)
 	}

@@ -95,7 +95,7 @@ func TestOpenStageEndsWithTheRequest(t *testing.T) {
 		until(90)
 		q.End()
 	})
-	assert.Equal(t, []span.Interval{{Name: span.Queue, Parent: -1, End: 40 * ms, Open: true, Attributed: 40 * ms}}, r.Stages())
+	assert.Equal(t, []span.StageRun{{Name: span.Queue, Parent: -1, End: 40 * ms, Open: true, Attributed: 40 * ms}}, r.Stages())
 }
 
 func TestStageEndsOnce(t *testing.T) {

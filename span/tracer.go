@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -45,6 +46,7 @@ type Config struct {
 type Tracer struct {
 	sinks     []sink
 	otel      trace.Tracer
+	live      atomic.Bool // some request took its time from the clock
 	states    sync.Pool
 	inFlight  flightTable
 	anomalies anomalies
@@ -58,7 +60,6 @@ type sink struct {
 // NewTracer returns a Tracer. Nil sinks are ignored.
 func NewTracer(cfg Config) *Tracer {
 	t := new(Tracer)
-	t.states.New = func() any { return &state{seat: t.inFlight.suggest()} }
 	for _, s := range cfg.Sinks {
 		if live, _ := s.(LiveSink); s != nil {
 			t.sinks = append(t.sinks, sink{s, live})
@@ -73,24 +74,49 @@ func NewTracer(cfg Config) *Tracer {
 // Start begins a request that this process serves, and returns a context that carries it.
 // The caller must end it. Inside another request, it begins one of its own.
 func (t *Tracer) Start(ctx context.Context, op string) (context.Context, *Request) {
-	return t.start(ctx, Served, op, time.Now())
+	t.markLive()
+	now := time.Now()
+	return t.start(ctx, Served, op, &now, &now)
 }
 
-// StartAt is [Tracer.Start] for a request that began at a known time, such as one from a log.
+// StartAt is [Tracer.Start] for a request that began at a known time, such as one from a log. Amid
+// requests that are timed as they happen, one that lies over a minute ahead is moved to the present.
 func (t *Tracer) StartAt(ctx context.Context, op string, at time.Time) (context.Context, *Request) {
-	if !plausible(&at) {
-		t.Note(BadTime)
-		at = time.Now()
-	}
-	return t.start(ctx, Served, op, at)
+	return t.startAt(ctx, Served, op, at)
 }
 
 // StartCall is [Tracer.Start] for a request that this process sends to another.
 func (t *Tracer) StartCall(ctx context.Context, op string) (context.Context, *Request) {
-	return t.start(ctx, Called, op, time.Now())
+	t.markLive()
+	now := time.Now()
+	return t.start(ctx, Called, op, &now, &now)
 }
 
-func (t *Tracer) start(ctx context.Context, kind Kind, op string, at time.Time) (context.Context, *Request) {
+// StartCallAt is [Tracer.StartCall] for a request that began at a known time.
+func (t *Tracer) StartCallAt(ctx context.Context, op string, at time.Time) (context.Context, *Request) {
+	return t.startAt(ctx, Called, op, at)
+}
+
+func (t *Tracer) startAt(ctx context.Context, kind Kind, op string, at time.Time) (context.Context, *Request) {
+	switch {
+	case !plausible(&at):
+		t.note(BadTime)
+		at = time.Now()
+	case t.misdated(at):
+		return t.start(ctx, kind, op, &at, new(time.Now()))
+	}
+	return t.start(ctx, kind, op, &at, &at)
+}
+
+func (t *Tracer) newState() *state {
+	if st, ok := t.states.Get().(*state); ok {
+		return st
+	}
+	return &state{seat: t.inFlight.suggest()}
+}
+
+// start begins a request whose times count from origin, and whose Record has the given start.
+func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start *time.Time) (context.Context, *Request) {
 	if ctx == nil {
 		ctx = context.Background()
 	}
@@ -98,11 +124,11 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, at time.Time) 
 		return ctx, nil
 	}
 	outer := FromContext(ctx)
-	st := t.states.Get().(*state)
-	st.Kind, st.Op, st.Start = kind, op, at
+	st := t.newState()
+	st.Kind, st.Op, st.Start = kind, op, *start
 	st.Nested = kind == Called && outer != nil && outer.tracer == t
 
-	r := &Request{tracer: t, start: at, state: st}
+	r := &Request{tracer: t, start: *origin, state: st}
 	r.root = Stage{ctx: t.startSpan(ctx, st, outer != nil), request: r, index: noStage}
 	t.tell(t.sinks, started, &st.Record)
 	t.inFlight.add(r, st)
@@ -110,15 +136,19 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, at time.Time) 
 }
 
 // Observe hands a finished request from elsewhere to the sinks, so a Tracer is itself a [Sink].
-// A Record with no Start is taken to end now. rec is left as it was.
+// A Record with no Start is taken to end now, and one with an Err has its outcome. rec is left as it was.
 func (t *Tracer) Observe(rec *Record) {
 	if t == nil || rec == nil {
 		return
 	}
-	st := t.states.Get().(*state)
+	st := t.newState()
 	own := st.Record // rec's slices must not end up in the pool
 	st.Record = *rec
-	t.clean(&st.Record)
+	if t.clean(&st.Record); rec.Start.IsZero() {
+		t.markLive()
+	} else if t.misdated(st.EndTime()) {
+		st.Start = time.Now().Add(-st.Total)
+	}
 	t.tell(t.sinks, whole, &st.Record)
 	st.Record = own
 	t.states.Put(st)
@@ -128,7 +158,7 @@ func (t *Tracer) Observe(rec *Record) {
 func (t *Tracer) finish(st *state, total time.Duration) {
 	t.inFlight.remove(st)
 	if st.Total = total; st.chunks.begun && st.chunks.last > total {
-		t.Note(BadTime)
+		t.note(BadTime)
 	}
 	t.clean(&st.Record)
 	st.settle(&st.sweep)
@@ -151,7 +181,7 @@ const (
 func (t *Tracer) tell(sinks []sink, what news, rec *Record) {
 	defer func() {
 		if len(sinks) > 0 && recover() != nil {
-			t.Note(SinkPanic)
+			t.note(SinkPanic)
 			t.tell(sinks[1:], what, rec)
 		}
 	}()

@@ -15,6 +15,8 @@ type Wait uint8
 const (
 	QueueTime Wait = 1 << iota
 	NetworkTime
+
+	anyWait = QueueTime | NetworkTime
 )
 
 // A wait is a stretch of waiting. Those of a Record are in order and do not overlap.
@@ -24,11 +26,11 @@ type wait struct {
 }
 
 // waitTotals holds, for each set of kinds, the time in which a request was in any of them.
-type waitTotals [(QueueTime | NetworkTime) + 1]time.Duration
+type waitTotals [anyWait + 1]time.Duration
 
 // addWait adds a wait that begins no earlier than the last one ended.
 func (r *Record) addWait(w wait) {
-	for kinds := QueueTime; kinds <= QueueTime|NetworkTime; kinds++ {
+	for kinds := QueueTime; kinds <= anyWait; kinds++ {
 		if w.kinds&kinds != 0 {
 			r.waited[kinds] += w.to - w.from
 		}
@@ -73,9 +75,7 @@ func (v View) Between(from, to time.Duration) time.Duration {
 }
 
 // Total is the Record's Total in this view.
-func (v View) Total() time.Duration {
-	return max(v.record.Total-v.record.waited[v.without&(QueueTime|NetworkTime)], 0)
-}
+func (v View) Total() time.Duration { return max(v.record.Total-v.record.Waited(v.without), 0) }
 
 // TTFT is [Record.TTFT] in this view.
 func (v View) TTFT() (time.Duration, bool) {

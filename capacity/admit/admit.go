@@ -5,7 +5,7 @@
 //
 // The gate reports through the request in the context. The wait is its queue stage; its class
 // is the tier, as "P1", "P1/degraded" or "P2/deferred"; and a refusal is the outcome rejected.
-// [Gate.Gauges] adds the queue's depth and the slots in use.
+// [Gate.RegisterGauges] adds the queue's depth and the slots in use.
 package admit
 
 import (
@@ -61,6 +61,14 @@ const (
 	Degrade               // run its fallback, such as a lighter model, without a slot
 	Defer                 // let the caller go, run it later, and call back
 )
+
+// String returns "reject", "degrade" or "defer".
+func (a Action) String() string {
+	if a < Reject || a > Defer {
+		return fmt.Sprintf("action(%d)", int(a))
+	}
+	return [...]string{"reject", "degrade", "defer"}[a]
+}
 
 // The names of the default tiers.
 const (

@@ -110,7 +110,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	gate.Gauges(rec.Gauge)
+	gate.RegisterGauges(rec.RegisterGauge)
 	mux.Handle("POST /v1/chat/completions", gate.Handler(model))
 	server := latencyhttp.Handler(rec, mux)
 

@@ -116,9 +116,9 @@ func (g *Gate) Resize(slots int) error {
 	return nil
 }
 
-// Gauges registers queue_depth, slots_in_use, slots and deferred_depth. With a
-// latency.Recorder, call gate.Gauges(rec.Gauge).
-func (g *Gate) Gauges(register func(name string, read func() float64)) {
+// RegisterGauges registers queue_depth, slots_in_use, slots and deferred_depth. With a
+// latency.Recorder, call gate.RegisterGauges(rec.RegisterGauge).
+func (g *Gate) RegisterGauges(register func(name string, read func() float64)) {
 	gauge := func(name string, read func() int) {
 		register(name, func() float64 {
 			g.mu.Lock()

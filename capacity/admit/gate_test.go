@@ -33,7 +33,7 @@ func hold(t *testing.T, gate *admit.Gate) *admit.Ticket {
 
 func gauges(gate *admit.Gate) map[string]int {
 	values := map[string]int{}
-	gate.Gauges(func(name string, read func() float64) { values[name] = int(read()) })
+	gate.RegisterGauges(func(name string, read func() float64) { values[name] = int(read()) })
 	return values
 }
 
@@ -342,4 +342,11 @@ func BenchmarkGate(b *testing.B) {
 			tickets[i] = gate.Enter(b.Context(), admit.P2)
 		}
 	})
+}
+
+func TestWorkWithoutRunIsAnErrorAndHoldsNoSlot(t *testing.T) {
+	gate, err := admit.New(admit.Config{Slots: 1})
+	require.NoError(t, err)
+	require.ErrorContains(t, gate.Enter(t.Context(), "").Do(admit.Work{}), "Run is nil")
+	assert.NoError(t, gate.Enter(t.Context(), admit.P0).Wait())
 }

@@ -58,7 +58,9 @@ type Job struct {
 func (g *Gate) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 	h := &handler{gate: g, next: next}
 	for _, opt := range opts {
-		opt(h)
+		if opt != nil {
+			opt(h)
+		}
 	}
 	return h
 }

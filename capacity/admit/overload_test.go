@@ -49,7 +49,7 @@ func TestAtTwiceTheCapacity(t *testing.T) {
 				gate := newGate(t, admit.Config{Slots: overloadSlots})
 				rec, err := latency.New(latency.Config{})
 				require.NoError(t, err)
-				gate.Gauges(rec.Gauge)
+				gate.RegisterGauges(rec.RegisterGauge)
 
 				var served atomic.Int64 // by the server itself, while the load lasted
 				end := time.Now().Add(overloadLength)

@@ -53,8 +53,13 @@ type Work struct {
 
 // Do waits for a slot, runs the work and frees the slot, also on a panic. If the tier's wait
 // runs out, it takes the tier's action. It returns the error of Run or Fallback,
-// [ErrDeferred], a [*RefusedError] or the context's error.
+// [ErrDeferred], a [*RefusedError] or the context's error. The last two become the request's
+// outcome; the work's own error does only if the caller passes it to span.Request.Fail.
 func (t *Ticket) Do(w Work) error {
+	if w.Run == nil {
+		t.Release()
+		return errors.New("admit: Work.Run is nil")
+	}
 	ctx := t.ctx
 	err := t.wait()
 	switch {

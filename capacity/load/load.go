@@ -60,7 +60,11 @@ const (
 // Run calls f as cfg describes, from many goroutines, and returns when the last call has. Each
 // call is a request: f can record stages, tokens and chunks through its context, and its error
 // is the outcome. If ctx ends first, the calls that it cuts short count as canceled, and Run
-// returns what it has measured along with ctx's error.
+// returns what it has measured along with ctx's error. A panic in f is not recovered.
+//
+// A latencyhttp.Transport inside f records a request of its own, whose chunks and outcome the run
+// does not see. To time a stream, f calls Chunk itself; and a Recorder that is in Sinks must not be
+// that Transport's too, or each request counts twice.
 func Run(ctx context.Context, cfg Config, f func(context.Context) error) (*Result, error) {
 	if f == nil {
 		return nil, errors.New("load: the function to call is nil")

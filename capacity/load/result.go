@@ -44,7 +44,7 @@ type Result struct {
 // maxLag is the p99 of Lag beyond which the generator is to blame for a part of the latencies.
 const maxLag = 10 * time.Millisecond
 
-// Met reports whether some request succeeded and every objective was met.
+// Met reports whether some request succeeded and every objective, if there are any, was met.
 func (r *Result) Met() bool {
 	return r.Outcomes[span.OK] > 0 && !slices.ContainsFunc(r.Objectives, func(s slo.Status) bool { return s.Verdict != slo.Met })
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/sim"
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -229,7 +228,7 @@ func TestTwoThousandSimultaneousStreamsWithFaults(t *testing.T) {
 		if _, ok := rec.TTFT(); assert.True(t, ok, "stream %d (%s) lost its TTFT", id, f.name) && f.outcome == span.OK {
 			assert.Equal(t, f.chunks, rec.Chunks, "stream %d (%s)", id, f.name)
 		}
-		if blocked, _ := rec.StageTime(stagename.Client); f == slowReader && blocked > 100*time.Millisecond {
+		if blocked, _ := rec.StageTime(span.Client); f == slowReader && blocked > 100*time.Millisecond {
 			blockedByClient++
 		}
 	}

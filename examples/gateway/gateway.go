@@ -46,12 +46,12 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 	if err != nil {
 		return nil, err
 	}
-	gate.Gauges(rec.Gauge)
+	gate.RegisterGauges(rec.RegisterGauge)
 	var rules alert.Config
 	if cfg.capacity > 0 {
 		rules.Loads = alert.CapacityLevels(cfg.capacity)
 	}
-	alerts, err := rec.Alerts(rules)
+	alerts, err := rec.NewWatcher(rules)
 	if err != nil {
 		return nil, err
 	}

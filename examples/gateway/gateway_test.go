@@ -40,7 +40,7 @@ func flags(t *testing.T, args ...string) config {
 }
 
 func gauge(g *gateway, name string) (value int) {
-	g.gate.Gauges(func(n string, read func() float64) {
+	g.gate.RegisterGauges(func(n string, read func() float64) {
 		if n == name {
 			value = int(read())
 		}

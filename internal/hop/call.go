@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -29,17 +28,17 @@ type Call struct {
 	relay    *Relay
 	first    time.Time // of the first chunk
 	arrived  time.Time // when the server's own time starts; zero until Explain
-	reported []span.Interval
+	reported []span.StageRun
 }
 
 // StartCall begins a call, and returns the context to make it with.
 func StartCall(ctx context.Context, rec Starter, op string) (context.Context, *Call) {
 	c := new(Call)
 	c.relay, _ = ctx.Value(relayKey{}).(*Relay)
-	c.inside[1], c.upstream[1] = span.Start(ctx, stagename.Upstream)
+	c.inside[1], c.upstream[1] = span.Start(ctx, span.Upstream)
 	ctx, c.Request = rec.StartCall(c.inside[1], op)
 	c.Sent = c.Request.Now()
-	c.inside[0], c.upstream[0] = span.StartAt(ctx, stagename.Upstream, c.Sent)
+	c.inside[0], c.upstream[0] = span.StartAt(ctx, span.Upstream, c.Sent)
 	return ctx, c
 }
 
@@ -48,21 +47,21 @@ const shortestConnWait = 200 * time.Microsecond
 
 // Connected ends a wait for a connection that began at asked. If it was dialed, the dial is network
 // time and has the given phases, whose times count from asked; an open one ends now.
-func (c *Call) Connected(asked time.Time, phases ...span.Interval) {
+func (c *Call) Connected(asked time.Time, phases ...span.StageRun) {
 	c.Sent = c.Request.Now()
 	total := c.Sent.Sub(asked)
-	stages := []span.Interval{{Name: span.Network, Parent: -1, Start: total, End: total}}
+	stages := []span.StageRun{{Name: span.Network, Parent: -1, Start: total, End: total}}
 	for _, p := range phases {
 		if p.Open {
 			p.End = total
 		}
 		if p.Name != "" {
 			stages[0].Start = min(stages[0].Start, p.Start)
-			stages = append(stages, span.Interval{Name: p.Name, Parent: 0, Start: p.Start, End: p.End})
+			stages = append(stages, span.StageRun{Name: p.Name, Parent: 0, Start: p.Start, End: p.End})
 		}
 	}
 	if wait := stages[0].Start; wait >= shortestConnWait {
-		c.Add(asked, c.Sent, span.Interval{Name: stagename.ConnWait, Parent: -1, End: wait})
+		c.Add(asked, c.Sent, span.StageRun{Name: span.ConnWait, Parent: -1, End: wait})
 	}
 	c.Add(asked, c.Sent, stages...)
 }
@@ -79,7 +78,7 @@ func (c *Call) Chunk(t time.Time, answer bool) {
 
 // Add hangs stages under the call's upstream stage. Their times count from origin, and they are
 // clipped to the time from there to limit. A parent must come before its children.
-func (c *Call) Add(origin, limit time.Time, stages ...span.Interval) {
+func (c *Call) Add(origin, limit time.Time, stages ...span.StageRun) {
 	room := limit.Sub(origin)
 	for side, inside := range c.inside {
 		if c.upstream[side] == nil {
@@ -115,7 +114,7 @@ func (c *Call) Explain(t time.Time, report Report) {
 	// first, the server's stages line up with what the caller saw.
 	network := c.network(t, report)
 	if network > 0 {
-		c.Add(c.Sent, t, span.Interval{Name: span.Network, Parent: -1, End: network})
+		c.Add(c.Sent, t, span.StageRun{Name: span.Network, Parent: -1, End: network})
 	}
 	c.arrived, c.reported = c.Sent.Add(network), report.Stages
 	c.Add(c.arrived, t, report.Stages...)
@@ -125,8 +124,8 @@ func (c *Call) Explain(t time.Time, report Report) {
 // neither explains stays with the upstream stage.
 func (c *Call) End(t time.Time, report Report, engine Engine) {
 	if c.Explain(t, report); engine != (Engine{}) {
-		c.Add(c.arrived, t, slices.DeleteFunc(c.place(engine, c.arrived, t), func(s span.Interval) bool {
-			return slices.ContainsFunc(c.reported, func(r span.Interval) bool { return r.Name == s.Name })
+		c.Add(c.arrived, t, slices.DeleteFunc(c.place(engine, c.arrived, t), func(s span.StageRun) bool {
+			return slices.ContainsFunc(c.reported, func(r span.StageRun) bool { return r.Name == s.Name })
 		})...)
 	}
 	for _, s := range c.upstream {
@@ -156,7 +155,7 @@ func (c *Call) network(end time.Time, r Report) time.Duration {
 // place turns an engine's durations into intervals from origin. Decoding starts with the first
 // chunk, or sooner if it would not otherwise end in time: output may be hidden or buffered. The
 // rest leads up to it, so a wait that the engine does not report is never taken for work.
-func (c *Call) place(e Engine, origin, end time.Time) []span.Interval {
+func (c *Call) place(e Engine, origin, end time.Time) []span.StageRun {
 	output := max(e.Decode, e.Inference)
 	earliest, latest := c.Answered.Sub(origin)-output, end.Sub(origin)-output
 	if !c.first.IsZero() {
@@ -164,17 +163,17 @@ func (c *Call) place(e Engine, origin, end time.Time) []span.Interval {
 	}
 	pivot := max(min(max(earliest, e.Preprocess+e.Load+e.Queue+e.Prefill), latest), 0)
 
-	stages := []span.Interval{
+	stages := []span.StageRun{
 		{Name: span.Preprocess, End: e.Preprocess}, {Name: "load", End: e.Load},
 		{Name: span.Queue, End: e.Queue}, {Name: span.Prefill, End: e.Prefill},
 	}
 	at := pivot
 	for i, s := range slices.Backward(stages) {
-		stages[i] = span.Interval{Name: s.Name, Parent: -1, Start: at - s.End, End: at}
+		stages[i] = span.StageRun{Name: s.Name, Parent: -1, Start: at - s.End, End: at}
 		at -= s.End
 	}
 	if e.Decode > 0 {
-		return append(stages, span.Interval{Name: span.Decode, Parent: -1, Start: pivot, End: pivot + e.Decode})
+		return append(stages, span.StageRun{Name: span.Decode, Parent: -1, Start: pivot, End: pivot + e.Decode})
 	}
-	return append(stages, span.Interval{Name: span.Inference, Parent: -1, Start: pivot, End: pivot + e.Inference})
+	return append(stages, span.StageRun{Name: span.Inference, Parent: -1, Start: pivot, End: pivot + e.Inference})
 }

@@ -28,8 +28,8 @@ func record(total time.Duration, f func(ctx context.Context, t0 time.Time)) (rec
 	return rec
 }
 
-func stage(name string, parent int, from, to time.Duration) span.Interval {
-	return span.Interval{Name: name, Parent: parent, Start: from, End: to}
+func stage(name string, parent int, from, to time.Duration) span.StageRun {
+	return span.StageRun{Name: name, Parent: parent, Start: from, End: to}
 }
 
 func ExampleFormatTiming() {
@@ -47,15 +47,15 @@ func TestParseTiming(t *testing.T) {
 	}{
 		"other software": {
 			[]string{`miss, db;desc="a, \"b\"; c";dur=5`, ` app ; DUR = "7.5" ,total;dur=20`},
-			Report{Total: 20 * ms, HasTotal: true, Stages: []span.Interval{stage("db", -1, 0, 5*ms), stage("app", -1, 5*ms, 12500*time.Microsecond)}},
+			Report{Total: 20 * ms, HasTotal: true, Stages: []span.StageRun{stage("db", -1, 0, 5*ms), stage("app", -1, 5*ms, 12500*time.Microsecond)}},
 		},
 		"a chain of servers": {
 			[]string{"total;dur=5;start=0, a;dur=1;start=0", "total;dur=9;start=0;ttft=4, b;dur=6;start=1, a;dur=1;start=2;in=0", "cdn;dur=3, total;dur=99"},
-			Report{Total: 9 * ms, HasTotal: true, FirstChunk: 4 * ms, Stages: []span.Interval{stage("b", -1, ms, 7*ms), stage("a", 0, 2*ms, 3*ms)}},
+			Report{Total: 9 * ms, HasTotal: true, FirstChunk: 4 * ms, Stages: []span.StageRun{stage("b", -1, ms, 7*ms), stage("a", 0, 2*ms, 3*ms)}},
 		},
 		"absurd values":        {[]string{"a;dur=-1, b;dur=NaN, c;dur=1e99, d;dur=, ;dur=1, total;dur=Inf"}, Report{}},
 		"front ends":           {[]string{"gfet4t7; dur=812", "cfEdge;dur=3,cfOrigin;dur=800"}, Report{}},
-		"a parent yet to come": {[]string{"a;dur=1;in=0"}, Report{Stages: []span.Interval{stage("a", -1, 0, ms)}}},
+		"a parent yet to come": {[]string{"a;dur=1;in=0"}, Report{Stages: []span.StageRun{stage("a", -1, 0, ms)}}},
 	} {
 		assert.Equal(t, c.want, ParseTiming(c.values), name)
 	}
@@ -94,7 +94,7 @@ func FuzzTiming(f *testing.F) {
 		}
 		value := FormatTiming(record(9*ms, func(ctx context.Context, t0 time.Time) { span.Add(ctx, s, t0, 2*ms) }))
 		require.Equal(t, value, text.Printable(value))
-		require.Equal(t, Report{Total: 9 * ms, HasTotal: true, Stages: []span.Interval{stage(text.Name(s), -1, 0, 2*ms)}}, ParseTiming([]string{value}))
+		require.Equal(t, Report{Total: 9 * ms, HasTotal: true, Stages: []span.StageRun{stage(text.Name(s), -1, 0, 2*ms)}}, ParseTiming([]string{value}))
 	})
 }
 

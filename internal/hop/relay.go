@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -96,8 +95,8 @@ func (r *Relay) AddStages(ctx context.Context) {
 	}
 	w := r.lock()
 	defer w.Unlock()
-	w.hold.addStages(ctx, stagename.Hold)
-	w.client.addStages(ctx, stagename.Client)
+	w.hold.addStages(ctx, span.Hold)
+	w.client.addStages(ctx, span.Client)
 }
 
 const (

@@ -21,7 +21,7 @@ const (
 
 // A Report is what a server said of its time in Server-Timing.
 type Report struct {
-	Stages     []span.Interval // from the start of the server's request
+	Stages     []span.StageRun // from the start of the server's request
 	Total      time.Duration
 	HasTotal   bool
 	FirstChunk time.Duration // 0 if unknown
@@ -56,7 +56,7 @@ func FormatTiming(r *span.Record) string {
 }
 
 // fitting returns the indexes of the stages to send, in order.
-func fitting(stages []span.Interval, room int) []int {
+func fitting(stages []span.StageRun, room int) []int {
 	weight := func(i int) time.Duration {
 		s := &stages[i]
 		if s.Name == span.Queue || s.Name == span.Network {
@@ -83,7 +83,7 @@ func fitting(stages []span.Interval, room int) []int {
 
 // appendEntry spells the name as an HTTP token, with percent escapes for any other byte. A stage
 // called "total" gets one too, so that it is not taken for the request's.
-func appendEntry(b []byte, s span.Interval) []byte {
+func appendEntry(b []byte, s span.StageRun) []byte {
 	const hex = "0123456789ABCDEF"
 	b = append(b, ", "...)
 	name := cmp.Or(s.Name, span.Other)
@@ -142,7 +142,7 @@ func (p *timingParser) add(e entry) {
 			e.in = -1
 		}
 		p.next = e.start + e.dur
-		p.Stages = append(p.Stages, span.Interval{Name: strings.Clone(text.Name(e.name)), Parent: e.in, Start: e.start, End: p.next})
+		p.Stages = append(p.Stages, span.StageRun{Name: strings.Clone(text.Name(e.name)), Parent: e.in, Start: e.start, End: p.next})
 	}
 }
 

@@ -56,9 +56,9 @@ func (r *reader) vllmRequest(q *Request) {
 	q.Start, q.Total, q.Timed = r.clock.wall.Add(seconds(queued-r.clock.monotonic)), last, true
 	q.HasTTFT, q.First, q.Last = true, first, last
 	q.Intervals = append(q.Intervals,
-		span.Interval{Name: span.Queue, Parent: -1, End: scheduled},
-		span.Interval{Name: span.Prefill, Parent: -1, Start: scheduled, End: first},
-		span.Interval{Name: span.Decode, Parent: -1, Start: first, End: last})
+		span.StageRun{Name: span.Queue, Parent: -1, End: scheduled},
+		span.StageRun{Name: span.Prefill, Parent: -1, Start: scheduled, End: first},
+		span.StageRun{Name: span.Decode, Parent: -1, Start: first, End: last})
 }
 
 // llmperf leaves inter_token_latency_s unread: it includes the TTFT, so it is neither ITL nor TPOT.

@@ -150,7 +150,7 @@ func (r *row) listedStages(q *Request) {
 				"and as its parent -1 or the index of an earlier stage", i+1, len(list)))
 			return
 		}
-		q.Intervals = append(q.Intervals, span.Interval{
+		q.Intervals = append(q.Intervals, span.StageRun{
 			Name: s.Name, Parent: int(parent), Start: seconds(s.Start / 1e3), End: seconds(*s.End / 1e3), Open: s.Open,
 		})
 	}
@@ -182,14 +182,14 @@ func (r *row) stageColumns(q *Request) {
 			r.fail(c.Want("at most the TTFT of " + text.Precise(q.First) + ", which counts from the request's start"))
 		}
 		if inference >= 0 && (c.stage == span.Prefill || c.stage == span.Decode) {
-			q.Intervals = append(q.Intervals, span.Interval{Name: c.stage, Parent: inference, Start: inside, End: inside + d})
+			q.Intervals = append(q.Intervals, span.StageRun{Name: c.stage, Parent: inference, Start: inside, End: inside + d})
 			inside += d
 			continue
 		}
 		if c.stage == span.Inference {
 			inference, inside = len(q.Intervals), at
 		}
-		q.Intervals = append(q.Intervals, span.Interval{Name: c.stage, Parent: -1, Start: at, End: at + d})
+		q.Intervals = append(q.Intervals, span.StageRun{Name: c.stage, Parent: -1, Start: at, End: at + d})
 		if at += d; over(at, q.Total) {
 			r.fail(fmt.Errorf("the stages add up to more than the total of %s; for stages that overlap, use a stages list",
 				text.Precise(q.Total)))

@@ -26,7 +26,7 @@ type Request struct {
 	First, Last     time.Duration   // the first and last chunk; equal if only the first is known
 	Gaps            []time.Duration // between all the chunks, if the file has them
 	Longest         time.Duration   // of the gaps, if only that is known
-	Intervals       []span.Interval // parents come before their children
+	Intervals       []span.StageRun // parents come before their children
 	EmptyWithoutErr bool            // the file calls it a success, but it returned nothing
 }
 

@@ -38,6 +38,9 @@ func (e Extent) Window(g *Grid, d time.Duration, end time.Time) Extent {
 	if e.First.After(w.First) && !e.First.After(end) {
 		w.First = e.First
 	}
+	if w.First.After(end) { // end is centuries off the grid
+		w.First = end
+	}
 	return w
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -17,13 +16,13 @@ import (
 const loadStage = "load"
 
 func modelStages() []string { return []string{span.Inference, span.Prefill, span.Decode} }
-func dialStages() []string  { return []string{stagename.DNS, stagename.Connect, stagename.TLS} }
+func dialStages() []string  { return []string{span.DNS, span.Connect, span.TLS} }
 
 // isKnown reports whether the rules know what a stage is for.
 func isKnown(stage string) bool {
 	switch stage {
 	case span.Network, span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess,
-		stagename.Upstream, stagename.Hold, stagename.Client, stagename.ConnWait, stagename.DNS, stagename.Connect, stagename.TLS, loadStage:
+		span.Upstream, span.Hold, span.Client, span.ConnWait, span.DNS, span.Connect, span.TLS, loadStage:
 		return true
 	}
 	return false

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
@@ -36,7 +35,7 @@ func (s *subject) slowExecution() {
 func (s *subject) explain(status slo.Status, m measure) bool {
 	o, tail := status.Objective, tails(max(m.requests, minRequests))[0]
 	working := 1 - s.part(m, tail, 1, span.Queue).share
-	model, upstream := s.part(m, tail, 1, modelStages()...), s.part(m, tail, 1, stagename.Upstream)
+	model, upstream := s.part(m, tail, 1, modelStages()...), s.part(m, tail, 1, span.Upstream)
 	late := fmt.Sprintf("Even without queue time, %d of %d requests are over the budget of SLO %q.",
 		lateIn(status, span.QueueTime), status.QueueExcluded.Total(), o.Name)
 	evidence := func(who string, p part) string {
@@ -59,8 +58,8 @@ func (s *subject) explain(status slo.Status, m measure) bool {
 		}
 		s.report(s.part(m, 0, 1, modelStages()...).share, f)
 	case !s.has(SlowNetwork):
-		s.report(s.part(m, 0, 1, stagename.Upstream).share, Finding{
-			Rule: SlowUpstream, Objective: o.Name, Stage: stagename.Upstream,
+		s.report(s.part(m, 0, 1, span.Upstream).share, Finding{
+			Rule: SlowUpstream, Objective: o.Name, Stage: span.Upstream,
 			Statement: "the SLO is missed in time that the upstream does not explain.",
 			Evidence:  evidence("the unexplained time", upstream),
 			Remedy:    "Look at that server: it may have a queue that it does not report. Have it send Server-Timing, or set a budget that fits it.",

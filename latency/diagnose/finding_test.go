@@ -276,7 +276,7 @@ func TestTheRecentWindowShowsWhatTheWholeRunHides(t *testing.T) {
 	for _, r := range records {
 		rec.Observe(r)
 	}
-	recent := rec.RecentAt(records[len(records)-1].End())
+	recent := rec.RecentAt(records[len(records)-1].EndTime())
 	assert.Empty(t, diagnose.Findings(rec.Snapshot()))
 	assert.Equal(t, []diagnose.Rule{diagnose.StarvedModel}, rules(diagnose.Findings(recent)))
 	assert.InEpsilon(t, 90*ms, predict(t, recent, diagnose.Config{Slots: 16}, faster(2, span.Postprocess)).Saved, 0.05)

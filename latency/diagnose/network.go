@@ -4,20 +4,19 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
 
 func (s *subject) newConnections() {
-	m, dials := s.response(), s.Stage(stagename.Connect).Count()
+	m, dials := s.response(), s.Stage(span.Connect).Count()
 	cost, typical := s.part(m, 0, 1, dialStages()...), s.part(m, 0.25, 0.75, dialStages()...)
 	// Requests that run at once need a connection each, however well those are kept.
 	if dials <= s.total.requests/2 || float64(dials) < 4*s.concurrency() || typical.mean < time.Millisecond || typical.share < 0.05 {
 		return
 	}
 	s.report(cost.share, Finding{
-		Rule: NewConnections, Stage: stagename.Connect,
+		Rule: NewConnections, Stage: span.Connect,
 		Statement: "connections are not reused.",
 		Evidence: fmt.Sprintf("%d of %d requests opened one. DNS, connect and TLS average %s a request, %s of the %s.",
 			dials, s.total.requests, text.Duration(cost.mean), text.Percent(cost.share), m.name),

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
 // work lists the stages in which a model runs, here or on another server.
-func work() []string { return append(modelStages(), stagename.Upstream) }
+func work() []string { return append(modelStages(), span.Upstream) }
 
 func (s *subject) starvedModel() {
 	cpu := func(from, to float64) part { return s.part(s.total, from, to, span.Preprocess, span.Postprocess) }
@@ -58,7 +57,7 @@ func (s *subject) slowStages() {
 			if s.has(StarvedModel) {
 				continue
 			}
-		case stagename.ConnWait:
+		case span.ConnWait:
 			f.Statement, f.Remedy = "calls wait for a free connection.", "Raise the transport's MaxConnsPerHost, or use HTTP/2."
 		case span.Other:
 			if s.has(Buffering, Stalls, ColdStarts) || s.streams() && !s.timesDecoding() {

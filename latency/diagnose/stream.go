@@ -4,16 +4,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
 func (s *subject) slowClient() {
-	if b, ok := s.blame(stagename.Client); ok {
+	if b, ok := s.blame(span.Client); ok {
 		s.report(b.share, Finding{
-			Rule: SlowClient, Stage: stagename.Client,
+			Rule: SlowClient, Stage: span.Client,
 			Statement: "clients read more slowly than the answer is written.",
 			Evidence:  "Blocked writes are " + b.evidence + ".",
 			Remedy:    "Set a write deadline, and buffer the answer so that a slow reader does not hold a model slot.",
@@ -26,7 +25,7 @@ func (s *subject) buffering() {
 		return
 	}
 	const flush = "Call Flush after each event, and keep compression off for streams."
-	held, holds := s.blame(stagename.Hold)
+	held, holds := s.blame(span.Hold)
 	bursts := ratio(s.BurstChunks, s.Chunks)
 	bursty := bursts >= 0.8 && s.ttft.requests >= minRequests && at(s.Total, 0.5) >= negligible
 	f := Finding{
@@ -38,7 +37,7 @@ func (s *subject) buffering() {
 	}
 	switch {
 	case holds && s.ttft.requests >= minRequests:
-		f.Stage, f.Statement = stagename.Hold, "this process holds chunks back that it has received."
+		f.Stage, f.Statement = span.Hold, "this process holds chunks back that it has received."
 		f.Evidence = "The hold is " + held.evidence + "."
 		s.report(max(held.share, bursts), f)
 	case bursty:

@@ -190,7 +190,7 @@ func TestNoSpeedupPredictsWhatWasMeasured(t *testing.T) {
 }
 
 // laidOut returns a Snapshot of one request of 200 ms. Each stage is inside the one with the index parent.
-func laidOut(t *testing.T, objectives []slo.Objective, stages ...span.Interval) *latency.Snapshot {
+func laidOut(t *testing.T, objectives []slo.Objective, stages ...span.StageRun) *latency.Snapshot {
 	rec := newRecorder(t, objectives)
 	ctx, req := rec.StartAt(t.Context(), "op", epoch)
 	inside := []context.Context{ctx}
@@ -201,8 +201,8 @@ func laidOut(t *testing.T, objectives []slo.Objective, stages ...span.Interval) 
 	return rec.Snapshot()
 }
 
-func in(name string, parent int, from, to time.Duration) span.Interval {
-	return span.Interval{Name: name, Parent: parent, Start: from * ms, End: to * ms}
+func in(name string, parent int, from, to time.Duration) span.StageRun {
+	return span.StageRun{Name: name, Parent: parent, Start: from * ms, End: to * ms}
 }
 
 func TestWhatIsSaved(t *testing.T) {

@@ -20,8 +20,8 @@ import (
 
 // UnaryClientInterceptor records each unary call that a client makes. Inside a request the call is
 // also an "upstream" stage of that request.
-func UnaryClientInterceptor(rec *latency.Recorder, opts ...Option) grpc.UnaryClientInterceptor {
-	i := newInterceptor(rec, opts)
+func UnaryClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.UnaryClientInterceptor {
+	i := newInterceptor(rec, opts, ClientOption.applyToClient)
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		if i.skips(method) {
 			return invoke(ctx, method, req, reply, cc, opts...)
@@ -40,8 +40,8 @@ func UnaryClientInterceptor(rec *latency.Recorder, opts ...Option) grpc.UnaryCli
 // StreamClientInterceptor is [UnaryClientInterceptor] for streams. A call lasts until the stream
 // has been read to its end or its context ends, one of which gRPC requires anyway. A chunk's time
 // is when the caller receives it.
-func StreamClientInterceptor(rec *latency.Recorder, opts ...Option) grpc.StreamClientInterceptor {
-	i := newInterceptor(rec, opts)
+func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.StreamClientInterceptor {
+	i := newInterceptor(rec, opts, ClientOption.applyToClient)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 		if i.skips(method) {
 			return open(ctx, desc, cc, method, opts...)

@@ -32,13 +32,27 @@ const serverTiming = "server-timing"
 
 var errPanic = errors.New("latencygrpc: panic")
 
-// An Option adjusts an interceptor.
-type Option func(*interceptor)
+// A ServerOption adjusts a server's interceptor.
+type ServerOption interface{ applyToServer(*interceptor) }
+
+// A ClientOption adjusts a client's interceptor.
+type ClientOption interface{ applyToClient(*interceptor) }
+
+// An Option is both a [ServerOption] and a [ClientOption].
+type Option interface {
+	ServerOption
+	ClientOption
+}
+
+type option func(*interceptor)
+
+func (f option) applyToServer(i *interceptor) { f(i) }
+func (f option) applyToClient(i *interceptor) { f(i) }
 
 // WithSkip passes the methods for which skip is true through unmeasured. It replaces the default,
 // [IsProbe]. A nil skip measures all.
 func WithSkip(skip func(fullMethod string) bool) Option {
-	return func(i *interceptor) { i.skip = skip }
+	return option(func(i *interceptor) { i.skip = skip })
 }
 
 // A Message is what a response message says about the request. A zero field says nothing.
@@ -54,14 +68,14 @@ type Message struct {
 // keep-alive and usage messages, and to give a client its model and token counts. It may be called
 // from many goroutines, and must not keep or change the message.
 func WithDescribe(describe func(message any) Message) Option {
-	return func(i *interceptor) { i.describe = describe }
+	return option(func(i *interceptor) { i.describe = describe })
 }
 
 // WithServerTiming has a server send each request's stages in the trailer "server-timing". A client
 // interceptor hangs them under its upstream stage, and books the rest as network time. Every client
-// can read them. It does nothing to a client interceptor.
-func WithServerTiming() Option {
-	return func(i *interceptor) { i.serverTiming = true }
+// can read them.
+func WithServerTiming() ServerOption {
+	return option(func(i *interceptor) { i.serverTiming = true })
 }
 
 // IsProbe reports whether a method belongs to gRPC's health, reflection or channelz service.
@@ -78,11 +92,12 @@ type interceptor struct {
 	serverTiming bool
 }
 
-func newInterceptor(rec *latency.Recorder, opts []Option) *interceptor {
+func newInterceptor[O comparable](rec *latency.Recorder, opts []O, apply func(O, *interceptor)) *interceptor {
+	var none O
 	i := &interceptor{rec: rec, skip: IsProbe}
 	for _, opt := range opts {
-		if opt != nil {
-			opt(i)
+		if opt != none {
+			apply(opt, i)
 		}
 	}
 	return i

@@ -56,7 +56,12 @@ type link struct {
 	server *grpc.Server
 }
 
-func connect(t *testing.T, served, called tape, m model, opts ...latencygrpc.Option) link {
+func connect(t *testing.T, served, called tape, m model, opts ...latencygrpc.ServerOption) link {
+	var shared []latencygrpc.ClientOption
+	for _, opt := range opts {
+		both, _ := opt.(latencygrpc.Option)
+		shared = append(shared, both)
+	}
 	stream := func(_ any, s grpc.ServerStream) error {
 		return m(s.Context(), func(word string) error { return s.SendMsg(&text{Value: word}) })
 	}
@@ -79,8 +84,8 @@ func connect(t *testing.T, served, called tape, m model, opts ...latencygrpc.Opt
 
 	conn, err := grpc.NewClient("passthrough:///model", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }),
-		grpc.WithUnaryInterceptor(latencygrpc.UnaryClientInterceptor(called.Recorder, opts...)),
-		grpc.WithStreamInterceptor(latencygrpc.StreamClientInterceptor(called.Recorder, opts...)))
+		grpc.WithUnaryInterceptor(latencygrpc.UnaryClientInterceptor(called.Recorder, shared...)),
+		grpc.WithStreamInterceptor(latencygrpc.StreamClientInterceptor(called.Recorder, shared...)))
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close(); server.Stop() })
 	return link{conn, server}
@@ -237,7 +242,7 @@ func TestStagesAreHandedOver(t *testing.T) {
 	for _, kind := range []string{"Unary", "Stream", "Upload"} {
 		for _, on := range []bool{false, true} {
 			inBubble(t, fmt.Sprint(kind, on), func(t *testing.T) {
-				option, want := latencygrpc.Option(nil), map[string]time.Duration{"upstream": 105 * ms}
+				option, want := latencygrpc.ServerOption(nil), map[string]time.Duration{"upstream": 105 * ms}
 				if on {
 					option, want = latencygrpc.WithServerTiming(), map[string]time.Duration{"queue": 100 * ms, "upstream": 5 * ms}
 				}

@@ -16,8 +16,8 @@ import (
 
 // UnaryServerInterceptor records each unary call that a server answers, also if the handler panics.
 // The handler's context carries its [span.Request], and whatever the handler sets there wins.
-func UnaryServerInterceptor(rec *latency.Recorder, opts ...Option) grpc.UnaryServerInterceptor {
-	i := newInterceptor(rec, opts)
+func UnaryServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.UnaryServerInterceptor {
+	i := newInterceptor(rec, opts, ServerOption.applyToServer)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		if i.skips(info.FullMethod) {
 			return handler(ctx, req)
@@ -37,8 +37,8 @@ func UnaryServerInterceptor(rec *latency.Recorder, opts ...Option) grpc.UnarySer
 
 // StreamServerInterceptor is [UnaryServerInterceptor] for streams. A chunk's time is when gRPC has
 // accepted it; a send that blocks on flow control is a "client" stage.
-func StreamServerInterceptor(rec *latency.Recorder, opts ...Option) grpc.StreamServerInterceptor {
-	i := newInterceptor(rec, opts)
+func StreamServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.StreamServerInterceptor {
+	i := newInterceptor(rec, opts, ServerOption.applyToServer)
 	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		if i.skips(info.FullMethod) {
 			return handler(srv, stream)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/hop"
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -19,7 +18,7 @@ type connection struct {
 	call    *hop.Call // nil once the response has begun
 	tcpInfo bool
 	asked   time.Time // zero unless the call is waiting for a connection
-	phases  [3]span.Interval
+	phases  [3]span.StageRun
 
 	conn          net.Conn
 	before, after tcpInfo
@@ -35,11 +34,11 @@ func (c *connection) trace() *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
 		GetConn:           c.ask,
 		GotConn:           c.got,
-		DNSStart:          func(httptrace.DNSStartInfo) { c.begin(resolving, stagename.DNS) },
+		DNSStart:          func(httptrace.DNSStartInfo) { c.begin(resolving, span.DNS) },
 		DNSDone:           func(httptrace.DNSDoneInfo) { c.end(resolving) },
-		ConnectStart:      func(_, _ string) { c.begin(connecting, stagename.Connect) },
+		ConnectStart:      func(_, _ string) { c.begin(connecting, span.Connect) },
 		ConnectDone:       func(_, _ string, _ error) { c.end(connecting) },
-		TLSHandshakeStart: func() { c.begin(handshaking, stagename.TLS) },
+		TLSHandshakeStart: func() { c.begin(handshaking, span.TLS) },
 		TLSHandshakeDone:  func(tls.ConnectionState, error) { c.end(handshaking) },
 	}
 }
@@ -48,7 +47,7 @@ func (c *connection) ask(string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.call != nil && c.asked.IsZero() {
-		c.asked, c.phases = c.call.Request.Now(), [3]span.Interval{}
+		c.asked, c.phases = c.call.Request.Now(), [3]span.StageRun{}
 	}
 }
 

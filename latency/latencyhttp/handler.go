@@ -131,7 +131,7 @@ func (h *handler) start(ctx context.Context, r *http.Request) (context.Context, 
 	wait := now.Sub(received)
 	if !ok || wait < -time.Millisecond || wait > h.maxWait { // a proxy may round up to the millisecond
 		ctx, request := h.rec.StartAt(ctx, op, now)
-		request.Note(badRequestStart)
+		request.Note(BadRequestStart)
 		return ctx, request
 	}
 	wait = max(wait, 0)

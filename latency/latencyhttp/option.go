@@ -53,7 +53,7 @@ func WithServerTiming() HandlerOption {
 
 // WithRequestStart starts each request when the proxy in front received it, according to
 // X-Request-Start or X-Queue-Start, and books the wait as a queue stage. A time that is malformed,
-// in the future or more than maxWait ago is dropped, and counted as the anomaly "bad_request_start".
+// in the future or more than maxWait ago is dropped, and counted as [BadRequestStart].
 // A maxWait of zero or less means a minute.
 //
 // Use it only behind a proxy that overwrites the header: a client could put anything there.

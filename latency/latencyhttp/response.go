@@ -11,9 +11,10 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
+// The anomalies that the middleware counts.
 const (
-	unreadBody      span.Anomaly = "unread_body"
-	badRequestStart span.Anomaly = "bad_request_start"
+	UnreadBody      span.Anomaly = "unread_body"       // some of a body was too large, malformed or in an unknown encoding
+	BadRequestStart span.Anomaly = "bad_request_start" // a proxy's time was malformed or skewed
 )
 
 var (
@@ -37,6 +38,7 @@ type response struct {
 	status  int          // 0 until it is final
 	media   stream.Media // Opaque if there can be no body
 	encoded bool
+	posted  bool
 	body    *stream.Reader // nil until there are bytes worth reading
 	length  int64          // as declared, or -1
 	passed  int64
@@ -44,7 +46,7 @@ type response struct {
 
 // begin takes in the status and headers of the response to a request with the given method.
 func (r *response) begin(method string, status int, h http.Header) {
-	r.status, r.length = status, -1
+	r.status, r.length, r.posted = status, -1, method == http.MethodPost
 	if method == http.MethodHead || status < http.StatusOK || status == http.StatusNoContent || status == http.StatusNotModified {
 		r.length = 0
 		return
@@ -145,11 +147,13 @@ func (r *response) broken(err error) verdict {
 
 // describe adds to in what the body has said.
 func (r *response) describe(in *span.Inferred) {
-	if in.Code = r.status; r.body == nil {
+	// An event stream that answers a POST with no event at all must not pass for a fast answer.
+	silent := r.posted && r.media == stream.Events && r.status < http.StatusMultipleChoices
+	if in.Code, in.Streamed = r.status, silent; r.body == nil {
 		return
 	}
 	s := r.body.Summary()
-	in.Model, in.Streamed = s.Model, s.Streamed
+	in.Model, in.Streamed = s.Model, s.Streamed || silent && s.Events == 0 && !s.Unread
 	in.InputTokens, in.OutputTokens, in.HiddenTokens = s.InputTokens, s.OutputTokens, s.HiddenTokens
 }
 
@@ -159,6 +163,6 @@ func (r *response) close(request *span.Request, cut bool) {
 		return
 	}
 	if r.body.Close(cut); r.body.Summary().Unread {
-		request.Note(unreadBody)
+		request.Note(UnreadBody)
 	}
 }

@@ -260,3 +260,12 @@ func FuzzResponse(f *testing.F) {
 		})
 	})
 }
+
+func TestSilentEventStreamIsNoFastAnswer(t *testing.T) {
+	for body, responded := range map[string]bool{"": false, ": keep-alive\n\n": false, "data: tick\n\n": true} {
+		r := newTape(t).serve(t, play(events, beat{0, body}))
+		_, ok := r.ResponseTime()
+		assert.Equal(t, responded, ok, body)
+		assert.Equal(t, span.OK, r.Outcome, body)
+	}
+}

@@ -241,11 +241,11 @@ func TestGaugeNames(t *testing.T) {
 	var want []string
 	for name, spelling := range spellings {
 		value := float64(len(want))
-		rec.Gauge(name, func() float64 { return value })
+		rec.RegisterGauge(name, func() float64 { return value })
 		want = append(want, fmt.Sprintf("inferlat_%s %v", spelling, value))
 	}
-	rec.Gauge("panics", func() float64 { panic("boom") })
-	rec.Gauge("nan", math.NaN)
+	rec.RegisterGauge("panics", func() float64 { panic("boom") })
+	rec.RegisterGauge("nan", math.NaN)
 	assert.Subset(t, lines(t, register(t, rec, latencyprom.Config{})), append(want, `inferlat_anomalies_total{anomaly="bad_gauge"} 2`))
 }
 
@@ -258,7 +258,7 @@ func FuzzNamesNeverFailAScrape(f *testing.F) {
 	f.Fuzz(func(t *testing.T, a, b string) {
 		rec := catalogtest.New(t)
 		for _, name := range []string{a, b} {
-			rec.Gauge(name, func() float64 { return 1 })
+			rec.RegisterGauge(name, func() float64 { return 1 })
 			rec.Observe(&span.Record{Op: name, Model: a, Class: b})
 			ctx, req := rec.Start(context.Background(), a)
 			req.SetModel(name)

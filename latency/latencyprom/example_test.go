@@ -30,7 +30,7 @@ func ExampleWriteText() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	rec.Gauge("kv_cache_hit_ratio", func() float64 { return 0.83 })
+	rec.RegisterGauge("kv_cache_hit_ratio", func() float64 { return 0.83 })
 	rec.Observe(&span.Record{Op: "embed", Model: "e5", Total: 80 * time.Millisecond})
 	rec.Observe(&span.Record{Op: "embed", Model: "e5", Total: 420 * time.Millisecond})
 

@@ -14,7 +14,7 @@ import (
 // exported returns the names in a scrape that has every metric, and in the rules.
 func exported(t *testing.T) catalogtest.Names {
 	rec := catalogtest.Everything(t)
-	rec.Gauge("", func() float64 { return 0 })
+	rec.RegisterGauge("", func() float64 { return 0 })
 	families, err := register(t, rec, latencyprom.Config{}).Gather()
 	require.NoError(t, err)
 	names := catalogtest.Names{}

@@ -70,7 +70,7 @@ func (c *checked) attribute(rec *span.Record, spent map[string]float64) {
 }
 
 // inside reports whether stage i has that name, or runs inside one that has.
-func inside(stages []span.Interval, i int, name string) bool {
+func inside(stages []span.StageRun, i int, name string) bool {
 	for i >= 0 && stages[i].Name != name {
 		i = stages[i].Parent
 	}

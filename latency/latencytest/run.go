@@ -38,7 +38,7 @@ func runner(sink span.SinkFunc) func(f func(context.Context)) {
 }
 
 // Repeat is the real-time mode, for CPU work; call it outside testing/synctest. It runs f warmup
-// times, collects the garbage, and returns the Records of as many more runs, one after another.
+// times, collects the garbage, and returns the Records of runs more calls, one after another.
 // A busy machine makes them slower, so assert a median, with room to spare.
 func Repeat(warmup, runs int, f func(ctx context.Context)) []*span.Record {
 	discard := runner(func(*span.Record) {})

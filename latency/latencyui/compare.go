@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/stagename"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
@@ -133,9 +132,9 @@ func stageOrder(s *latency.Series) func(a, b string) int {
 func color(stage string) string {
 	switch stage {
 	case span.Queue, span.Prefill, span.Decode, span.Inference, span.Preprocess, span.Postprocess, span.Other,
-		stagename.Upstream, stagename.Hold, stagename.Client:
+		span.Upstream, span.Hold, span.Client:
 		return "s-" + stage
-	case span.Network, stagename.ConnWait, stagename.DNS, stagename.Connect, stagename.TLS:
+	case span.Network, span.ConnWait, span.DNS, span.Connect, span.TLS:
 		return "s-network"
 	}
 	return "s-" + strconv.FormatUint(hashOf(stage)>>8%6, 10)

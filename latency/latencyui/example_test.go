@@ -31,7 +31,7 @@ func ExampleWithAlerts() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	alerts, err := rec.Alerts(alert.Config{Loads: alert.CapacityLevels(120)})
+	alerts, err := rec.NewWatcher(alert.Config{Loads: alert.CapacityLevels(120)})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -75,7 +75,7 @@ func incident(t *testing.T) *latency.Recorder {
 func TestIncident(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rec := incident(t)
-		rec.Gauge("queue_depth", func() float64 { return 12 })
+		rec.RegisterGauge("queue_depth", func() float64 { return 12 })
 		page := view(t, latencyui.Handler(rec, latencyui.WithCapacity(12), latencyui.WithTitle("eu-1")), "")
 
 		var sections []string
@@ -197,7 +197,7 @@ func TestInFlight(t *testing.T) {
 func TestAlerts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rec := newRecorder(t, latency.Config{})
-		alerts, err := rec.Alerts(alert.Config{})
+		alerts, err := rec.NewWatcher(alert.Config{})
 		require.NoError(t, err)
 		h := latencyui.Handler(rec, latencyui.WithAlerts(alerts))
 		call{op: "chat", outcome: span.Error}.run(rec, 600)
@@ -251,7 +251,7 @@ func TestSavedPageOfAFleet(t *testing.T) {
 		var fleet latency.Snapshot
 		rec := incident(t)
 		for i := range 3 { // the same requests each time, which still get their own ids
-			rec.Gauge("depth", func() float64 { return float64(i) })
+			rec.RegisterGauge("depth", func() float64 { return float64(i) })
 			require.NoError(t, fleet.Merge(rec.Snapshot()))
 		}
 		page := saved(t, &fleet)
@@ -271,7 +271,7 @@ func TestHostileNamesStayText(t *testing.T) {
 		}
 		name := strings.ToValidUTF8(hostile, "\ufffd")
 		rec := newRecorder(t, latency.Config{Objectives: []slo.Objective{{Name: name, Op: name, Target: 0.9, Budget: slo.Budget{Base: ms}}}})
-		rec.Gauge(hostile, func() float64 { return 1 })
+		rec.RegisterGauge(hostile, func() float64 { return 1 })
 		for i := range 31 {
 			ctx, req := rec.StartAt(traced(i), hostile, time.Now().Add(-time.Second))
 			req.SetModel(hostile)

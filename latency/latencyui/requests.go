@@ -158,7 +158,7 @@ func overBudget(o slo.Objective, rec *span.Record) (fact, bool) {
 func runningRequest(rec *span.Record, lanes int) *request {
 	r := newRequest(rec, lanes)
 	r.Figure, r.Blocks = text.Duration(rec.Total), miniature(rec, rec.Total, func(s span.StageTotal) time.Duration { return s.Attributed })
-	current := span.Interval{Name: "no stage"}
+	current := span.StageRun{Name: "no stage"}
 	for _, in := range rec.Stages() {
 		if in.Open && in.Start >= current.Start {
 			current = in

@@ -8,7 +8,7 @@ import (
 type node struct {
 	name     string
 	depth    int
-	runs     []span.Interval
+	runs     []span.StageRun
 	children []*node
 	byName   map[string]*node
 	weight   float64 // nanoseconds attributed to it and to all below it

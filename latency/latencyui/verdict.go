@@ -186,7 +186,7 @@ func newErrorBudget(b slo.ErrorBudget) *errorBudget {
 		Note: joined(", ", when(burning, "1h burn rate "+text.Number(burn)), when(ends && until > 0 && burn > 1, "gone in "+text.Duration(until))),
 	}
 	switch {
-	case b.Spent.Total() == 0:
+	case b.InPeriod.Total() == 0:
 		e.Value, e.Tone = "untouched", toneNone
 	case left <= 0:
 		e.Value, e.Tone = "spent "+text.Number(1-left)+"×", toneBad

@@ -42,7 +42,7 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 	visit = func(parent *node) {
 		children := slices.DeleteFunc(parent.children, func(n *node) bool { return n.runs == nil })
 		for _, n := range children {
-			slices.SortStableFunc(n.runs, func(a, b span.Interval) int { return cmp.Compare(a.Start, b.Start) })
+			slices.SortStableFunc(n.runs, func(a, b span.StageRun) int { return cmp.Compare(a.Start, b.Start) })
 		}
 		slices.SortStableFunc(children, func(a, b *node) int { return cmp.Compare(a.runs[0].Start, b.runs[0].Start) })
 		for _, n := range children {
@@ -54,7 +54,7 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 	if first, ok := rec.TTFT(); ok {
 		last, _ := rec.LastChunk()
 		stream := lane{Name: "stream, " + counted(rec.Chunks, "chunk"), Color: "s-stream", Time: text.Duration(last - first)}
-		stream.draw([]span.Interval{{Start: first, End: last}}, rec.Total)
+		stream.draw([]span.StageRun{{Start: first, End: last}}, rec.Total)
 		lanes = append(lanes, stream)
 	}
 	return lanes, hidden + rec.DroppedStages
@@ -76,7 +76,7 @@ func stageLane(n *node, total time.Duration) lane {
 }
 
 // draw adds runs, which are in the order of their starts, and joins those too close to tell apart.
-func (l *lane) draw(runs []span.Interval, total time.Duration) {
+func (l *lane) draw(runs []span.StageRun, total time.Duration) {
 	const thinnest = 0.003
 	for i := 0; i < len(runs); {
 		left := min(part(runs[i].Start, total), 1-thinnest)

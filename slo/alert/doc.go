@@ -7,6 +7,6 @@
 //   - [Drop]: QPS is far under its baseline, or traffic has stopped.
 //   - [Load]: the offered load is near a known capacity.
 //
-// Most callers get one from latency.Recorder.Alerts and run [Watcher.Watch]. Alerts see one
+// Most callers get one from latency.Recorder.NewWatcher and run [Watcher.Watch]. Alerts see one
 // process; for a fleet, package latencyprom writes the same burn rates as Prometheus rules.
 package alert

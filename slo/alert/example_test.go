@@ -21,7 +21,7 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	watcher, err := rec.Alerts(alert.Config{Loads: alert.CapacityLevels(120)})
+	watcher, err := rec.NewWatcher(alert.Config{Loads: alert.CapacityLevels(120)})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func ExampleConfig() {
 	percentiles[0].Objective.Budget = slo.DefaultBudget() // execution_p99 now allows for long prompts
 	stalls := slo.Objective{Name: "stalls", Op: "chat", Measure: slo.LongestGap, Budget: slo.Budget{Base: time.Second}, Target: 0.95}
 
-	_, err = rec.Alerts(alert.Config{
+	_, err = rec.NewWatcher(alert.Config{
 		Percentiles: append(percentiles, alert.Percentile{Objective: stalls, Severity: alert.Page, Windows: 5}),
 		Drops:       []alert.Drop{}, // none: this instance is often idle
 		Burns:       func(o slo.Objective) []alert.Burn { return alert.DefaultBurns(o)[:2] },

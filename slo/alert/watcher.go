@@ -126,7 +126,7 @@ func checkWindow(window time.Duration) error {
 	return nil
 }
 
-// Observe counts a whole request, as of now.
+// Observe counts a whole request, in the window of the next check.
 func (w *Watcher) Observe(rec *span.Record) {
 	w.Started(rec)
 	w.Ended(rec)

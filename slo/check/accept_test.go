@@ -23,8 +23,8 @@ func contract() check.Requirement {
 // trial is a run that meets the contract with nothing to spare in rate, length or GPU memory.
 func trial(edit func(int, *span.Record)) *check.Run {
 	c := steady(15_000, 50, edit)
-	c.Gauge("gpu_memory", 0.85)
-	c.Gauge("cpu", 0.4)
+	c.AddReading("gpu_memory", 0.85)
+	c.AddReading("cpu", 0.4)
 	return c.Run()
 }
 

@@ -37,7 +37,7 @@ func (c *Collector) Observe(rec *span.Record) {
 	if rec == nil || rec.Nested {
 		return
 	}
-	total, end := max(0, rec.Total), rec.End()
+	total, end := max(0, rec.Total), rec.EndTime()
 	start := end.Add(-total)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,13 +85,13 @@ func add(s **quantile.Sketch, d time.Duration) {
 	(*s).Add(d)
 }
 
-// Gauge adds a reading of a resource, taken now. Call it as often as you like: the peak is kept,
+// AddReading adds a reading of a resource, taken now. Call it as often as you like: the peak is kept,
 // and the history is averaged down. A reading that is NaN or infinite, or of a name after the
 // 128th, is dropped and counted.
-func (c *Collector) Gauge(name string, value float64) { c.GaugeAt(name, value, time.Now()) }
+func (c *Collector) AddReading(name string, value float64) { c.AddReadingAt(name, value, time.Now()) }
 
-// GaugeAt is [Collector.Gauge] for a reading taken at t.
-func (c *Collector) GaugeAt(name string, value float64, t time.Time) {
+// AddReadingAt is [Collector.AddReading] for a reading taken at t.
+func (c *Collector) AddReadingAt(name string, value float64, t time.Time) {
 	name = text.Name(name)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -72,13 +72,13 @@ func TestCollectorMeasuresTheLoad(t *testing.T) {
 func TestCollectorBoundsItsGauges(t *testing.T) {
 	var c check.Collector
 	for i := range 100_000 {
-		c.GaugeAt("0", -float64(1+(i+5000)%77_777), after(time.Duration(i)*time.Second))
+		c.AddReadingAt("0", -float64(1+(i+5000)%77_777), after(time.Duration(i)*time.Second))
 	}
 	for i := 1; i < 130; i++ {
-		c.Gauge(strconv.Itoa(i), 1)
+		c.AddReading(strconv.Itoa(i), 1)
 	}
-	c.Gauge("0", math.NaN())
-	c.Gauge("0", math.Inf(1))
+	c.AddReading("0", math.NaN())
+	c.AddReading("0", math.Inf(1))
 	run := c.Run()
 	assert.Len(t, run.Gauges, 128)
 	assert.LessOrEqual(t, len(run.Gauges["0"].History), 64)
@@ -93,7 +93,7 @@ func TestCollectorFromManyGoroutines(t *testing.T) {
 		wg.Go(func() {
 			for i := range 500 {
 				c.Observe(&span.Record{Total: ms})
-				c.Gauge("cpu", 0.5)
+				c.AddReading("cpu", 0.5)
 				if i%100 == 0 {
 					c.Run()
 				}

@@ -121,7 +121,7 @@ func TestDriftOfAGauge(t *testing.T) {
 	} {
 		var col check.Collector
 		for minute := range time.Duration(24 * 60) {
-			col.GaugeAt("g", c.value((minute * time.Minute).Hours()), after(minute*time.Minute))
+			col.AddReadingAt("g", c.value((minute * time.Minute).Hours()), after(minute*time.Minute))
 		}
 		report := drift(col.Run())
 		assert.Equal(t, c.want, report.Verdict, "%s: %v", name, report)

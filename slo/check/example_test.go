@@ -13,7 +13,7 @@ import (
 func ExampleAccept() {
 	var c check.Collector // a span.Sink: put &c among the Sinks of a Recorder or a load run
 	queue{requests: 10_000}.serve(c.Observe)
-	c.Gauge("gpu_memory", 0.91)
+	c.AddReading("gpu_memory", 0.91)
 
 	report, err := check.Accept(check.Requirement{
 		Total:        check.Limits{0.5: 600 * time.Millisecond, 0.99: 2 * time.Second},
@@ -75,7 +75,7 @@ func ExampleDrift() {
 	queue{requests: 50_000}.serve(func(rec *span.Record) {
 		c.Observe(rec)
 		leaked := 0.3 * rec.Start.Sub(after(0)).Hours()
-		c.GaugeAt("gpu_memory", 0.6+leaked, rec.Start)
+		c.AddReadingAt("gpu_memory", 0.6+leaked, rec.Start)
 	})
 
 	report, err := check.Drift(c.Run(), check.Config{})

@@ -61,8 +61,8 @@ func savedRun() *check.Run {
 	c.Observe(&span.Record{Start: after(0), Outcome: span.Canceled})
 	c.Observe(&span.Record{Start: after(0), Outcome: span.Error})
 	for i := range 20 {
-		c.GaugeAt("cpu", float64(i)/30, after(time.Duration(i)*time.Second))
-		c.GaugeAt("CPU", 1, after(time.Duration(i)*time.Second))
+		c.AddReadingAt("cpu", float64(i)/30, after(time.Duration(i)*time.Second))
+		c.AddReadingAt("CPU", 1, after(time.Duration(i)*time.Second))
 	}
 	return c.Run()
 }

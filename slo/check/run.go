@@ -27,7 +27,7 @@ type Run struct {
 	Canceled uint64           // requests that their caller gave up; neither ok nor failed
 
 	Gauges          map[string]Gauge
-	DroppedReadings uint64 // see [Collector.Gauge]
+	DroppedReadings uint64 // see [Collector.AddReading]
 }
 
 // A Block holds the requests that started in one stretch of a [Run]. A nil sketch is empty.

@@ -53,7 +53,7 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 		const capacity = 21
 		time.Sleep(time.Until(time.Date(2026, 3, 9, 14, 5, 0, 0, time.UTC)))
 		rec := newRecorder(t, latency.Config{})
-		alerts, err := rec.Alerts(alert.Config{Loads: alert.CapacityLevels(capacity)[2:]})
+		alerts, err := rec.NewWatcher(alert.Config{Loads: alert.CapacityLevels(capacity)[2:]})
 		require.NoError(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		var wg sync.WaitGroup
@@ -96,7 +96,7 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 			wg.Go(func() { drive(load.op, load.qps, load.surge, load.Config) })
 		}
 		time.Sleep(299 * time.Second)
-		rec.Gauge("kv_cache_hit_ratio", func() float64 { return 0.62 })
+		rec.RegisterGauge("kv_cache_hit_ratio", func() float64 { return 0.62 })
 		page = frozen(latencyui.Handler(rec, latencyui.WithTitle("Simulated chat service"), latencyui.WithCapacity(capacity), latencyui.WithAlerts(alerts)))
 		cancel()
 		wg.Wait()
@@ -122,8 +122,8 @@ func crowded(t *testing.T) *latency.Recorder {
 	rec := newRecorder(t, latency.Config{Objectives: []slo.Objective{
 		{Name: hostile, Target: 0.99, Budget: slo.Budget{Base: 50 * ms}}, {Name: long, Op: long, Measure: slo.Availability, Target: 0.9},
 	}})
-	rec.Gauge(hostile, func() float64 { return 1e300 })
-	rec.Gauge(long, func() float64 { return 1 })
+	rec.RegisterGauge(hostile, func() float64 { return 1e300 })
+	rec.RegisterGauge(long, func() float64 { return 1 })
 	for i := range 130 * 25 {
 		series, total := i%130, time.Duration(1+i%300)*ms
 		name := []string{hostile, long}[series%2]

@@ -60,7 +60,7 @@ func Everything(tb testing.TB) *latency.Recorder {
 	rec.Observe(&span.Record{Op: "embed", Kind: span.Called, Start: Noon(), Total: -1})
 	_, open := rec.Start(ctx, "chat")
 	tb.Cleanup(open.End)
-	rec.Gauge("queue_depth", func() float64 { return 7 })
+	rec.RegisterGauge("queue_depth", func() float64 { return 7 })
 	return rec
 }
 
