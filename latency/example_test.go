@@ -70,3 +70,53 @@ func ExampleSnapshot_String() {
 	//   share of TTFT, from p99    queue 95.1%, prefill 4.9%
 	//   409600 input tokens, 10000 output tokens
 }
+
+func ExampleSnapshot_Select() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	replay(rec)
+
+	snap := rec.Snapshot()
+	chat := snap.Select("chat", "") // all its models
+	p99, err := chat.TTFT.Quantile(0.99)
+	if err != nil {
+		log.Fatal(err) // quantile.ErrEmpty: nothing has streamed
+	}
+	fmt.Println(p99.Round(time.Millisecond), chat.Stage(span.Queue).Max(), chat.Outcomes[span.OK], snap.Met())
+	// Output: 818ms 780ms 200 true
+}
+
+func sumOf(encoded ...[]byte) (*latency.Snapshot, error) {
+	var fleet latency.Snapshot
+	for _, data := range encoded {
+		var one latency.Snapshot
+		if err := one.UnmarshalBinary(data); err != nil {
+			return nil, err
+		}
+		if err := fleet.Merge(&one); err != nil {
+			return nil, err
+		}
+	}
+	return &fleet, nil
+}
+
+func ExampleSnapshot_Merge() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	replay(rec)
+	data, err := rec.Snapshot().MarshalBinary()
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fleet, err := sumOf(data, data, data) // as if from three instances
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(fleet.Select("chat", "").TTFT)
+	// Output: n=600 p50=67.1ms p90=87ms p99=818ms max=820ms
+}

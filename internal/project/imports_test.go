@@ -1,0 +1,54 @@
+// Package project tests the repository itself: its imports, its listed API and its docs.
+package project
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	module = "github.com/inferlat/inferlat"
+	root   = "../.."
+)
+
+// goList returns the lines that go list prints for a format.
+func goList(t *testing.T, format string, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", format}, args...)...)
+	cmd.Dir = root
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+var layers = []string{"quantile", "span", "slo", "capacity", "latency"}
+
+func TestImportsRunOneWay(t *testing.T) {
+	for i, layer := range layers {
+		for _, dep := range goList(t, "{{.ImportPath}}", "-deps", "./"+layer+"/...") {
+			for _, above := range layers[i+1:] {
+				assert.False(t, within(dep, module+"/"+above), "%s depends on %s", layer, dep)
+			}
+		}
+	}
+}
+
+func TestCorePackagesImportLittle(t *testing.T) {
+	const otel = "go.opentelemetry.io/otel/"
+	allowed := []string{module, "github.com/DataDog/sketches-go", otel + "trace", otel + "attribute", otel + "codes"}
+	ours := goList(t, `{{if eq (printf "%.33s" .ImportPath) "`+module+`"}}{{.ImportPath}}{{end}}`, "-deps", "./latency")
+	require.Contains(t, ours, module+"/quantile")
+	for _, path := range goList(t, `{{join .Imports "\n"}}`, ours...) {
+		first, _, _ := strings.Cut(path, "/")
+		standard := !strings.Contains(first, ".")
+		assert.True(t, standard || slices.ContainsFunc(allowed, func(dir string) bool { return within(path, dir) }), path)
+		assert.NotContains(t, []string{"net/http", "testing"}, path)
+	}
+}
