@@ -43,7 +43,10 @@ func gateway(t *testing.T, upstream string) (string, <-chan *span.Record) {
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = latencyhttp.Transport(rec, &http.Transport{DisableKeepAlives: true})
-	server := httptest.NewServer(latencyhttp.Handler(rec, proxy))
+	server := httptest.NewServer(latencyhttp.Handler(rec, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex() // or the first chunk may close the body under the proxy
+		proxy.ServeHTTP(w, r)
+	})))
 	t.Cleanup(server.Close)
 	return server.URL, served
 }
