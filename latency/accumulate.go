@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -64,38 +65,52 @@ func (s *Series) addStream(rec *span.Record) {
 }
 
 func (s *Series) addStages(rec *span.Record, known *names) {
-	// Requests that were turned away did none of the work, and would crowd out the typical one.
-	worked := rec.Outcome != span.Rejected && rec.Outcome != span.Invalid
-	ttft, streamed := rec.TTFT()
-	byTotal, byTTFT := band(rec.Total), band(ttft)
-	rest, restOfTTFT := rec.Total, ttft
 	totals := rec.StageTotals()
+	if rec.Outcome == span.Rejected || rec.Outcome == span.Invalid {
+		// These did none of the work, and would crowd the typical request out of the attribution.
+		for i := range totals {
+			s.stage(totals[i].Name, known).Time.Add(totals[i].Time)
+		}
+		return
+	}
+	byTotal, rest := band(rec.Total), rec.Total
 	for i := range totals {
 		t := &totals[i]
-		var stage *Stage
-		if i < len(s.Stages) && s.Stages[i].Name == t.Name {
-			stage = &s.Stages[i]
-		} else {
+		stage := s.stageAt(i, t.Name)
+		if stage == nil {
 			stage = s.stage(t.Name, known)
 		}
-		if stage.Time.Add(t.Time); !worked {
-			continue
+		if c := &stage.attributed.byTotal; !c.addInside(byTotal, float64(t.Attributed)) {
+			c.add(byTotal, float64(t.Attributed))
 		}
-		stage.attributed.byTotal.add(byTotal, float64(t.Attributed))
-		if t.AttributedTTFT > 0 {
-			stage.attributed.byTTFT.add(byTTFT, float64(t.AttributedTTFT))
-		}
-		rest, restOfTTFT = rest-t.Attributed, restOfTTFT-t.AttributedTTFT
-	}
-	if !worked {
-		return
+		rest -= t.Attributed
+		stage.Time.Add(t.Time)
 	}
 	s.requests.byTotal.add(byTotal, 1)
 	s.unattributed.byTotal.add(byTotal, float64(max(rest, 0)))
-	if streamed {
-		s.requests.byTTFT.add(byTTFT, 1)
-		s.unattributed.byTTFT.add(byTTFT, float64(max(restOfTTFT, 0)))
+	if ttft, streamed := rec.TTFT(); streamed {
+		s.attributeTTFT(totals, ttft, known)
 	}
+}
+
+func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, known *names) {
+	byTTFT, rest := band(ttft), ttft
+	for i := range totals {
+		if t := &totals[i]; t.AttributedTTFT > 0 {
+			s.stage(t.Name, known).attributed.byTTFT.add(byTTFT, float64(t.AttributedTTFT))
+			rest -= t.AttributedTTFT
+		}
+	}
+	s.requests.byTTFT.add(byTTFT, 1)
+	s.unattributed.byTTFT.add(byTTFT, float64(max(rest, 0)))
+}
+
+// stageAt returns the i-th stage if it has that name, as it does when requests are alike.
+func (s *Series) stageAt(i int, name string) *Stage {
+	if i < len(s.Stages) && s.Stages[i].Name == name {
+		return &s.Stages[i]
+	}
+	return nil
 }
 
 func (s *Series) stage(name string, known *names) *Stage {

@@ -28,10 +28,20 @@ type column struct {
 }
 
 func (c *column) add(band int, v float64) {
-	if uint(band-c.first) >= uint(len(c.sums)) {
+	if !c.addInside(band, v) {
 		c.cover(band, band+1)
+		c.addInside(band, v)
 	}
-	c.sums[band-c.first] += v
+}
+
+// addInside adds to a band that c already covers. Unlike add, it is inlined.
+func (c *column) addInside(band int, v float64) bool {
+	i := uint(band - c.first)
+	if i >= uint(len(c.sums)) {
+		return false
+	}
+	c.sums[i] += v
+	return true
 }
 
 func (c *column) cover(from, to int) {

@@ -22,31 +22,31 @@ const (
 	exponentBias = 1023
 )
 
-// cells is a constant table. Adding a float's low bits to the entry for its cell leaves, above those
-// bits, the bucket that its mantissa alone would have; the exponent adds whole octaves.
+// cells is a constant table. Adding the entry for its cell to a float's bits leaves its bucket at
+// maxScale above the lowest bucketShift of them: each step of the exponent is a whole octave.
 var cells = newCells()
+
+const bucketShift = mantissaBits - maxScale
 
 func newCells() (table [1 << cellBits]int64) {
 	// Bounds are in seconds and durations in nanoseconds, so the octave [1, 2) ns begins
 	// part-way through a bucket.
-	bucket := int(math.Floor(math.Log2(1e-9) * (1 << maxScale)))
+	bucket := int64(math.Floor(math.Log2(1e-9) * (1 << maxScale)))
 	for cell := range table {
 		from := int64(exponentBias<<cellBits+cell) << lowBits
-		bound := int64(math.Float64bits(lowerBound(bucket+1, maxScale)))
-		table[cell] = int64(bucket-exponentBias<<maxScale) << lowBits
-		if low := bound - from; low < 1<<lowBits {
-			table[cell] += 1<<lowBits - 1 - low // low bits past the bound carry into the next bucket
+		bound := int64(math.Float64bits(lowerBound(int(bucket)+1, maxScale)))
+		if table[cell] = bucket<<bucketShift - from; bound-from < 1<<lowBits {
 			bucket++
+			table[cell] = bucket<<bucketShift - (bound + 1) // bits past the bound carry into the next bucket
 		}
 	}
 	return table
 }
 
-// index returns the bucket of d > 0 at maxScale, with no logarithm and no branch.
-func index(d time.Duration) int {
+// index returns the bucket of d > 0 at a scale, with no logarithm and no branch.
+func index(d time.Duration, scale int) int {
 	bits := int64(math.Float64bits(float64(d)))
-	within := (bits&(1<<lowBits-1) + cells[bits>>lowBits&(1<<cellBits-1)]) >> lowBits
-	return int(bits>>mantissaBits<<maxScale + within)
+	return int((bits + cells[bits>>lowBits&(1<<cellBits-1)]) >> (uint(mantissaBits-scale) & 63))
 }
 
 // lowerBound returns where bucket i begins, in nanoseconds. It is exact at powers of two.

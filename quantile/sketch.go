@@ -62,9 +62,7 @@ func (s *Sketch) Scale() int { return defaultScale - int(s.orEmpty().coarser) }
 func (s *Sketch) RelativeError() float64 { return relativeError(s.Scale()) }
 
 // bucket returns the index of the bucket that holds d > 0.
-func (s *Sketch) bucket(d time.Duration) int {
-	return index(d) >> (uint8(maxScale-defaultScale+s.coarser) & 31)
-}
+func (s *Sketch) bucket(d time.Duration) int { return index(d, defaultScale-int(s.coarser)) }
 
 // Add records d. A negative duration is recorded as zero, and counted in [Sketch.Negatives].
 func (s *Sketch) Add(d time.Duration) {
@@ -72,9 +70,9 @@ func (s *Sketch) Add(d time.Duration) {
 		s.addN(d, 1)
 		return
 	}
-	var carry uint64
-	s.sumLo, carry = bits.Add64(s.sumLo, uint64(d), 0)
-	s.sumHi += carry
+	if s.sumLo += uint64(d); s.sumLo < uint64(d) {
+		s.sumHi++
+	}
 	s.buckets.AddWithCount(s.bucket(d), 1)
 }
 

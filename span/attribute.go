@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+const fewStages = 16
+
 // A sweep is the working memory for walking through a request's stages in time.
 type sweep struct {
 	order   []int           // all stages, by start
@@ -13,6 +15,11 @@ type sweep struct {
 	begun   []int           // by start: the open ones, and some that have ended under them
 	nodes   []node          // the request, then each stage
 	covered []time.Duration // by name: the latest end so far
+
+	// What a recycled state remembers of its first stages, until one gets another name: that the
+	// names differ, that its totals have them, and which are waits.
+	known int
+	kinds [fewStages]Wait
 }
 
 // settle works out all that follows from the stages, chunks and Total.
@@ -20,12 +27,13 @@ func (r *Record) settle(w *sweep) {
 	if r.chunks.begun {
 		r.chunks.settle(r.Total)
 	}
-	if len(r.stages) == 0 || r.settleInTurn() {
+	if len(r.stages) == 0 || r.settleInTurn(w) {
 		return
 	}
+	w.known = 0
 	for i := range r.stages {
 		in := &r.stages[i]
-		if in.Open {
+		if in.Attributed, in.AttributedTTFT = 0, 0; in.Open {
 			in.End = r.Total
 		}
 		in.Start, in.End = min(max(in.Start, 0), r.Total), min(max(in.End, 0), r.Total)
@@ -39,36 +47,48 @@ func (r *Record) settle(w *sweep) {
 }
 
 // settleInTurn is a shortcut for a few stages with different names that follow each other, as most
-// do. For any others it reports false, and changes nothing.
-func (r *Record) settleInTurn() bool {
-	const few = 16
+// do. For any others it reports false, part-way through.
+func (r *Record) settleInTurn(w *sweep) bool {
 	stages := r.stages
-	if len(stages) > few {
+	if len(stages) > w.known && !w.learn(r) {
 		return false
 	}
+	totals, kinds, firstChunk := r.totals[:len(stages)], w.kinds[:len(stages)], r.chunks.first
 	var last time.Duration
-	var seen uint64 // a bit for each name so far, by its length and its ends
 	for i := range stages {
-		in := &stages[i]
-		if in.Open || in.Parent != noStage || in.Start < last || in.Name == "" {
+		in, t := &stages[i], &totals[i]
+		if in.Open || in.Parent != noStage || in.Start < last {
 			return false
 		}
-		bit := uint64(1) << ((uint(len(in.Name)) + uint(in.Name[0])*3 + uint(in.Name[len(in.Name)-1])*5) % 64)
-		if seen&bit != 0 && slices.ContainsFunc(stages[:i], func(o StageRun) bool { return o.Name == in.Name }) {
-			return false
-		}
-		last, seen = in.End, seen|bit
+		last = in.End
+		all, early := last-in.Start, max(min(last, firstChunk)-in.Start, 0)
+		in.Attributed, in.AttributedTTFT, t.Time, t.Attributed, t.AttributedTTFT = all, early, all, all, early
 	}
 	if last > r.Total {
 		return false
 	}
-	totals := slices.Grow(r.totals, len(stages))[:len(stages)]
-	for i := range stages {
-		in, t := &stages[i], &totals[i]
-		r.credit(in, in.Start, in.End, waitOf(in.Name))
-		t.Name, t.Time, t.Attributed, t.AttributedTTFT = in.Name, in.Attributed, in.Attributed, in.AttributedTTFT
+	for i, kind := range kinds {
+		if kind != 0 {
+			r.addWait(wait{stages[i].Start, stages[i].End, kind})
+		}
 	}
-	r.totals = totals
+	r.totals = r.totals[:len(stages)]
+	return true
+}
+
+// learn makes all of r's stages known, unless there are many or a name repeats.
+func (w *sweep) learn(r *Record) bool {
+	if len(r.stages) > fewStages {
+		return false
+	}
+	totals := slices.Grow(r.totals[:w.known], len(r.stages)-w.known)
+	for r.totals = totals[:0]; w.known < len(r.stages); w.known++ {
+		name := r.stages[w.known].Name
+		if slices.ContainsFunc(totals, func(t StageTotal) bool { return t.Name == name }) {
+			return false
+		}
+		totals, w.kinds[w.known] = append(totals, StageTotal{Name: name}), waitOf(name)
+	}
 	return true
 }
 
@@ -188,7 +208,7 @@ func (r *Record) credit(owner *StageRun, from, to time.Duration, kinds Wait) {
 
 // sumByName fills in the totals. The sweep has been sorted.
 func (r *Record) sumByName(w *sweep) {
-	const few = 16 // names that are quicker to search than to hash
+	const few = fewStages // names that are quicker to search than to hash
 	var index map[string]int
 	w.covered = w.covered[:0]
 	for _, i := range w.order {

@@ -62,8 +62,8 @@ func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) conte
 
 func spanName(op string) string { return cmp.Or(text.Name(op), "request") }
 
-// startSpanAndUnlock starts the span of a stage that was begun from the context of stage outer.
-func (s *Stage) startSpanAndUnlock(st *state, outer int) {
+// startSpanAndUnlock starts the span of a stage that was begun from ctx, in stage outer.
+func (s *Stage) startSpanAndUnlock(ctx context.Context, st *state, outer int) context.Context {
 	r, in, otel := s.request, st.stages[s.index], st.otel
 	parent := in.Parent
 	for parent != noStage && !st.stages[parent].Open && st.stages[parent].End <= in.Start {
@@ -73,13 +73,11 @@ func (s *Stage) startSpanAndUnlock(st *state, outer int) {
 	st.stageSpans = append(st.stageSpans, nil)
 	r.mu.Unlock()
 
-	ctx := s.ctx
 	if parent != outer && trace.SpanContextFromContext(ctx).Equal(stale.SpanContext()) {
 		ctx = trace.ContextWithSpan(ctx, current)
 	}
 	start := r.start.Add(max(in.Start, 0))
 	ctx, own := otel.Start(ctx, in.Name, trace.WithTimestamp(start))
-	s.ctx = ctx
 
 	r.mu.Lock()
 	ended := r.state == nil
@@ -90,6 +88,7 @@ func (s *Stage) startSpanAndUnlock(st *state, outer int) {
 	if ended {
 		own.End(trace.WithTimestamp(start))
 	}
+	return ctx
 }
 
 func (st *state) spanOf(stage int) trace.Span {

@@ -16,6 +16,7 @@ type Request struct {
 	state  *state // nil once ended
 	tracer *Tracer
 	start  time.Time
+	ctx    context.Context // the one that it was started from, with its OpenTelemetry span
 
 	// Most requests have few stages. Holding their handles here leaves one allocation in all.
 	root   Stage
@@ -47,26 +48,23 @@ const (
 // reset empties st but for the memory of its slices. Field by field is several times faster than
 // assigning a Record, and the next start sets Kind, Nested, Op and Start.
 func (st *state) reset() {
-	st.Model, st.Class, st.Err = "", "", nil
+	if st.Model != "" || st.Class != "" || st.Err != nil { // a pointer costs a write barrier
+		st.Model, st.Class, st.Err = "", "", nil
+	}
 	st.Outcome, st.Streamed, st.Cold, st.Sampled, st.own = OK, false, false, false, 0
 	st.Total, st.RTT = 0, 0
 	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.Chunks, st.Code, st.Retransmits, st.DroppedStages = 0, 0, 0, 0, 0, 0, 0
 	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
-	st.stages, st.totals, st.waits, st.waited = st.stages[:0], st.totals[:0], st.waits[:0], waitTotals{}
+	st.stages = st.stages[:0] // one at a time, which writes only the lengths
+	st.totals = st.totals[:0]
+	st.waits = st.waits[:0]
+	st.waited = waitTotals{}
 	if st.chunks.begun {
 		st.chunks.reset()
 	}
 	if st.adopted = false; st.span != nil {
 		st.span, st.tracing = nil, tracing{}
 	}
-}
-
-// FromContext returns the innermost request in ctx, or nil if there is none.
-func FromContext(ctx context.Context) *Request {
-	if s := stageIn(ctx); s != nil {
-		return s.request
-	}
-	return nil
 }
 
 // lock returns the state with r.mu held, or nil, with the loss counted, if the request has ended.

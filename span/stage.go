@@ -2,7 +2,6 @@ package span
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -43,7 +42,6 @@ const (
 // A Stage is a running timer for a named part of a request. Stages nest, repeat and overlap, and
 // any goroutine may start or end one. Every method accepts a nil Stage.
 type Stage struct {
-	ctx     context.Context
 	request *Request
 	index   int
 }
@@ -53,18 +51,27 @@ type Stage struct {
 //	defer span.Time(ctx, span.Queue).End()
 //
 // Outside a request it does nothing and returns nil.
-func Time(ctx context.Context, stage string) *Stage { return begin(ctx, stage, nil) }
+func Time(ctx context.Context, stage string) *Stage {
+	s := beginAsBefore(ctx, stage)
+	if s == nil {
+		_, s = begin(ctx, stage, nil)
+	}
+	return s
+}
 
 // Start starts a stage. Stages and OpenTelemetry spans that start from the returned context nest
 // under it for as long as it is open. Outside a request it returns ctx and nil.
 func Start(ctx context.Context, stage string) (context.Context, *Stage) {
-	s := begin(ctx, stage, nil)
+	if s := beginAsBefore(ctx, stage); s != nil {
+		return (*stageContext)(s), s
+	}
+	ctx, s := begin(ctx, stage, nil)
 	return s.context(ctx), s
 }
 
 // StartAt is [Start] for a stage that began at a known time.
 func StartAt(ctx context.Context, stage string, t time.Time) (context.Context, *Stage) {
-	s := begin(ctx, stage, &t)
+	ctx, s := begin(ctx, stage, &t)
 	return s.context(ctx), s
 }
 
@@ -80,26 +87,52 @@ func Add(ctx context.Context, stage string, start time.Time, d time.Duration) co
 	return ctx
 }
 
-// begin starts a stage at the given time, or now if that is nil.
-func begin(ctx context.Context, name string, t *time.Time) *Stage {
-	outer := stageIn(ctx)
-	if outer == nil {
+// beginAsBefore is a shortcut for begin. A recycled state still holds the last request's stages,
+// and most requests repeat them, so the name needs no check and no write barrier. For any other
+// stage it returns nil.
+func beginAsBefore(ctx context.Context, name string) *Stage {
+	outer, ok := ctx.(*stageContext)
+	if !ok {
 		return nil
 	}
 	r := outer.request
-	if !text.IsName(name) {
-		name = r.tracer.name(name)
+	r.mu.Lock()
+	if st := r.state; st != nil && st.span == nil {
+		if i := len(st.stages); i < len(r.inline) && i < cap(st.stages) {
+			in := &st.stages[:i+1][i]
+			if text.Same(in.Name, name) && (outer.index == noStage || st.stages[outer.index].Open) {
+				st.stages = st.stages[:i+1]
+				in.Parent, in.Open = outer.index, true
+				s := &r.inline[i]
+				s.request, s.index = r, i
+				in.Start = time.Since(r.start)
+				r.mu.Unlock()
+				return s
+			}
+		}
 	}
+	r.mu.Unlock()
+	return nil
+}
+
+// begin starts a stage at the given time, or now if that is nil. It returns ctx, with the stage's
+// OpenTelemetry span if it has one.
+func begin(ctx context.Context, name string, t *time.Time) (context.Context, *Stage) {
+	outer := stageIn(ctx)
+	if outer == nil {
+		return ctx, nil
+	}
+	r := outer.request
 	st := r.lock()
 	if st == nil {
-		return nil
+		return ctx, nil
 	}
 	index, parent := len(st.stages), outer.index
 	if index == maxStages {
 		st.DroppedStages = min(st.DroppedStages, maxCount-1) + 1
 		r.mu.Unlock()
 		r.Note(TooManyStages)
-		return nil
+		return ctx, nil
 	}
 
 	var at time.Duration
@@ -111,9 +144,14 @@ func begin(ctx context.Context, name string, t *time.Time) *Stage {
 			parent = st.stages[parent].Parent
 		}
 	}
-	st.stages = slices.Grow(st.stages, 1)[:index+1]
-	in := &st.stages[index] // filled in place, which spares a copy with write barriers
-	in.Name, in.Parent, in.Start, in.End, in.Open, in.Attributed, in.AttributedTTFT = name, parent, at, 0, true, 0, 0
+	if index == cap(st.stages) {
+		st.stages = slices.Grow(st.stages, 1)
+	}
+	st.stages = st.stages[:index+1]
+	in := &st.stages[index]
+	if in.Parent, in.Start, in.Open = parent, at, true; !text.Same(in.Name, name) {
+		in.Name, st.sweep.known = r.tracer.name(name), min(st.sweep.known, index)
+	}
 
 	var s *Stage
 	if index < len(r.inline) {
@@ -121,25 +159,28 @@ func begin(ctx context.Context, name string, t *time.Time) *Stage {
 	} else {
 		s = new(Stage)
 	}
-	s.ctx, s.request, s.index = ctx, r, index
-	if st.span != nil {
-		s.startSpanAndUnlock(st, outer.index)
-		return s
+	if s.request, s.index = r, index; st.span != nil {
+		return s.startSpanAndUnlock(ctx, st, outer.index), s
 	}
 	r.mu.Unlock()
-	return s
+	return ctx, s
 }
 
 // End ends the stage. Later calls do nothing, and a stage left open ends with its request.
-func (s *Stage) End() { s.end(nil) }
+func (s *Stage) End() {
+	if s != nil && s.request != nil {
+		s.end(time.Since(s.request.start))
+	}
+}
 
 // EndAt is [Stage.End] for a stage that ended at a known time.
-func (s *Stage) EndAt(t time.Time) { s.end(&t) }
-
-func (s *Stage) end(t *time.Time) {
-	if s == nil || s.request == nil {
-		return
+func (s *Stage) EndAt(t time.Time) {
+	if s != nil && s.request != nil {
+		s.end(s.request.offset(&t))
 	}
+}
+
+func (s *Stage) end(at time.Duration) {
 	r := s.request
 	r.mu.Lock()
 	st := r.state
@@ -148,12 +189,7 @@ func (s *Stage) end(t *time.Time) {
 		return
 	}
 	in := &st.stages[s.index]
-	if in.Open = false; t != nil {
-		in.End = r.offset(t)
-	} else {
-		in.End = time.Since(r.start)
-	}
-	if in.End < in.Start {
+	if in.End, in.Open = at, false; at < in.Start {
 		in.End = in.Start
 		r.Note(BadTime)
 	}
@@ -162,46 +198,4 @@ func (s *Stage) end(t *time.Time) {
 		return
 	}
 	r.mu.Unlock()
-}
-
-// A stageContext is a Stage seen as the context that carries it, which saves an allocation.
-type stageContext Stage
-
-type contextKey struct{}
-
-func (s *Stage) context(otherwise context.Context) context.Context {
-	if s == nil {
-		return otherwise
-	}
-	return (*stageContext)(s)
-}
-
-func stageIn(ctx context.Context) *Stage {
-	if c, ok := ctx.(*stageContext); ok {
-		return (*Stage)(c)
-	}
-	if ctx == nil {
-		return nil
-	}
-	s, _ := ctx.Value(contextKey{}).(*Stage)
-	return s
-}
-
-func (c *stageContext) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
-func (c *stageContext) Done() <-chan struct{}       { return c.ctx.Done() }
-func (c *stageContext) Err() error                  { return c.ctx.Err() }
-
-func (c *stageContext) Value(key any) any {
-	if _, ok := key.(contextKey); ok {
-		return (*Stage)(c)
-	}
-	return c.ctx.Value(key)
-}
-
-// String keeps fmt from reading the request's fields, which other goroutines may be changing.
-func (c *stageContext) String() string {
-	if s, ok := c.ctx.(fmt.Stringer); ok {
-		return s.String() + ".WithStage"
-	}
-	return fmt.Sprintf("%T.WithStage", c.ctx)
 }

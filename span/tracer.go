@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/internal/text"
 )
 
 // A Sink receives finished requests, on the goroutine that ended each and so from many at once.
@@ -125,11 +127,14 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	}
 	outer := FromContext(ctx)
 	st := t.newState()
-	st.Kind, st.Op, st.Start = kind, op, *start
+	if st.Kind, st.Start = kind, *start; !text.Same(st.Op, op) {
+		st.Op = op
+	}
 	st.Nested = kind == Called && outer != nil && outer.tracer == t
 
-	r := &Request{tracer: t, start: *origin, state: st}
-	r.root = Stage{ctx: t.startSpan(ctx, st, outer != nil), request: r, index: noStage}
+	ctx = t.startSpan(ctx, st, outer != nil)
+	r := new(Request)
+	r.state, r.tracer, r.start, r.ctx, r.root = st, t, *origin, ctx, Stage{r, noStage}
 	t.tell(t.sinks, started, &st.Record)
 	t.inFlight.add(r, st)
 	return (*stageContext)(&r.root), r

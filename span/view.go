@@ -30,10 +30,11 @@ type waitTotals [anyWait + 1]time.Duration
 
 // addWait adds a wait that begins no earlier than the last one ended.
 func (r *Record) addWait(w wait) {
-	for kinds := QueueTime; kinds <= anyWait; kinds++ {
-		if w.kinds&kinds != 0 {
-			r.waited[kinds] += w.to - w.from
-		}
+	if r.waited[anyWait] += w.to - w.from; w.kinds&QueueTime != 0 {
+		r.waited[QueueTime] += w.to - w.from
+	}
+	if w.kinds&NetworkTime != 0 {
+		r.waited[NetworkTime] += w.to - w.from
 	}
 	if n := len(r.waits); n > 0 && r.waits[n-1].to == w.from && r.waits[n-1].kinds == w.kinds {
 		r.waits[n-1].to = w.to

@@ -31,8 +31,10 @@ const farthest = 1<<62 - 1
 // Offsets returns the times from the beginning of slot 0 to the start and the end of a request.
 // One with no start is taken to end now.
 func (g *Grid) Offsets(start *time.Time, total time.Duration) (from, to time.Duration) {
-	from, total = start.Sub(g.epoch), min(max(total, 0), farthest)
-	if from < -farthest && start.IsZero() {
+	if from = start.Sub(g.epoch); uint64(from|total) <= farthest/2 {
+		return from, from + total
+	}
+	if total = min(max(total, 0), farthest); from < -farthest && start.IsZero() {
 		from = time.Since(g.epoch) - total
 	}
 	from = min(max(from, -farthest), farthest)

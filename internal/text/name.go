@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // MaxName is the most bytes in the name of an op, model, stage, class, objective or gauge.
@@ -62,3 +63,7 @@ func Fit(s string, width int) string {
 	}
 	return string(runes[:width-1]) + "…"
 }
+
+// Same reports whether a and b are the very same bytes in memory, as a constant is on each use.
+// That is much quicker than ==, and false for some equal strings.
+func Same(a, b string) bool { return len(a) == len(b) && unsafe.StringData(a) == unsafe.StringData(b) }
