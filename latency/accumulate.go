@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
@@ -73,18 +74,19 @@ func (s *Series) addStages(rec *span.Record, known *names) {
 		}
 		return
 	}
-	byTotal, rest := band(rec.Total), rec.Total
-	for i := range totals {
+	byTotal := band(rec.Total)
+	alike, rest := s.attributeAlike(totals, byTotal, rec.Total)
+	for i := range s.Stages[:alike] {
+		s.Stages[i].Time.Add(totals[i].Time)
+	}
+	for i := alike; i < len(totals); i++ {
 		t := &totals[i]
-		stage := s.stageAt(i, t.Name)
-		if stage == nil {
-			stage = s.stage(t.Name, known)
-		}
-		if c := &stage.attributed.byTotal; !c.addInside(byTotal, float64(t.Attributed)) {
-			c.add(byTotal, float64(t.Attributed))
-		}
-		rest -= t.Attributed
+		stage := s.stage(t.Name, known)
+		stage.attributed.byTotal.add(byTotal, float64(t.Attributed))
 		stage.Time.Add(t.Time)
+		if rest -= t.Attributed; stage.Name == t.Name {
+			stage.given = t.Name
+		}
 	}
 	s.requests.byTotal.add(byTotal, 1)
 	s.unattributed.byTotal.add(byTotal, float64(max(rest, 0)))
@@ -105,17 +107,23 @@ func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, kno
 	s.unattributed.byTTFT.add(byTTFT, float64(max(rest, 0)))
 }
 
-// stageAt returns the i-th stage if it has that name, as it does when requests are alike.
-func (s *Series) stageAt(i int, name string) *Stage {
-	if i < len(s.Stages) && s.Stages[i].Name == name {
-		return &s.Stages[i]
+// attributeAlike is a shortcut for as many stages as are where they were in the last request, with
+// the very same names. It returns their number, and what they leave of total.
+func (s *Series) attributeAlike(totals []span.StageTotal, byTotal int, total time.Duration) (n int, rest time.Duration) {
+	stages := s.Stages
+	for ; n < len(totals) && n < len(stages); n++ {
+		t, stage := &totals[n], &stages[n]
+		if !text.Same(stage.given, t.Name) || !stage.attributed.byTotal.addInside(byTotal, float64(t.Attributed)) {
+			break
+		}
+		total -= t.Attributed
 	}
-	return nil
+	return n, total
 }
 
 func (s *Series) stage(name string, known *names) *Stage {
 	return entry(&s.Stages, name, known, func(s *Stage) string { return s.Name },
-		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch)} })
+		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch), given: name} })
 }
 
 func (s *Series) class(name string, known *names) *Class {
@@ -150,6 +158,7 @@ func (s *Series) reset() {
 	for i := range s.Stages {
 		s.Stages[i].Time.Reset()
 		s.Stages[i].attributed.reset()
+		s.Stages[i].given = s.Stages[i].Name // the other may be part of a longer string
 	}
 	for i := range s.Classes {
 		s.Classes[i].Queue.Reset()

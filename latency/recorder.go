@@ -37,9 +37,8 @@ type Config struct {
 // A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
 // Any number of goroutines may use it. A nil Recorder records nothing, and its Snapshots are empty.
 type Recorder struct {
-	grid      rolling.Grid // of the recent window; offsets on it mean the same to the next three
+	grid      rolling.Grid // of the recent window; offsets on it mean the same to the next two
 	series    *seriesTable
-	timeline  *timeline
 	samples   *samples
 	tracer    *span.Tracer
 	evaluator *slo.Evaluator
@@ -59,10 +58,9 @@ func New(cfg Config) (*Recorder, error) {
 	}
 	grid := rolling.NewGrid(window / rolling.WindowSlots)
 	r := &Recorder{
-		grid:     grid,
-		series:   newSeriesTable(grid, cmp.Or(cfg.MaxSeries, defaultMaxSeries)),
-		timeline: newTimeline(grid),
-		samples:  newSamples(grid),
+		grid:    grid,
+		series:  newSeriesTable(grid, cmp.Or(cfg.MaxSeries, defaultMaxSeries)),
+		samples: newSamples(grid),
 	}
 	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
 		return nil, err
@@ -101,7 +99,6 @@ func (k *keeper) keep(rec *span.Record) {
 	_, end := k.grid.Offsets(&rec.Start, rec.Total)
 	k.series.add(rec, end)
 	if !rec.Nested {
-		k.timeline.add(rec, end)
 		k.samples.add(rec, end)
 	}
 }
@@ -172,7 +169,7 @@ func (r *Recorder) Snapshot() *Snapshot {
 	}
 	s := r.snapshot(r.evaluator.Results(), r.meter.Rates())
 	s.Series = r.series.all()
-	s.Timeline = r.timeline.all(s.Rates)
+	s.Timeline = r.series.timeline.all(s.Rates)
 	s.kept = r.samples.all()
 	return s
 }
@@ -188,7 +185,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	}
 	s := r.snapshot(r.evaluator.RecentAt(t), r.meter.RecentAt(t))
 	s.Series = r.series.recent(t)
-	s.Timeline = r.timeline.recent(s.Rates)
+	s.Timeline = r.series.timeline.recent(s.Rates)
 	s.kept = r.samples.recent(t)
 	return s
 }

@@ -21,8 +21,9 @@ const (
 
 // A seriesTable holds a Recorder's series. Writers find theirs without a lock.
 type seriesTable struct {
-	grid  rolling.Grid // of the recent window
-	limit int
+	grid     rolling.Grid // of the recent window
+	limit    int
+	timeline *timeline // up to date after all or recent
 
 	mu    sync.Mutex // for replacing the index, which is never changed in place
 	index atomic.Pointer[seriesIndex]
@@ -36,7 +37,7 @@ type seriesIndex struct {
 }
 
 func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
-	t := &seriesTable{grid: grid, limit: limit}
+	t := &seriesTable{grid: grid, limit: limit, timeline: newTimeline(grid)}
 	t.index.Store(&seriesIndex{byKey: map[seriesKey]*store{}})
 	return t
 }
@@ -44,10 +45,13 @@ func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
 func (t *seriesTable) add(rec *span.Record, end time.Duration) {
 	s := t.storeOf(rec)
 	cell := s.batches.Lock(end)
-	if cell.Value.Data == nil {
-		cell.Value.Data = newSeries(s.key)
+	b := &cell.Value.Data
+	if b.series == nil {
+		b.series = newSeries(s.key)
 	}
-	cell.Value.Data.add(rec, &s.stages, &s.classes)
+	if b.series.add(rec, &s.stages, &s.classes); !rec.Nested {
+		t.timeline.add(&b.draft, rec, end)
+	}
 	cell.Unlock()
 }
 
@@ -79,7 +83,10 @@ func (t *seriesTable) create(key seriesKey) *store {
 	}
 	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
 	s := &store{key: key, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
-	s.batches = rolling.NewBatcher(t.grid, 2, s.flush)
+	s.batches = rolling.NewBatcher(t.grid, 2, func(when rolling.When, b *batch) {
+		t.timeline.take(&b.draft)
+		s.flush(when, b.series)
+	})
 	s.stages.folded, s.classes.folded = &t.foldedNames, &t.foldedNames
 	grown := &seriesIndex{old.first, maps.Clone(old.byKey)}
 	if grown.byKey[key] = s; len(old.first) < few {
@@ -111,10 +118,10 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) 
 	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
 		s, sum := byKey[key], newSeries(key)
 		var parts packed
-		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, **Series]) {
-			for when, batch := range pending {
-				if wanted(t.grid.Index(when.Middle)) {
-					sum.merge(*batch)
+		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
+			for when, b := range pending {
+				if t.timeline.take(&b.draft); wanted(t.grid.Index(when.Middle)) {
+					sum.merge(b.series)
 				}
 			}
 			parts = stored(s)
@@ -132,15 +139,20 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) 
 type store struct {
 	key             seriesKey
 	stages, classes names
-	batches         *rolling.Batcher[*Series] // its lock guards the rest
+	batches         *rolling.Batcher[batch] // its lock guards the rest
 
 	all    packed
 	recent rolling.Ring[packed]
 }
 
-func (s *store) flush(when rolling.When, batch **Series) {
-	part := pack(*batch)
-	(*batch).reset()
+type batch struct {
+	series *Series
+	draft  draft
+}
+
+func (s *store) flush(when rolling.When, series *Series) {
+	part := pack(series)
+	series.reset()
 	s.all.append(part)
 	if p := s.recent.At(when.Middle); p != nil {
 		p.append(part)

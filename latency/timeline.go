@@ -2,6 +2,7 @@ package latency
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
@@ -62,60 +63,78 @@ const (
 
 // A timeline keeps the recent window in 50 points, and all time in points whose step doubles as needed.
 type timeline struct {
-	batches *rolling.Batcher[Point] // its lock guards the rest
+	steps rolling.Grid // each lies within one point of either kind
 
+	mu     sync.Mutex // taken after any other lock
 	points []Point
 	window rolling.Ring[Point]
 }
 
 func newTimeline(window rolling.Grid) *timeline {
 	step := window.Width() * rolling.WindowSlots / recentPoints
-	t := &timeline{window: rolling.NewRing[Point](rolling.GridAt(window.Start(0), step), recentPoints)}
-	t.batches = rolling.NewBatcher(rolling.GridAt(window.Start(0), rolling.Finest(step, shortestStep)), 8, t.flush)
-	return t
+	return &timeline{
+		steps:  rolling.GridAt(window.Start(0), rolling.Finest(step, shortestStep)),
+		window: rolling.NewRing[Point](rolling.GridAt(window.Start(0), step), recentPoints),
+	}
 }
 
-func (t *timeline) add(rec *span.Record, end time.Duration) {
-	queue := rec.Total - rec.Excluding(span.QueueTime).Total()
-	response, responded := rec.ResponseTime()
-	cell := t.batches.Lock(end)
-	p := &cell.Value.Data
-	p.Ended++
-	p.queue += float64(queue)
-	if rec.Outcome == span.OK {
-		if p.OK++; responded {
-			p.response.add(band(response), 1)
-			p.longest = max(p.longest, response)
+// A draft is what some writers have added to one step, and the timeline does not have yet. It is
+// part of a series' batch, which spares each request a lock.
+type draft struct {
+	from, to time.Duration
+	Point
+}
+
+func (t *timeline) add(d *draft, rec *span.Record, end time.Duration) {
+	if end < d.from || end >= d.to {
+		t.take(d)
+		d.from, d.to = rolling.Around(end, t.steps.Width())
+	}
+	d.Ended++
+	if d.queue += float64(rec.Waited(span.QueueTime)); rec.Outcome != span.OK {
+		return
+	}
+	d.OK++
+	if response, ok := rec.ResponseTime(); ok {
+		d.longest = max(d.longest, response)
+		if !d.response.addInside(band(response), 1) {
+			d.response.add(band(response), 1)
 		}
 	}
-	cell.Unlock()
 }
 
-func (t *timeline) flush(when rolling.When, batch *Point) {
-	at := when.Middle
-	t.points = spanning(t.points, at, at, shortestStep)
-	pointAt(t.points, at).merge(batch)
-	if p := t.window.At(at); p != nil {
-		p.merge(batch)
+// take moves a draft into the timeline.
+func (t *timeline) take(d *draft) {
+	if d.Ended == 0 {
+		return
 	}
-	*batch = Point{response: column{sums: batch.response.sums[:0]}}
+	at := t.steps.Time(d.from + t.steps.Width()/2)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.points = spanning(t.points, at, at, shortestStep)
+	pointAt(t.points, at).merge(&d.Point)
+	if p := t.window.At(at); p != nil {
+		p.merge(&d.Point)
+	}
+	d.Point = Point{response: column{sums: d.response.sums[:0]}}
 }
 
-func (t *timeline) all(period capacity.Rates) (points []Point) {
-	t.batches.Flushed(func() { points = mergeTimelines(nil, t.points) })
+func (t *timeline) all(period capacity.Rates) []Point {
+	t.mu.Lock()
+	points := mergeTimelines(nil, t.points)
+	t.mu.Unlock()
 	return spanning(points, period.Start, period.End, shortestStep)
 }
 
-func (t *timeline) recent(period capacity.Rates) (points []Point) {
-	t.batches.Flushed(func() {
-		step := t.window.Width()
-		points = spanning(nil, period.Start.Add(min(time.Millisecond, period.Period())), period.End, step) // grids differ by clock jitter
-		for slot, p := range t.window.All() {
-			if at := t.window.Middle(slot); !at.Before(points[0].Start) && at.Before(points[len(points)-1].End) {
-				pointAt(points, at).merge(p)
-			}
+func (t *timeline) recent(period capacity.Rates) []Point {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	points := spanning(nil, period.Start.Add(min(time.Millisecond, period.Period())), period.End, t.window.Width()) // grids differ by clock jitter
+	for slot, p := range t.window.All() {
+		if at := t.window.Middle(slot); !at.Before(points[0].Start) && at.Before(points[len(points)-1].End) {
+			pointAt(points, at).merge(p)
 		}
-	})
+	}
 	return points
 }
 

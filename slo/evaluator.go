@@ -25,6 +25,7 @@ type Config struct {
 // Make one with [NewEvaluator]. Any number of goroutines may use it.
 type Evaluator struct {
 	objectives []Objective
+	easy       time.Duration // a plain request that responds within this is good for them all
 	created    time.Time
 	batches    *rolling.Batcher[ledger] // its lock guards the rest
 
@@ -39,7 +40,10 @@ type Evaluator struct {
 type ledger struct {
 	counts []counts // by objective
 	good   uint64
-	start  time.Duration // in a batch: the offset of the earliest start
+
+	// In a batch:
+	start time.Duration        // the offset of the earliest start
+	easy  [allKnown + 1]uint64 // requests that were too easy to judge, by what is known of their sizes
 }
 
 func (l *ledger) add(o *ledger) {
@@ -66,6 +70,7 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 	}
 	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: time.Now(), recent: rolling.NewWindow[ledger](window)}
 	e.batches = rolling.NewBatcher(rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
+	e.easy = easyTime(e.objectives)
 	e.all.counts = make([]counts, len(e.objectives))
 	for _, o := range e.objectives {
 		e.histories = append(e.histories, newHistory(o.period()))
@@ -83,38 +88,59 @@ func (e *Evaluator) Observe(rec *span.Record) {
 		return
 	}
 	start, end := e.batches.Offsets(&rec.Start, rec.Total)
-	allGood, over := rec.Outcome == span.OK, -1
-	var overrun Judgment
-
 	cell := e.batches.Lock(end)
 	l := &cell.Value.Data
 	if l.counts == nil {
 		*l = ledger{counts: make([]counts, len(e.objectives)), start: math.MaxInt64}
 	}
+	l.start = min(l.start, start)
+	if d, ok := rec.ResponseTime(); ok && d <= e.easy && plain(rec) {
+		l.easy[sizesOf(rec)]++
+		cell.Unlock()
+		return
+	}
+	missed, j := e.judge(l, rec)
+	cell.Unlock()
+	if missed != nil {
+		annotate(rec, missed, j)
+	}
+}
+
+// judge counts rec in l, and returns the first objective whose budget it ran over.
+func (e *Evaluator) judge(l *ledger, rec *span.Record) (missed *Objective, overrun Judgment) {
+	allGood := rec.Outcome == span.OK
 	for i := range e.objectives {
 		if o := &e.objectives[i]; o.plainlyGood(rec) {
-			l.counts[i].countGood(o.sized(rec))
+			l.counts[i].countGood(1, o.sized(sizesOf(rec)))
 		} else if j := o.count(&l.counts[i], rec); j.Verdict == Missed {
-			if allGood = false; over < 0 && j.Measured > j.Budget {
-				over, overrun = i, j
+			if allGood = false; missed == nil && j.Measured > j.Budget {
+				missed, overrun = o, j
 			}
 		}
 	}
-	if l.start = min(l.start, start); allGood && !rec.Nested {
+	if allGood && !rec.Nested {
 		l.good++
 	}
-	cell.Unlock()
+	return missed, overrun
+}
 
-	if over >= 0 && rec.Span().IsRecording() {
-		rec.Span().SetAttributes(
-			attribute.String("inferlat.slo.objective", e.objectives[over].Name),
-			attribute.Float64("inferlat.slo.budget_seconds", overrun.Budget.Seconds()),
-			attribute.Float64("inferlat.slo.overrun_seconds", (overrun.Measured-overrun.Budget).Seconds()),
+func annotate(rec *span.Record, missed *Objective, j Judgment) {
+	if s := rec.Span(); s.IsRecording() {
+		s.SetAttributes(
+			attribute.String("inferlat.slo.objective", missed.Name),
+			attribute.Float64("inferlat.slo.budget_seconds", j.Budget.Seconds()),
+			attribute.Float64("inferlat.slo.overrun_seconds", (j.Measured-j.Budget).Seconds()),
 		)
 	}
 }
 
 func (e *Evaluator) flush(when rolling.When, batch *ledger) {
+	for known, n := range batch.easy {
+		batch.good += n
+		for i := range e.objectives {
+			batch.counts[i].countGood(n, e.objectives[i].sized(sizes(known)))
+		}
+	}
 	at := when.Middle
 	e.extent.Include(rolling.Extent{First: e.batches.Time(batch.start), Last: when.Last})
 	e.all.add(batch)

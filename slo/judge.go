@@ -77,29 +77,6 @@ func (c *counts) add(o *counts) {
 	c.sizeUnknown += o.sizeUnknown
 }
 
-// plainlyGood is a shortcut for most requests: what is good end-to-end is good in every view.
-func (o *Objective) plainlyGood(rec *span.Record) bool {
-	if rec.Outcome != span.OK || rec.Cold || rec.Nested || o.Calls || o.Class != "" ||
-		o.Op != "" && o.Op != rec.Op || o.Model != "" && o.Model != rec.Model {
-		return false
-	}
-	if o.Measure != ResponseTime {
-		return o.Measure == Availability
-	}
-	d, ok := rec.ResponseTime()
-	return ok && (d <= o.Budget.Base || d <= o.budgetFor(rec))
-}
-
-func (c *counts) countGood(sized bool) {
-	c.endToEnd.Good++
-	c.queueExcluded.Good++
-	c.unfiltered.Good++
-	c.binding[good]++
-	if !sized {
-		c.sizeUnknown++
-	}
-}
-
 // count judges rec in every view, and adds it to c.
 func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	picked, sure := o.picks(rec)
@@ -140,7 +117,11 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	if rec.Outcome == span.Rejected {
 		c.shed++
 	}
-	if binding <= late && !o.sized(rec) {
+	known := sizesOf(rec)
+	if o.Measure == Total && rec.OutputTokens <= 0 {
+		known &^= outputKnown // a stream's total does need it
+	}
+	if binding <= late && !o.sized(known) {
 		c.sizeUnknown++
 	}
 
@@ -178,9 +159,28 @@ func (o *Objective) budgetFor(rec *span.Record) time.Duration {
 	return o.Budget.For(rec.InputTokens, 0)
 }
 
-// sized reports whether rec has the token counts that its budget depends on.
-func (o *Objective) sized(rec *span.Record) bool {
-	return (o.Budget.Per1kInput == 0 || rec.InputTokens > 0) && (o.Budget.PerOutputToken == 0 || rec.OutputTokens > 0 || !o.isTotal(rec))
+// sizes are the token counts that a request gives its budget.
+type sizes uint8
+
+const (
+	inputKnown  sizes = 1 << iota
+	outputKnown       // or not needed, by a stream's response time
+	allKnown    = inputKnown | outputKnown
+)
+
+func sizesOf(rec *span.Record) (known sizes) {
+	if rec.InputTokens > 0 {
+		known = inputKnown
+	}
+	if rec.OutputTokens > 0 || rec.Streamed {
+		known |= outputKnown
+	}
+	return known
+}
+
+// sized reports whether a request has the token counts that its budget depends on.
+func (o *Objective) sized(known sizes) bool {
+	return (o.Budget.Per1kInput == 0 || known&inputKnown != 0) && (o.Budget.PerOutputToken == 0 || known&outputKnown != 0)
 }
 
 // mark judges rec with the given waiting taken out.

@@ -39,7 +39,8 @@ func (s *Stage) context(parent context.Context) context.Context {
 }
 
 // A stageContext is a Stage seen as its request's context with the stage in it. That saves an
-// allocation for as long as nothing else has been added to that context.
+// allocation for as long as nothing else has been added to that context, so it is never the context
+// of a traced request, whose stages each add a span.
 type stageContext Stage
 
 func (c *stageContext) Deadline() (time.Time, bool) { return c.request.ctx.Deadline() }

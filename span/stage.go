@@ -52,18 +52,39 @@ type Stage struct {
 //
 // Outside a request it does nothing and returns nil.
 func Time(ctx context.Context, stage string) *Stage {
-	s := beginAsBefore(ctx, stage)
-	if s == nil {
-		_, s = begin(ctx, stage, nil)
+	outer, ok := ctx.(*stageContext)
+	if !ok {
+		_, s := begin(ctx, stage, nil)
+		return s
 	}
+	// This is a shortcut for begin. A recycled state still holds the last request's stages, and most
+	// requests repeat them, so the name needs no check and no write barrier.
+	r := outer.request
+	r.mu.Lock()
+	if st := r.state; st != nil {
+		if i := len(st.stages); i < len(r.inline) && i < cap(st.stages) {
+			in := &st.stages[:i+1][i]
+			if text.Same(in.Name, stage) && (outer.index == noStage || st.stages[outer.index].Open) {
+				st.stages = st.stages[:i+1]
+				s := &r.inline[i]
+				s.request, s.index, in.Parent, in.Open = r, i, outer.index, true
+				in.Start = time.Since(r.start)
+				r.mu.Unlock()
+				return s
+			}
+		}
+	}
+	r.mu.Unlock()
+	_, s := begin(outer, stage, nil)
 	return s
 }
 
 // Start starts a stage. Stages and OpenTelemetry spans that start from the returned context nest
 // under it for as long as it is open. Outside a request it returns ctx and nil.
 func Start(ctx context.Context, stage string) (context.Context, *Stage) {
-	if s := beginAsBefore(ctx, stage); s != nil {
-		return (*stageContext)(s), s
+	if _, ok := ctx.(*stageContext); ok {
+		s := Time(ctx, stage)
+		return s.context(ctx), s
 	}
 	ctx, s := begin(ctx, stage, nil)
 	return s.context(ctx), s
@@ -85,34 +106,6 @@ func Add(ctx context.Context, stage string, start time.Time, d time.Duration) co
 	ctx, s := StartAt(ctx, stage, start)
 	s.EndAt(start.Add(d))
 	return ctx
-}
-
-// beginAsBefore is a shortcut for begin. A recycled state still holds the last request's stages,
-// and most requests repeat them, so the name needs no check and no write barrier. For any other
-// stage it returns nil.
-func beginAsBefore(ctx context.Context, name string) *Stage {
-	outer, ok := ctx.(*stageContext)
-	if !ok {
-		return nil
-	}
-	r := outer.request
-	r.mu.Lock()
-	if st := r.state; st != nil && st.span == nil {
-		if i := len(st.stages); i < len(r.inline) && i < cap(st.stages) {
-			in := &st.stages[:i+1][i]
-			if text.Same(in.Name, name) && (outer.index == noStage || st.stages[outer.index].Open) {
-				st.stages = st.stages[:i+1]
-				in.Parent, in.Open = outer.index, true
-				s := &r.inline[i]
-				s.request, s.index = r, i
-				in.Start = time.Since(r.start)
-				r.mu.Unlock()
-				return s
-			}
-		}
-	}
-	r.mu.Unlock()
-	return nil
 }
 
 // begin starts a stage at the given time, or now if that is nil. It returns ctx, with the stage's
@@ -167,20 +160,21 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 }
 
 // End ends the stage. Later calls do nothing, and a stage left open ends with its request.
-func (s *Stage) End() {
-	if s != nil && s.request != nil {
-		s.end(time.Since(s.request.start))
-	}
-}
+func (s *Stage) End() { s.end(nil) }
 
 // EndAt is [Stage.End] for a stage that ended at a known time.
-func (s *Stage) EndAt(t time.Time) {
-	if s != nil && s.request != nil {
-		s.end(s.request.offset(&t))
-	}
-}
+func (s *Stage) EndAt(t time.Time) { s.end(&t) }
 
-func (s *Stage) end(at time.Duration) {
+func (s *Stage) end(t *time.Time) {
+	if s == nil || s.request == nil {
+		return
+	}
+	var at time.Duration
+	if t == nil {
+		at = time.Since(s.request.start)
+	} else {
+		at = s.request.offset(t)
+	}
 	r := s.request
 	r.mu.Lock()
 	st := r.state

@@ -46,7 +46,8 @@ type Config struct {
 // A Tracer starts requests and hands the finished ones to its sinks. Make one with [NewTracer].
 // Any number of goroutines may use it, and a nil Tracer records nothing.
 type Tracer struct {
-	sinks     []sink
+	onStart, onEnd, onObserve []func(*Record) // the sinks' methods
+
 	otel      trace.Tracer
 	live      atomic.Bool // some request took its time from the clock
 	states    sync.Pool
@@ -54,17 +55,16 @@ type Tracer struct {
 	anomalies anomalies
 }
 
-type sink struct {
-	Sink
-	live LiveSink // the same value, or nil
-}
-
 // NewTracer returns a Tracer. Nil sinks are ignored.
 func NewTracer(cfg Config) *Tracer {
 	t := new(Tracer)
 	for _, s := range cfg.Sinks {
-		if live, _ := s.(LiveSink); s != nil {
-			t.sinks = append(t.sinks, sink{s, live})
+		switch s := s.(type) {
+		case nil:
+		case LiveSink:
+			t.onStart, t.onEnd, t.onObserve = append(t.onStart, s.Started), append(t.onEnd, s.Ended), append(t.onObserve, s.Observe)
+		default:
+			t.onEnd, t.onObserve = append(t.onEnd, s.Observe), append(t.onObserve, s.Observe)
 		}
 	}
 	if cfg.TracerProvider != nil {
@@ -135,8 +135,11 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	ctx = t.startSpan(ctx, st, outer != nil)
 	r := new(Request)
 	r.state, r.tracer, r.start, r.ctx, r.root = st, t, *origin, ctx, Stage{r, noStage}
-	t.tell(t.sinks, started, &st.Record)
-	t.inFlight.add(r, st)
+	t.tell(t.onStart, &st.Record)
+	traced := st.span != nil
+	if t.inFlight.add(r, st); traced {
+		return context.WithValue(ctx, contextKey{}, (*stageContext)(&r.root)), r
+	}
 	return (*stageContext)(&r.root), r
 }
 
@@ -154,7 +157,7 @@ func (t *Tracer) Observe(rec *Record) {
 	} else if t.misdated(st.EndTime()) {
 		st.Start = time.Now().Add(-st.Total)
 	}
-	t.tell(t.sinks, whole, &st.Record)
+	t.tell(t.onObserve, &st.Record)
 	st.Record = own
 	t.states.Put(st)
 }
@@ -167,7 +170,7 @@ func (t *Tracer) finish(st *state, total time.Duration) {
 	}
 	t.clean(&st.Record)
 	st.settle(&st.sweep)
-	t.tell(t.sinks, ended, &st.Record)
+	t.tell(t.onEnd, &st.Record)
 	if st.span != nil {
 		st.endSpans()
 	}
@@ -175,31 +178,21 @@ func (t *Tracer) finish(st *state, total time.Duration) {
 	t.states.Put(st)
 }
 
-type news uint8
+func (t *Tracer) tell(sinks []func(*Record), rec *Record) {
+	for _, sink := range sinks {
+		t.call(sink, rec)
+	}
+}
 
-const (
-	started news = iota
-	ended
-	whole
-)
-
-func (t *Tracer) tell(sinks []sink, what news, rec *Record) {
+func (t *Tracer) call(sink func(*Record), rec *Record) {
+	returned := false
 	defer func() {
-		if len(sinks) > 0 && recover() != nil {
+		if !returned && recover() != nil {
 			t.note(SinkPanic)
-			t.tell(sinks[1:], what, rec)
 		}
 	}()
-	for ; len(sinks) > 0; sinks = sinks[1:] {
-		switch s := &sinks[0]; {
-		case what == whole || what == ended && s.live == nil:
-			s.Observe(rec)
-		case what == ended:
-			s.live.Ended(rec)
-		case s.live != nil:
-			s.live.Started(rec)
-		}
-	}
+	sink(rec)
+	returned = true
 }
 
 // InFlight returns copies of the n oldest requests that have not ended, oldest first, each as
