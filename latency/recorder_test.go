@@ -284,3 +284,16 @@ func TestSnapshotSharesNothingWithTheRecorder(t *testing.T) {
 		assert.Equal(t, untouched, encoded(t, snap))
 	})
 }
+
+func TestStagesKeepTheirOwnTimesInAnyOrder(t *testing.T) {
+	rec := recorder(t, latency.Config{})
+	a, b, unnamed := stage{"a", ms}, stage{"b", 2 * ms}, stage{"", 4 * ms}
+	for i, stages := range [][]stage{{a, b}, {a, b}, {b, a}, {unnamed, b}, {a}, {unnamed}} {
+		inTurn(rec, "chat", epoch.Add(time.Duration(i)*20*time.Second), nil, stages...)
+	}
+	for s, n := range map[stage]uint64{a: 4, b: 4, unnamed: 2} {
+		times := rec.Snapshot().Series[0].Stage(s.name)
+		assert.Equal(t, []time.Duration{s.time, s.time}, []time.Duration{times.Min(), times.Max()})
+		assert.Equal(t, n, times.Count())
+	}
+}

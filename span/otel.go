@@ -33,7 +33,15 @@ func (r *Record) Span() trace.Span {
 
 // startSpan gives the request a span if it is traced, and returns the context to go on with.
 func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) context.Context {
-	s, otel := trace.SpanFromContext(ctx), t.otel
+	s := trace.SpanFromContext(ctx)
+	if t.otel == nil && !s.SpanContext().HasTraceID() {
+		return ctx
+	}
+	return t.joinTrace(ctx, s, st, inRequest)
+}
+
+func (t *Tracer) joinTrace(ctx context.Context, s trace.Span, st *state, inRequest bool) context.Context {
+	otel := t.otel
 	if s.IsRecording() {
 		if otel == nil {
 			otel = s.TracerProvider().Tracer(scopeName)

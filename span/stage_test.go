@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
+	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -161,4 +163,40 @@ func TestStageContextBehavesLikeItsParent(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(ctx), ".WithStage")
 	cancel()
 	require.ErrorIs(t, child.Err(), context.Canceled, "cancellation reaches a child at once, with no goroutine between")
+}
+
+// A recycled state remembers its last request's stages, which must never show in the next one's.
+func TestRequestsInTurnWithOtherStages(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		names := rapid.SliceOfN(rapid.SampledFrom([]string{span.Queue, span.Network, span.Decode, "", "a"}), 0, 8)
+		k := keep(span.Config{})
+		for i, stages := range rapid.SliceOfN(names, 2, 6).Draw(t, "requests") {
+			ctx, req := k.Start(context.Background(), "chat")
+			for _, name := range stages {
+				span.Time(ctx, name).End()
+			}
+			req.End()
+
+			r, want := k.records[i], map[string]time.Duration{}
+			require.Len(t, r.Stages(), len(stages))
+			for j, run := range r.Stages() {
+				require.Equal(t, stages[j], run.Name)
+				want[run.Name] += run.End - run.Start
+			}
+			require.Equal(t, want[span.Queue], r.Waited(span.QueueTime))
+			require.Equal(t, want[span.Network], r.Waited(span.NetworkTime))
+			want[span.Other] = r.Unattributed()
+			require.Equal(t, want, attributed(r))
+		}
+	})
+}
+
+func TestStageKeepsWhatWasAddedToItsContext(t *testing.T) {
+	live(t, func(ctx context.Context, _ *span.Request) {
+		ctx, cancel := context.WithCancel(ctx)
+		outer, _ := span.Start(ctx, span.Inference)
+		inner, _ := span.Start(outer, span.Decode)
+		cancel()
+		assert.ErrorIs(t, inner.Err(), context.Canceled)
+	})
 }

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-// Decode is json.Unmarshal, but an unknown or repeated field is an error. Errors name the field or
+// Decode is json.Unmarshal, but an unknown, repeated or null field is an error. Errors name the field or
 // the line. It accepts a byte order mark, and UTF-16 that has one.
 func Decode[T any](b []byte, v *T) error {
 	if b = toUTF8(b); !utf8.Valid(b) {
@@ -29,7 +29,7 @@ func Decode[T any](b []byte, v *T) error {
 	}
 	tokens := json.NewDecoder(bytes.NewReader(b))
 	tokens.UseNumber()
-	if err := noRepeats(tokens); err != nil {
+	if err := checkFields(tokens, ""); err != nil {
 		return err
 	}
 	d := json.NewDecoder(bytes.NewReader(b))
@@ -54,26 +54,31 @@ func toUTF8(b []byte) []byte {
 	return []byte(string(utf16.Decode(units)))
 }
 
-// noRepeats reads one value. Like encoding/json, it takes names that differ in case for the same.
-func noRepeats(d *json.Decoder) error {
+// checkFields reads one value, that of the named field if any. Like encoding/json, it takes names
+// that differ in case for the same.
+func checkFields(d *json.Decoder, field string) error {
 	open, err := d.Token()
+	if open == nil && err == nil && field != "" {
+		return fmt.Errorf("field %q is null, want a value or no such field", field)
+	}
 	if open != json.Delim('{') && open != json.Delim('[') {
 		return err
 	}
 	seen := map[string]bool{}
 	for d.More() {
+		name := ""
 		if open == json.Delim('{') {
 			token, err := d.Token()
 			if err != nil {
 				return err
 			}
-			name, _ := token.(string)
+			name, _ = token.(string)
 			if seen[strings.ToLower(name)] {
 				return fmt.Errorf("field %q is given twice", name)
 			}
 			seen[strings.ToLower(name)] = true
 		}
-		if err := noRepeats(d); err != nil {
+		if err := checkFields(d, name); err != nil {
 			return err
 		}
 	}

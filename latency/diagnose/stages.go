@@ -57,6 +57,8 @@ func (s *subject) slowStages() {
 			if s.has(StarvedModel) {
 				continue
 			}
+		case "unsent": // of capacity/load
+			f.Statement, f.Remedy = "the load generator sends late.", "Raise its limit on requests in flight, or give it more CPU."
 		case span.ConnWait:
 			f.Statement, f.Remedy = "calls wait for a free connection.", "Raise the transport's MaxConnsPerHost, or use HTTP/2."
 		case span.Other:

@@ -24,7 +24,7 @@ type requirementJSON struct {
 	QPS          float64             `json:"qps,omitempty"`
 	For          strictjson.Duration `json:"for,omitempty"`
 	MaxErrorRate float64             `json:"max_error_rate"`
-	Gauges       map[string]*float64 `json:"gauges,omitempty"`
+	Gauges       map[string]float64  `json:"gauges,omitempty"`
 	ColdStart    strictjson.Duration `json:"cold_start,omitempty"`
 	Runs         int                 `json:"runs,omitempty"`
 }
@@ -49,13 +49,7 @@ func ParseRequirement(data []byte) (Requirement, error) {
 		ColdStart: time.Duration(j.ColdStart), Runs: j.Runs,
 	}
 	if len(j.Gauges) > 0 {
-		r.Gauges = map[string]float64{}
-	}
-	for name, limit := range j.Gauges {
-		if limit == nil {
-			return Requirement{}, fmt.Errorf("check: the limit of gauge %q is null, want a number", name)
-		}
-		r.Gauges[name] = *limit
+		r.Gauges = j.Gauges
 	}
 	err := cmp.Or(j.Total.decode(&r.Total), j.TTFT.decode(&r.TTFT), j.TPOT.decode(&r.TPOT), r.validate())
 	if err != nil {
@@ -98,10 +92,7 @@ func (r Requirement) MarshalJSON() ([]byte, error) {
 	j := requirementJSON{
 		Total: r.Total.encode(), TTFT: r.TTFT.encode(), TPOT: r.TPOT.encode(),
 		Concurrency: r.Concurrency, QPS: r.QPS, For: strictjson.Duration(r.For), MaxErrorRate: r.MaxErrorRate,
-		Gauges: map[string]*float64{}, ColdStart: strictjson.Duration(r.ColdStart), Runs: r.Runs,
-	}
-	for name, limit := range r.Gauges {
-		j.Gauges[name] = &limit
+		Gauges: r.Gauges, ColdStart: strictjson.Duration(r.ColdStart), Runs: r.Runs,
 	}
 	return json.Marshal(j)
 }

@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"encoding/json"
+	"os"
 	"testing"
 	"time"
 
@@ -41,7 +42,8 @@ func TestRequirementJSONNamesTheMistake(t *testing.T) {
 		`{"for": 300}`:                           `"for"`,
 		`{"for": "-5m"}`:                         `"for" is -5m0s`,
 		`{"total": {"p99": 2000}}`:               "want a duration",
-		`{"total": {"p99": null}}`:               "total p99 is 0s",
+		`{"total": {"p99": null}}`:               `"p99" is null`,
+		`{"qps": null}`:                          `"qps" is null`,
 		`{"total": {"99": "2s"}}`:                `"99" is not a percentile`,
 		`{"total": {"p999": "2s"}}`:              `"p999" is not a percentile`,
 		`{"total": {"p0.99": "2s"}}`:             `"p0.99" is not a percentile`,
@@ -65,6 +67,11 @@ func savedRun() *check.Run {
 		c.AddReadingAt("CPU", 1, after(time.Duration(i)*time.Second))
 	}
 	return c.Run()
+}
+
+func TestVersion1Opens(t *testing.T) {
+	stored := must(check.ParseRun(must(os.ReadFile("testdata/run-v1.json"))))
+	assert.JSONEq(t, string(must(json.Marshal(savedRun()))), string(must(json.Marshal(stored))))
 }
 
 func TestRunJSON(t *testing.T) {

@@ -18,7 +18,8 @@ import (
 var fiveStages = [...]string{span.Preprocess, span.Queue, span.Prefill, span.Decode, span.Postprocess}
 
 // BenchmarkRequest times a request and five stages, untraced. The peers' labels are looked up
-// beforehand, and they do nothing else; inferlat also does all that a default Recorder does.
+// beforehand unless the name says otherwise, and they do nothing else. inferlat also does all that
+// a default Recorder does.
 func BenchmarkRequest(b *testing.B) {
 	run := func(name string, request func()) {
 		b.Run(name, func(b *testing.B) {
@@ -40,6 +41,7 @@ func BenchmarkRequest(b *testing.B) {
 		req.End()
 	})
 	run("prometheus-timers", prometheusTimers(native("seconds")))
+	run("prometheus-timers-by-label", prometheusTimersByLabel())
 	run("prometheus-timers-classic", prometheusTimers(prometheus.HistogramOpts{Name: "seconds"}))
 	run("opentelemetry", openTelemetry(b))
 	run("clock-reads", func() {
@@ -61,6 +63,19 @@ func prometheusTimers(opts prometheus.HistogramOpts) func() {
 		request := prometheus.NewTimer(total)
 		for _, stage := range stages {
 			prometheus.NewTimer(stage).ObserveDuration()
+		}
+		request.ObserveDuration()
+	}
+}
+
+// prometheusTimersByLabel looks its histograms up for each request, as a service with several
+// models must, and as inferlat does.
+func prometheusTimersByLabel() func() {
+	vec := prometheus.NewHistogramVec(native("seconds"), []string{"op", "model", "stage"})
+	return func() {
+		request := prometheus.NewTimer(vec.WithLabelValues("chat", "llama", "total"))
+		for _, stage := range fiveStages {
+			prometheus.NewTimer(vec.WithLabelValues("chat", "llama", stage)).ObserveDuration()
 		}
 		request.ObserveDuration()
 	}

@@ -52,24 +52,25 @@ func workload() (durations *[numValues]time.Duration, seconds *[numValues]float6
 	return durations, seconds
 }
 
+// BenchmarkSketchAdd counts to b.N, since b.Loop itself would be a fifth of the fastest.
 func BenchmarkSketchAdd(b *testing.B) {
 	durations, seconds := workload()
 	b.Run("inferlat", func(b *testing.B) {
 		var s quantile.Sketch
-		for i := uint(0); b.Loop(); i++ {
+		for i := range uint(b.N) {
 			s.Add(durations[i%numValues])
 		}
 	})
 	for name, s := range map[string]*ddsketch.DDSketch{"sketches-go": defaultDDSketch(b), "sketches-go-fastest": fastDDSketch(b)} {
 		b.Run(name, func(b *testing.B) {
-			for i := uint(0); b.Loop(); i++ {
+			for i := range uint(b.N) {
 				_ = s.Add(seconds[i%numValues])
 			}
 		})
 	}
 	b.Run("hdr", func(b *testing.B) {
 		h := newHDR()
-		for i := uint(0); b.Loop(); i++ {
+		for i := range uint(b.N) {
 			_ = h.RecordValue(int64(durations[i%numValues]))
 		}
 	})
