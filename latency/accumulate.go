@@ -44,7 +44,7 @@ func (s *Series) add(rec *span.Record, stages, classes *names) {
 	if rec.Class != "" {
 		class := s.class(rec.Class, classes)
 		class.Outcomes[rec.Outcome]++
-		class.Queue.Add(rec.Total - executing.Total())
+		class.Queue.Add(rec.Waited(span.QueueTime))
 	}
 	if rec.Sampled {
 		s.addExemplar(Exemplar{rec.TraceID, rec.SpanID, rec.EndTime().Round(0), rec.Outcome, rec.Total, ttft})

@@ -12,9 +12,12 @@ const maxCount = math.MaxInt32
 
 // clean brings the exported fields of rec within their limits, and counts what it had to change.
 func (t *Tracer) clean(rec *Record) {
-	if !text.IsName(rec.Op) || rec.Model != "" && !text.IsName(rec.Model) || rec.Class != "" && !text.IsName(rec.Class) {
-		rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
-	}
+	rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
+	t.cleanValues(rec)
+}
+
+// cleanValues leaves out the names, which a Request checks as they are set.
+func (t *Tracer) cleanValues(rec *Record) {
 	if uint(rec.InputTokens|rec.OutputTokens|rec.HiddenTokens|rec.Chunks|rec.Code|rec.Retransmits|rec.DroppedStages) > maxCount {
 		for _, n := range rec.counts() {
 			if uint(*n) > maxCount {
@@ -43,6 +46,13 @@ func (t *Tracer) clean(rec *Record) {
 			t.note(BadTime)
 		}
 		rec.Start = time.Now().Add(-rec.Total)
+	}
+}
+
+// rename sets a name. One that is there already needs no check and no write barrier.
+func (t *Tracer) rename(name *string, to string) {
+	if !text.Same(*name, to) {
+		*name = t.name(to)
 	}
 }
 

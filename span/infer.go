@@ -27,8 +27,12 @@ func (r *Request) Infer(in Inferred) {
 	if st == nil {
 		return
 	}
-	infer(&st.Op, in.Op, st.own&ownOp)
-	infer(&st.Model, in.Model, st.own&ownModel)
+	if in.Op != "" && st.own&ownOp == 0 {
+		r.tracer.rename(&st.Op, in.Op)
+	}
+	if in.Model != "" && st.own&ownModel == 0 {
+		r.tracer.rename(&st.Model, in.Model)
+	}
 	infer(&st.InputTokens, in.InputTokens, st.own&ownInput)
 	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
 	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {

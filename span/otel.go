@@ -8,8 +8,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/inferlat/inferlat/internal/text"
 )
 
 const scopeName = "github.com/inferlat/inferlat"
@@ -68,7 +66,7 @@ func (t *Tracer) joinTrace(ctx context.Context, s trace.Span, st *state, inReque
 	return ctx
 }
 
-func spanName(op string) string { return cmp.Or(text.Name(op), "request") }
+func spanName(op string) string { return cmp.Or(op, "request") }
 
 // startSpanAndUnlock starts the span of a stage that was begun from ctx, in stage outer.
 func (s *Stage) startSpanAndUnlock(ctx context.Context, st *state, outer int) context.Context {

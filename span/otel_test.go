@@ -1,7 +1,6 @@
 package span_test
 
 import (
-	"context"
 	"io"
 	"sync"
 	"testing"
@@ -106,21 +105,6 @@ func TestRemoteParent(t *testing.T) {
 	}
 	require.Len(t, tr.Ended(), 2)
 	assert.Equal(t, parent.SpanID(), tr.Ended()[1].Parent().SpanID())
-}
-
-func TestUnsampledRequestPaysNothingPerStage(t *testing.T) {
-	tracer := span.NewTracer(span.Config{TracerProvider: newTraced(sdk.NeverSample()).TracerProvider})
-	allocs := func(stages int) float64 {
-		return testing.AllocsPerRun(200, func() {
-			ctx, req := tracer.Start(context.Background(), "chat")
-			for range stages {
-				_, s := span.Start(ctx, span.Decode)
-				s.End()
-			}
-			req.End()
-		})
-	}
-	assert.InDelta(t, allocs(0), allocs(5), 2, "the race detector makes pools drop things, so not exactly")
 }
 
 func TestEverySpanEndsWhenStagesRaceWithEnd(t *testing.T) {

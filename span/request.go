@@ -90,13 +90,17 @@ func (r *Request) set(f field, change func(*state)) {
 }
 
 // SetOp renames the operation, for when it is known only after routing.
-func (r *Request) SetOp(op string) { r.set(ownOp, func(st *state) { st.Op = op }) }
+func (r *Request) SetOp(op string) { r.set(ownOp, func(st *state) { r.tracer.rename(&st.Op, op) }) }
 
 // SetModel names the model. Each name makes a series, so never pass one unchecked from a client.
-func (r *Request) SetModel(name string) { r.set(ownModel, func(st *state) { st.Model = name }) }
+func (r *Request) SetModel(name string) {
+	r.set(ownModel, func(st *state) { r.tracer.rename(&st.Model, name) })
+}
 
 // SetClass puts the request in a class, such as a priority tier, that an objective can pick.
-func (r *Request) SetClass(class string) { r.set(0, func(st *state) { st.Class = class }) }
+func (r *Request) SetClass(class string) {
+	r.set(0, func(st *state) { r.tracer.rename(&st.Class, class) })
+}
 
 // SetInputTokens sets the length of the prompt. 0 means unknown.
 func (r *Request) SetInputTokens(n int) { r.set(ownInput, func(st *state) { st.InputTokens = n }) }
@@ -216,7 +220,7 @@ func (r *Request) Peek() *Record {
 	rec.Total = time.Since(r.start)
 	r.mu.Unlock()
 
-	(*Tracer)(nil).clean(rec) // anomalies are counted once, at the end
+	(*Tracer)(nil).cleanValues(rec) // anomalies are counted once, at the end
 	rec.settle(new(sweep))
 	return rec
 }

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/inferlat/inferlat/internal/text"
 )
 
 // A Sink receives finished requests, on the goroutine that ended each and so from many at once.
@@ -114,7 +112,7 @@ func (t *Tracer) newState() *state {
 	if st, ok := t.states.Get().(*state); ok {
 		return st
 	}
-	return &state{seat: t.inFlight.suggest()}
+	return &state{Record: Record{stages: make([]StageRun, 0, 8)}, seat: t.inFlight.suggest()}
 }
 
 // start begins a request whose times count from origin, and whose Record has the given start.
@@ -127,9 +125,8 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	}
 	outer := FromContext(ctx)
 	st := t.newState()
-	if st.Kind, st.Start = kind, *start; !text.Same(st.Op, op) {
-		st.Op = op
-	}
+	st.Kind, st.Start = kind, *start
+	t.rename(&st.Op, op)
 	st.Nested = kind == Called && outer != nil && outer.tracer == t
 
 	ctx = t.startSpan(ctx, st, outer != nil)
@@ -168,7 +165,7 @@ func (t *Tracer) finish(st *state, total time.Duration) {
 	if st.Total = total; st.chunks.begun && st.chunks.last > total {
 		t.note(BadTime)
 	}
-	t.clean(&st.Record)
+	t.cleanValues(&st.Record)
 	st.settle(&st.sweep)
 	t.tell(t.onEnd, &st.Record)
 	if st.span != nil {

@@ -24,7 +24,7 @@ type draw struct {
 
 // asRecorded returns the draw that is a sampled request itself.
 func asRecorded(sample []*span.Record, i int) draw {
-	return draw{i, phases{1, 1, 1}, float64(sample[i].Total - sample[i].Excluding(span.QueueTime).Total())}
+	return draw{i, phases{1, 1, 1}, float64(sample[i].Waited(span.QueueTime))}
 }
 
 // A donor is a sampled request, and the share of its series that it stands for.

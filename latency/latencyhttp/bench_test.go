@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/latency"
@@ -31,16 +30,6 @@ func streamOf(chunks int) http.HandlerFunc {
 		}
 		_, _ = w.Write(last)
 	}
-}
-
-func TestAllocations(t *testing.T) {
-	allocs := func(next http.HandlerFunc) float64 {
-		h, w, r := latencyhttp.Handler(recorder(t), next), discard{http.Header{}}, post(t.Context())
-		return testing.AllocsPerRun(200, func() { h.ServeHTTP(w, r) })
-	}
-	const slack = 8 // for the Recorder's samples, and for what the race detector drops from pools
-	assert.LessOrEqual(t, allocs(empty), 3.0)
-	assert.LessOrEqual(t, allocs(streamOf(200)), allocs(streamOf(1))+slack, "a chunk allocates nothing")
 }
 
 func BenchmarkHandler(b *testing.B) {

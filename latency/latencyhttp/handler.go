@@ -67,7 +67,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{handler: h, w: w}
 	x.relay.Context = withRemoteParent(r)
 	ctx, request := h.start(&x.relay, r)
-	x.request, x.r = request, *r.WithContext(ctx) // in the same allocation
+	x.request = request
+	x.r = *r.WithContext(ctx) // in the same allocation
 
 	how := panicked // or left through runtime.Goexit
 	defer func() {

@@ -14,9 +14,30 @@ import (
 // wrapper must have them only if the writer behind it does.
 type abilities struct{ flush, hijack, push bool }
 
+type (
+	unwrapper     interface{ Unwrap() http.ResponseWriter }
+	flushHijacker interface {
+		http.Flusher
+		http.Hijacker
+	}
+	flushPusher interface {
+		http.Flusher
+		http.Pusher
+	}
+)
+
 // inspect looks through w and the writers that it wraps. It returns the exchange of a Handler
 // with the same Recorder, if it meets one.
 func inspect(w http.ResponseWriter, rec *latency.Recorder) (can abilities, outer *exchange) {
+	switch w.(type) { // one look-up settles the server's own writers
+	case unwrapper:
+	case flushHijacker:
+		return abilities{flush: true, hijack: true}, nil
+	case flushPusher:
+		return abilities{flush: true, push: true}, nil
+	case http.Flusher:
+		return abilities{flush: true}, nil
+	}
 	_, can.push = w.(http.Pusher)
 	for w != nil {
 		if ours, ok := w.(interface{ watching() *exchange }); ok && ours.watching().handler.rec == rec {
@@ -35,7 +56,7 @@ func inspect(w http.ResponseWriter, rec *latency.Recorder) (can abilities, outer
 }
 
 func unwrap(w http.ResponseWriter) http.ResponseWriter {
-	if u, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+	if u, ok := w.(unwrapper); ok {
 		return u.Unwrap()
 	}
 	return nil
