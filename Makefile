@@ -1,5 +1,6 @@
 TOOLS := $(CURDIR)/.tools
-LINT := $(TOOLS)/golangci-lint
+LINT := $(TOOLS)/bin/golangci-lint
+LINT_VERSION := 2.12.2
 FUZZTIME ?= 2m
 
 .PHONY: test lint lab speed fuzz platforms first-hour api
@@ -8,7 +9,7 @@ test:
 	go test ./...
 
 lint: $(LINT)
-	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change:"; echo "$$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "gofmt would change:"; echo "$$unformatted"; exit 1; }
 	go vet ./...
 	go vet -C internal/lab ./...
 	$(LINT) run ./...
@@ -30,12 +31,13 @@ fuzz:
 		done; \
 	done
 
+# The builds are thrown away, so they are not optimized.
 platforms: export CGO_ENABLED = 0
 platforms:
-	GOOS=linux GOARCH=arm64 go build ./...
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
-	GOOS=linux GOARCH=386 go test ./...
+	GOOS=linux GOARCH=arm64 go build -gcflags='all=-N -l' ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l' ./...
+	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l' ./...
+	GOOS=linux GOARCH=386 go test -vet=off ./...
 
 first-hour:
 	.ci/first-hour
@@ -43,5 +45,7 @@ first-hour:
 api:
 	go test ./internal/project -run API -update
 
+# conda-forge has it ready, and building it takes minutes.
 $(LINT):
-	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	micromamba create -qy -p $(TOOLS) -c conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN=$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)

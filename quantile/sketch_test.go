@@ -238,7 +238,7 @@ func TestNilSketchReadsAsEmpty(t *testing.T) {
 		_, noInterval := s.Interval(0.5, 0.9)
 		encoded, _ := s.MarshalBinary()
 		return fmt.Sprint(s.Count(), s.Zeros(), s.Negatives(), s.Min(), s.Max(), s.Mean(), s.SumSeconds(), s.RelativeError(),
-			noQuantile, noShare, noInterval, slices.Collect(s.Buckets()), s.Clone(), s.String(), encoded, s.DDSketch().GetCount())
+			noQuantile, noShare, noInterval, slices.Collect(s.Buckets()), s.Clone(), s.String(), string(encoded), s.DDSketch().GetCount())
 	}
 	assert.Equal(t, read(new(quantile.Sketch)), read(none))
 }
