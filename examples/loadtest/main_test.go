@@ -122,11 +122,11 @@ func TestEachRequestIsCountedOnce(t *testing.T) {
 }
 
 func trace(n int, gap time.Duration) string {
-	file := "start_ms,input_tokens,output_tokens\n"
+	file := []byte("start_ms,input_tokens,output_tokens\n")
 	for i := range n {
-		file += fmt.Sprintf("%d,%d,2\n", int64(i)*gap.Milliseconds(), i+1)
+		file = fmt.Appendf(file, "%d,%d,2\n", int64(i)*gap.Milliseconds(), i+1)
 	}
-	return file
+	return string(file)
 }
 
 func TestTheSimulatedServerAndEachFormOfReport(t *testing.T) {

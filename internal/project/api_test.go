@@ -88,11 +88,11 @@ func describe(o types.Object) []string {
 	case *types.Var:
 		return []string{fmt.Sprintf("var %s %s", o.Name(), show(o.Type()))}
 	case *types.Func:
-		params := ""
+		params := []string{"func " + o.Name()}
 		for p := range o.Signature().TypeParams().TypeParams() {
-			params += "[" + p.String() + " " + show(p.Constraint()) + "]"
+			params = append(params, "["+p.String()+" "+show(p.Constraint())+"]")
 		}
-		return []string{"func " + o.Name() + params + strings.TrimPrefix(show(o.Type()), "func")}
+		return []string{strings.Join(params, "") + strings.TrimPrefix(show(o.Type()), "func")}
 	}
 	return describeType(o.Name(), o.Type(), show)
 }

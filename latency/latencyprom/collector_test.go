@@ -293,11 +293,11 @@ func counters(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
 	all := map[string]float64{}
 	for _, f := range families {
 		for _, m := range f.GetMetric() {
-			key := f.GetName()
+			words := []string{f.GetName()}
 			for _, label := range m.GetLabel() {
-				key += " " + label.GetValue()
+				words = append(words, label.GetValue())
 			}
-			h := m.GetHistogram()
+			key, h := strings.Join(words, " "), m.GetHistogram()
 			all[key] = m.GetCounter().GetValue() + h.GetSampleSum()
 			inBuckets := h.GetZeroCount()
 			for index, n := range nativeCounts(h) {
