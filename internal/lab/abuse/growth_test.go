@@ -61,7 +61,7 @@ func jobs() []job {
 }
 
 func stages(interval func(i, n int) (from, to int), nested bool) func(testing.TB, int) func() {
-	return func(tb testing.TB, n int) func() {
+	return func(_ testing.TB, n int) func() {
 		tracer, start := span.NewTracer(span.Config{}), time.Now()
 		return func() {
 			ctx, req := tracer.StartAt(context.Background(), "agent", start)

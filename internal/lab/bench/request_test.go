@@ -40,7 +40,7 @@ func BenchmarkRequest(b *testing.B) {
 		}
 		req.End()
 	})
-	run("prometheus-timers", prometheusTimers(native("seconds")))
+	run("prometheus-timers", prometheusTimers(native()))
 	run("prometheus-timers-by-label", prometheusTimersByLabel())
 	run("prometheus-timers-classic", prometheusTimers(prometheus.HistogramOpts{Name: "seconds"}))
 	run("opentelemetry", openTelemetry(b))
@@ -71,7 +71,7 @@ func prometheusTimers(opts prometheus.HistogramOpts) func() {
 // prometheusTimersByLabel looks its histograms up for each request, as a service with several
 // models must, and as inferlat does.
 func prometheusTimersByLabel() func() {
-	vec := prometheus.NewHistogramVec(native("seconds"), []string{"op", "model", "stage"})
+	vec := prometheus.NewHistogramVec(native(), []string{"op", "model", "stage"})
 	return func() {
 		request := prometheus.NewTimer(vec.WithLabelValues("chat", "llama", "total"))
 		for _, stage := range fiveStages {

@@ -57,7 +57,7 @@ func summaries(tb testing.TB) map[string]func() summary {
 				func() []byte { return must(h.Encode(hdr.V2CompressedEncodingCookieBase)) },
 			}
 		},
-		"prometheus-native":  func() summary { return promSummary(native("seconds")) },
+		"prometheus-native":  func() summary { return promSummary(native()) },
 		"prometheus-classic": func() summary { return promSummary(prometheus.HistogramOpts{Name: "seconds"}) },
 		"victoriametrics":    victoriaSummary,
 	}

@@ -39,8 +39,8 @@ func fastDDSketch(tb testing.TB) *ddsketch.DDSketch {
 func newHDR() *hdr.Histogram { return hdr.New(1, int64(time.Hour), 2) }
 
 // native gives a Prometheus native histogram of schema 6, which has a Sketch's buckets.
-func native(name string) prometheus.HistogramOpts {
-	return prometheus.HistogramOpts{Name: name, NativeHistogramBucketFactor: 1.011}
+func native() prometheus.HistogramOpts {
+	return prometheus.HistogramOpts{Name: "seconds", NativeHistogramBucketFactor: 1.011}
 }
 
 // workload returns the same latencies in both units, so that no peer pays for a conversion.
@@ -101,7 +101,7 @@ func BenchmarkSharedAdd(b *testing.B) {
 	var victoria vm.Histogram // its buckets are 14% wide, with no choice
 	run("victoriametrics", func(i uint) { victoria.Update(seconds[i]) })
 
-	prom := prometheus.NewHistogram(native("seconds"))
+	prom := prometheus.NewHistogram(native())
 	run("prometheus-native", func(i uint) { prom.Observe(seconds[i]) })
 }
 

@@ -200,11 +200,12 @@ func scrapeCounters(t *testing.T, registry prometheus.Gatherer, instance int, to
 			continue
 		}
 		for _, m := range f.GetMetric() {
-			series := fmt.Sprintf(`%s{job="chat", instance="%d"`, f.GetName(), instance)
+			series := fmt.Appendf(nil, `%s{job="chat", instance="%d"`, f.GetName(), instance)
 			for _, label := range m.GetLabel() {
-				series += fmt.Sprintf(", %s=%q", label.GetName(), label.GetValue())
+				series = fmt.Appendf(series, ", %s=%q", label.GetName(), label.GetValue())
 			}
-			to[series+"}"] = append(to[series+"}"], strconv.FormatFloat(m.GetCounter().GetValue(), 'f', -1, 64))
+			key := string(series) + "}"
+			to[key] = append(to[key], strconv.FormatFloat(m.GetCounter().GetValue(), 'f', -1, 64))
 		}
 	}
 }

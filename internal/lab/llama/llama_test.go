@@ -176,7 +176,9 @@ func TestTheOfficialClientThroughTheGateway(t *testing.T) {
 
 	params.MaxTokens = openai.Int(2000)
 	stream = client.Chat.Completions.NewStreaming(t.Context(), params)
-	require.True(t, stream.Next() && stream.Next())
+	for range 2 {
+		require.True(t, stream.Next())
+	}
 	require.NoError(t, stream.Close())
 
 	want := []string{

@@ -69,8 +69,9 @@ func Start(tb testing.TB, readyURL, path string, args ...string) {
 	if err := cmd.Start(); err != nil {
 		tb.Fatal(err)
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait(); close(exited) }()
+	var exit error
+	exited := make(chan struct{})
+	go func() { exit = cmd.Wait(); close(exited) }()
 	tb.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		select {
@@ -94,8 +95,8 @@ func Start(tb testing.TB, readyURL, path string, args ...string) {
 			}
 		}
 		select {
-		case err := <-exited:
-			tb.Fatalf("%s exited before it was ready: %v", path, err)
+		case <-exited:
+			tb.Fatalf("%s exited before it was ready: %v", path, exit)
 		case <-time.After(50 * time.Millisecond):
 		}
 	}

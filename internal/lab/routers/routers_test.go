@@ -37,7 +37,7 @@ func ask(t *testing.T, client *http.Client, build func(rec *latency.Recorder, ch
 	server := httptest.NewServer(build(rec, func(w http.ResponseWriter, r *http.Request) {
 		defer span.Time(r.Context(), span.Decode).End()
 		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 		w.(http.Flusher).Flush()
 		<-received
 	}))
