@@ -1,7 +1,6 @@
 package latencyhttp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -27,11 +26,11 @@ type exchange struct {
 
 	mu sync.Mutex // never held during I/O
 	response
-	op        string        // from a Handler inside this one
 	pending   stream.Chunks // written, and not yet flushed
 	unflushed int
-	timings   int      // how many Server-Timing values went in the header, if a trailer is due
 	cut       *verdict // how things stood when the client left or the deadline passed
+	timings   uint16   // how many Server-Timing values went in the header, if a trailer is due
+	routed    bool     // a Handler inside this one has named the op
 	gone      bool     // nothing reaches the client any more
 	delivered bool     // the client was sent all that matters
 	described bool
@@ -48,7 +47,7 @@ type step struct {
 func (x *exchange) route(op string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.op = cmp.Or(op, x.op)
+	x.routed = x.routed || op != ""
 	x.request.Infer(span.Inferred{Op: op})
 }
 
@@ -175,13 +174,13 @@ func (x *exchange) deliver(began, now time.Time) {
 	}
 	if !x.described { // for the list of requests in flight
 		x.described = true
-		x.request.Infer(span.Inferred{Op: cmp.Or(x.op, x.pattern()), Model: x.summary().Model})
+		x.request.Infer(span.Inferred{Op: x.pattern(), Model: x.summary().Model})
 	}
 }
 
-// pattern returns the route, unless the user names the op.
+// pattern returns the route, unless the user or an inner Handler names the op.
 func (x *exchange) pattern() string {
-	if x.handler.op != nil {
+	if x.routed || x.handler.op != nil {
 		return ""
 	}
 	return x.handler.opOf(&x.r)
@@ -227,7 +226,10 @@ func (x *exchange) end(how exit) {
 	if x.status == 0 && how == returned && v.outcome == span.OK {
 		x.status = http.StatusOK
 	}
-	in := span.Inferred{Op: cmp.Or(x.op, op), Outcome: v.outcome, Err: v.err}
+	if x.routed {
+		op = ""
+	}
+	in := span.Inferred{Op: op, Outcome: v.outcome, Err: v.err}
 	x.describe(&in)
 	x.request.Infer(in)
 }

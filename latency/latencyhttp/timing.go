@@ -2,6 +2,7 @@ package latencyhttp
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -25,7 +26,7 @@ func (x *exchange) sendTimingHeader(trailer bool) {
 	if !trailer {
 		return
 	}
-	x.timings = len(h[serverTiming])
+	x.timings = uint16(min(len(h[serverTiming]), math.MaxUint16))
 	if !strings.Contains(strings.ToLower(strings.Join(h["Trailer"], ",")), "server-timing") {
 		h.Add("Trailer", serverTiming)
 	}
@@ -37,7 +38,7 @@ func (x *exchange) sendFinalTiming() {
 		return
 	}
 	h := x.w.Header()
-	h[serverTiming] = slices.Clone(h[serverTiming][min(x.timings, len(h[serverTiming])):])
+	h[serverTiming] = slices.Clone(h[serverTiming][min(int(x.timings), len(h[serverTiming])):])
 	x.sendTimingHeader(false)
 }
 
