@@ -17,7 +17,7 @@ type Shared struct {
 
 // Add records d, as [Sketch.Add] does.
 func (s *Shared) Add(d time.Duration) {
-	c := stripe.Pick(&s.picker, s.cells[:])
+	c := &s.cells[s.picker.Pick(len(s.cells))]
 	if !c.TryLock() {
 		c = stripe.Collided(&s.picker, s.cells[:])
 	}

@@ -51,7 +51,7 @@ func NewBatcher[T any](g Grid, stripes int, flush func(When, *T)) *Batcher[T] {
 
 // Lock returns a batch for the slot that holds an offset, which the caller adds to and unlocks.
 func (b *Batcher[T]) Lock(at time.Duration) *stripe.Cell[Batch[T]] {
-	c := stripe.Pick(&b.picker, b.cells)
+	c := &b.cells[b.picker.Pick(len(b.cells))]
 	if !c.TryLock() {
 		c = stripe.Collided(&b.picker, b.cells)
 	}

@@ -26,18 +26,18 @@ type Picker struct {
 	_    [56]byte // keeps the salt, which is mostly read, away from a lock
 }
 
-// Pick returns the caller's cell, whose lock it should try, and call [Collided] if that fails.
-// The number of cells is a power of two up to 256.
-func Pick[T any](p *Picker, cells []Cell[T]) *Cell[T] {
+// Pick returns which of n cells is the caller's. It should try that one's lock, and call [Collided]
+// if that fails. n is a power of two up to 256. A generic Pick would not be inlined.
+func (p *Picker) Pick(n int) int {
 	var local byte
 	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11 // a stack is at least 2 KiB
-	return &cells[int(stack*p.salt.Load()>>56)&(len(cells)-1)]
+	return int(stack*p.salt.Load()>>56) & (n - 1)
 }
 
 // Collided locks and returns a cell for a caller who found its own taken.
 func Collided[T any](p *Picker, cells []Cell[T]) *Cell[T] {
 	p.salt.Store(rand.Uint64())
-	c := Pick(p, cells)
+	c := &cells[p.Pick(len(cells))]
 	for range 2 * len(cells) {
 		if c.TryLock() {
 			return c
