@@ -95,7 +95,7 @@ func (e *Evaluator) Observe(rec *span.Record) {
 	}
 	l.start = min(l.start, start)
 	if d, ok := rec.ResponseTime(); ok && d <= e.easy && plain(rec) {
-		l.easy[sizesOf(rec)]++
+		l.easy[sizesOf(rec, !rec.Streamed)]++
 		cell.Unlock()
 		return
 	}
@@ -111,7 +111,7 @@ func (e *Evaluator) judge(l *ledger, rec *span.Record) (missed *Objective, overr
 	allGood := rec.Outcome == span.OK
 	for i := range e.objectives {
 		if o := &e.objectives[i]; o.plainlyGood(rec) {
-			l.counts[i].countGood(1, o.sized(sizesOf(rec)))
+			l.counts[i].countGood(1, o.sized(sizesOf(rec, o.isTotal(rec))))
 		} else if j := o.count(&l.counts[i], rec); j.Verdict == Missed {
 			if allGood = false; missed == nil && j.Measured > j.Budget {
 				missed, overrun = o, j

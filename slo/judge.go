@@ -117,11 +117,7 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	if rec.Outcome == span.Rejected {
 		c.shed++
 	}
-	known := sizesOf(rec)
-	if o.Measure == Total && rec.OutputTokens <= 0 {
-		known &^= outputKnown // a stream's total does need it
-	}
-	if binding <= late && !o.sized(known) {
+	if binding <= late && !o.sized(sizesOf(rec, o.isTotal(rec))) {
 		c.sizeUnknown++
 	}
 
@@ -164,15 +160,15 @@ type sizes uint8
 
 const (
 	inputKnown  sizes = 1 << iota
-	outputKnown       // or not needed, by a stream's response time
+	outputKnown       // or not needed, since only a total depends on it
 	allKnown    = inputKnown | outputKnown
 )
 
-func sizesOf(rec *span.Record) (known sizes) {
+func sizesOf(rec *span.Record, isTotal bool) (known sizes) {
 	if rec.InputTokens > 0 {
 		known = inputKnown
 	}
-	if rec.OutputTokens > 0 || rec.Streamed {
+	if rec.OutputTokens > 0 || !isTotal {
 		known |= outputKnown
 	}
 	return known

@@ -191,3 +191,19 @@ func TestWhatIsLeftOutIsCountedAndShownUnfiltered(t *testing.T) {
 	assert.Equal(t, "1 1", fmt.Sprint(s.Failed, s.NoTokenCount))
 	assert.Equal(t, `SLO "latency" missed queue-excluded: 2 of 4 requests over budget or failed (1 failed), 0 allowed`, s.String())
 }
+
+func TestOnlyATotalLacksItsOutputTokens(t *testing.T) {
+	budget := slo.Budget{Base: 200 * ms, Per1kInput: 100 * ms, PerOutputToken: ms}
+	for _, d := range []time.Duration{100, 250, 900} { // within the base, within the budget, and late
+		whole := request{total: d, input: 1000}
+		counted := request{total: d, input: 1000, output: 5}
+		stream := request{total: d, input: 1000, chunks: []time.Duration{d}}
+		lacking := func(m slo.Measure) string {
+			o := slo.Objective{Name: "latency", Measure: m, Budget: budget, Target: 0.99}
+			count := func(r request) uint64 { return statusOf(t, o, r.record()).NoTokenCount }
+			return fmt.Sprint(count(whole), count(counted), count(stream))
+		}
+		assert.Equal(t, "1 0 0", lacking(slo.ResponseTime), "%d ms", d)
+		assert.Equal(t, "1 0 1", lacking(slo.Total), "%d ms", d)
+	}
+}
