@@ -97,9 +97,7 @@ func (t *timeline) add(d *draft, rec *span.Record, end time.Duration) {
 	d.OK++
 	if response, ok := rec.ResponseTime(); ok {
 		d.longest = max(d.longest, response)
-		if !d.response.addInside(band(response), 1) {
-			d.response.add(band(response), 1)
-		}
+		d.response.add(band(response), 1)
 	}
 }
 

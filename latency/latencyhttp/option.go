@@ -77,9 +77,6 @@ func IsProbe(r *http.Request) bool {
 	if r.URL == nil {
 		return false
 	}
-	if path := r.URL.Path; len(path) > 4 && path[:4] == "/v1/" && path[4] != 'h' {
-		return false // as most model routes
-	}
 	first, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	switch first {
 	case "ping", "live", "ready":
