@@ -177,7 +177,10 @@ func TestACallThatIsCutOff(t *testing.T) {
 	for _, want := range []span.Outcome{span.Canceled, span.Timeout, span.Truncated} {
 		inBubble(t, want.String(), func(t *testing.T) {
 			server, client := newTape(t), newTape(t)
-			l := connect(t, server, client, stalls)
+			l := connect(t, server, client, func(ctx context.Context, send func(string) error) error {
+				defer time.Sleep(ms) // both sides' deadlines pass at once, and a prompt nil could reach the client first
+				return stalls(ctx, send)
+			})
 			ctx, cancel := context.WithTimeout(t.Context(), 200*ms)
 			defer cancel()
 			time.AfterFunc(150*ms, map[span.Outcome]func(){span.Canceled: cancel, span.Timeout: func() {}, span.Truncated: l.server.Stop}[want])
