@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
-	"github.com/inferlat/inferlat/internal/report"
-	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/reqlog"
 )
 
 const standardInput = "-"

@@ -13,7 +13,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 )

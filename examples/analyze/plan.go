@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
-	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 )

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/span"
 )

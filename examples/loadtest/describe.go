@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/report"
 )
 
 type config struct {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/report"
-	"github.com/inferlat/inferlat/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"

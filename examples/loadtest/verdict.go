@@ -8,7 +8,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/report"
+	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"

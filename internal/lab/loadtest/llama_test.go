@@ -19,7 +19,6 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/lab/rig"
-	"github.com/inferlat/inferlat/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -39,12 +38,12 @@ type report struct {
 	}
 }
 
-// A bench is the command and a server to aim it at.
-type bench struct{ command, url string }
+// A bench is the built commands and a server to aim them at.
+type bench struct{ command, analyze, url string }
 
 func newBench(t *testing.T) bench {
 	url := rig.Llama(t, slots)
-	b := bench{rig.Example(t, "loadtest"), url}
+	b := bench{rig.Example(t, "loadtest"), rig.Example(t, "analyze"), url}
 	b.run(t, "-concurrency", slots, "-requests", 6) // the first requests are slow
 	return b
 }
@@ -106,23 +105,46 @@ type measured struct {
 	tokens int
 }
 
+// record is what these tests need of a line that -records writes.
+type record struct {
+	Outcome      string
+	Start        time.Time
+	TTFT         float64 `json:"ttft_ms"`
+	OutputTokens int     `json:"output_tokens"`
+	Stages       []struct {
+		Name  string
+		Start float64 `json:"start_ms"`
+		End   float64 `json:"end_ms"`
+	}
+}
+
+func milliseconds(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
+
+// measure runs a load and returns its requests, after checking that analyze reads them all.
 func (b bench) measure(t *testing.T, args ...any) (all []measured) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "records.jsonl")
 	b.run(t, append(args, "--records", path)...)
 	log, err := os.ReadFile(path)
 	require.NoError(t, err)
-	_, err = reqlog.Read(bytes.NewReader(log), reqlog.Config{}, func(q *reqlog.Request) {
-		require.Equal(t, span.OK, q.Outcome)
+	for line := range bytes.Lines(log) {
+		var r record
+		require.NoError(t, json.Unmarshal(line, &r))
+		require.Equal(t, span.OK.String(), r.Outcome)
 		spent := map[string]time.Duration{}
-		for _, in := range q.Intervals {
-			spent[in.Name] += in.End - in.Start
+		for _, stage := range r.Stages {
+			spent[stage.Name] += milliseconds(stage.End - stage.Start)
 		}
 		require.Positive(t, spent[span.Prefill])
-		arrival := capacity.Arrival{At: q.Start.Sub(time.Unix(0, 0)), Service: spent[span.Prefill] + spent[span.Decode]}
-		all = append(all, measured{arrival, q.First - spent[span.Prefill], q.OutputTokens})
-	})
+		arrival := capacity.Arrival{At: r.Start.Sub(time.Unix(0, 0)), Service: spent[span.Prefill] + spent[span.Decode]}
+		all = append(all, measured{arrival, milliseconds(r.TTFT) - spent[span.Prefill], r.OutputTokens})
+	}
+
+	out, err := exec.CommandContext(t.Context(), b.analyze, "-report-format", "json", path).Output()
 	require.NoError(t, err)
+	var analysis struct{ Sources []struct{ Requests int } }
+	require.NoError(t, json.Unmarshal(out, &analysis))
+	require.Equal(t, len(all), analysis.Sources[0].Requests)
 	return all
 }
 

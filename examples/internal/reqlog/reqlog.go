@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/table"
+	"github.com/inferlat/inferlat/examples/internal/table"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
