@@ -34,7 +34,7 @@ func TestDamagedEncodingsChangeNothing(t *testing.T) {
 	for how, b := range wiretest.Damaged(valid) {
 		require.Error(t, s.UnmarshalJSON(b), "%s: %s", how, b)
 	}
-	require.ErrorContains(t, s.UnmarshalBinary(wiretest.Newer(before)), "format version 2")
+	require.ErrorContains(t, s.UnmarshalBinary(wiretest.Newer(before)), "format version 99")
 	require.ErrorContains(t, s.UnmarshalJSON(bytes.Replace(valid, []byte(`"version":1`), []byte(`"version":2`), 1)), "format version 2")
 	assert.Equal(t, before, encoded(t, s))
 }

@@ -166,7 +166,7 @@ func TestDamagedBudgetsChangeNothing(t *testing.T) {
 			require.Error(t, err, how)
 		}
 		_, err := e.RestoreBudgets(wiretest.Newer(saved))
-		require.ErrorContains(t, err, "format version 2")
+		require.ErrorContains(t, err, "format version 99")
 		assert.Zero(t, availability(e).ErrorBudget.InPeriod)
 
 		_, err = e.RestoreBudgets(saved)

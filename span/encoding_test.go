@@ -64,7 +64,7 @@ func TestDamagedEncodingsChangeNothing(t *testing.T) {
 	for how, b := range wiretest.Damaged(encoded(t, rich())) {
 		require.Error(t, r.UnmarshalBinary(b), how)
 	}
-	require.ErrorContains(t, r.UnmarshalBinary(wiretest.Newer(encoded(t, rich()))), "format version 2")
+	require.ErrorContains(t, r.UnmarshalBinary(wiretest.Newer(encoded(t, rich()))), "format version 99")
 	assert.Equal(t, span.Record{Op: "before"}, r)
 }
 

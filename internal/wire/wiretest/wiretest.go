@@ -40,10 +40,10 @@ func Seal(frame []byte) []byte {
 	return binary.LittleEndian.AppendUint32(body, wire.Checksum(body))
 }
 
-// Newer returns a frame as a later release would write it: the same, but for its version.
+// Newer returns a frame as a later release would write it: the same, but with version 99.
 func Newer(frame []byte) []byte {
 	frame = slices.Clone(frame)
-	frame[4]++
+	frame[4] = 99
 	return Seal(frame)
 }
 
