@@ -112,7 +112,9 @@ func (m *Meter) leave(rec *span.Record, start, end time.Duration) {
 	if rec.Outcome == span.OK {
 		f.ok++
 	}
-	f.inputTokens += uint64(max(rec.InputTokens, 0))
+	if !rec.InputEstimated {
+		f.inputTokens += uint64(max(rec.InputTokens, 0))
+	}
 	f.outputTokens += uint64(max(rec.OutputTokens, 0))
 	f.busy += float64(end-start) * 1e-9
 	f.balance += end

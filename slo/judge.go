@@ -20,6 +20,7 @@ type Judgment struct {
 // Judge judges one request, as an [Evaluator] does:
 //
 //   - An error, a timeout or a truncation is bad, and so is a stream with no chunk when its first is due.
+//     One that completed with no chunk is judged by its total, and one that could not be read is left out.
 //   - A rejection is bad end-to-end, and left out of the queue-excluded view.
 //   - A canceled request is bad if already over budget, good if its measure was complete and
 //     within budget, and otherwise left out.
@@ -145,7 +146,7 @@ func (o *Objective) picks(rec *span.Record) (picked, sure bool) {
 }
 
 func (o *Objective) isTotal(rec *span.Record) bool {
-	return o.Measure == Total || o.Measure == ResponseTime && !rec.Streamed
+	return o.Measure == Total || o.Measure == ResponseTime && (!rec.Streamed || rec.Empty)
 }
 
 func (o *Objective) budgetFor(rec *span.Record) time.Duration {
@@ -200,7 +201,7 @@ func (o *Objective) mark(rec *span.Record, without span.Wait, budget time.Durati
 		return failed, measured
 	}
 	switch {
-	case !ok && rec.Streamed && rec.Chunks == 0 && (o.Measure == ResponseTime || o.Measure == TTFT):
+	case !ok && rec.Streamed && rec.Chunks == 0 && !rec.Unread && (o.Measure == ResponseTime || o.Measure == TTFT):
 		return failed, measured
 	case !ok:
 		return unmeasured, 0
@@ -219,7 +220,7 @@ func (o *Objective) measure(rec *span.Record, v span.View) (time.Duration, bool)
 		if ttft, ok := v.TTFT(); ok {
 			return ttft, true
 		}
-		return v.Total(), o.Measure == ResponseTime && !rec.Streamed
+		return v.Total(), rec.Empty || o.Measure == ResponseTime && !rec.Streamed
 	case TPOT:
 		return v.TPOT()
 	case LongestGap:

@@ -7,7 +7,12 @@ import (
 	"github.com/inferlat/inferlat/internal/wire"
 )
 
-func format() wire.Format { return wire.Format{Name: "record", Magic: "ILrc", Version: 1} }
+func format() wire.Format { return wire.Format{Name: "record", Magic: "ILrc", Version: 2} }
+
+// The tags of a Record's sections.
+const (
+	responseSection = iota + 1
+)
 
 // MarshalBinary encodes r with a version and a checksum, in about 200 bytes. It leaves out Err,
 // whose text may quote a prompt, and all gaps between chunks but the longest.
@@ -17,14 +22,14 @@ func (r *Record) MarshalBinary() ([]byte, error) { return r.AppendBinary(nil) }
 func (r *Record) AppendBinary(b []byte) ([]byte, error) {
 	c := *r
 	(*Tracer)(nil).clean(&c)
-	return format().Append(b, c.appendBody), nil
+	return format().AppendSectioned(b, c.appendBody, c.appendSections), nil
 }
 
 // UnmarshalBinary replaces r with an encoded Record. If b is damaged, cut short or from a newer
 // release, it returns an error and leaves r unchanged.
 func (r *Record) UnmarshalBinary(b []byte) error {
 	var decoded Record
-	if err := format().Read(b, decoded.readBody); err != nil {
+	if err := format().ReadSectioned(b, decoded.readBody, decoded.readSection); err != nil {
 		return fmt.Errorf("span: %w", err)
 	}
 	*r = decoded
@@ -133,4 +138,24 @@ func (r *Record) readStages(in *wire.Reader) {
 	var w sweep
 	w.sort(r.stages)
 	r.sumByName(&w)
+}
+
+func (r *Record) appendSections(b []byte) []byte {
+	return wire.AppendSection(b, responseSection, r.appendResponse)
+}
+
+func (r *Record) readSection(tag uint64, in *wire.Reader) {
+	if tag == responseSection {
+		r.CachedTokens, r.Choices = in.Int(0, maxCount), in.Int(0, maxCount)
+		r.InputEstimated, r.Empty, r.Unread = in.Bool(), in.Bool(), in.Bool()
+	}
+}
+
+// appendResponse appends nothing for a Record that has none of these fields.
+func (r *Record) appendResponse(b []byte) []byte {
+	if r.CachedTokens == 0 && r.Choices == 0 && !r.InputEstimated && !r.Empty && !r.Unread {
+		return b
+	}
+	b = wire.AppendInt(wire.AppendInt(b, r.CachedTokens), r.Choices)
+	return wire.AppendBool(wire.AppendBool(wire.AppendBool(b, r.InputEstimated), r.Empty), r.Unread)
 }

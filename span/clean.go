@@ -26,6 +26,11 @@ func (t *Tracer) cleanValues(rec *Record) {
 			}
 		}
 	}
+	if uint(rec.CachedTokens|rec.Choices) > maxCount {
+		rec.CachedTokens, rec.Choices = min(max(rec.CachedTokens, 0), maxCount), min(max(rec.Choices, 0), maxCount)
+		t.note(BadValue)
+	}
+	rec.Empty = rec.Empty && rec.Chunks == 0 // the handler may have reported chunks of its own
 	if rec.Outcome > Invalid {
 		rec.Outcome = Error
 		t.note(BadValue)

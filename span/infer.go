@@ -7,7 +7,9 @@ import "time"
 type Inferred struct {
 	Op, Model                               string
 	InputTokens, OutputTokens, HiddenTokens int
-	Streamed                                bool
+	CachedTokens, Choices                   int
+	InputEstimated                          bool
+	Streamed, Empty, Unread, Cold           bool
 	Outcome                                 Outcome
 	Err                                     error
 	Code                                    int
@@ -16,7 +18,8 @@ type Inferred struct {
 }
 
 // Infer is for middleware. It sets what the handler has not, and the handler can still overrule
-// it. A later value replaces an earlier one, but the first failure stands.
+// it. A later value replaces an earlier one, but the first failure stands, and an estimate never
+// replaces a count.
 func (r *Request) Infer(in Inferred) {
 	if r == nil {
 		return
@@ -33,12 +36,20 @@ func (r *Request) Infer(in Inferred) {
 	if in.Model != "" && st.own&ownModel == 0 {
 		r.tracer.rename(&st.Model, in.Model)
 	}
-	infer(&st.InputTokens, in.InputTokens, st.own&ownInput)
+	counted := st.InputTokens != 0 && !st.InputEstimated
+	if in.InputTokens != 0 && st.own&ownInput == 0 && (!in.InputEstimated || !counted) {
+		st.InputTokens, st.InputEstimated = in.InputTokens, in.InputEstimated
+	}
+	infer(&st.CachedTokens, in.CachedTokens, st.own&ownCached)
+	infer(&st.Choices, in.Choices, st.own&ownChunks)
 	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
 	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
 		infer(&st.HiddenTokens, in.HiddenTokens, st.own&ownHidden)
 	}
 	infer(&st.Streamed, in.Streamed, 0)
+	infer(&st.Empty, in.Empty, 0)
+	infer(&st.Unread, in.Unread, 0)
+	infer(&st.Cold, in.Cold, 0)
 	infer(&st.Code, in.Code, 0)
 	infer(&st.RTT, in.RTT, 0)
 	infer(&st.Retransmits, in.Retransmits, 0)

@@ -28,8 +28,13 @@ func (r *Record) LogValue() slog.Value {
 	measure("ttft", r.TTFT)
 	measure("tpot", r.TPOT)
 	add(r.InputTokens > 0, slog.Int("input_tokens", r.InputTokens))
+	add(r.InputEstimated, slog.Bool("input_estimated", true))
+	add(r.CachedTokens > 0, slog.Int("cached_tokens", r.CachedTokens))
 	add(r.OutputTokens > 0, slog.Int("output_tokens", r.OutputTokens))
 	add(r.Chunks > 0, slog.Int("chunks", r.Chunks))
+	add(r.Choices > 1, slog.Int("choices", r.Choices))
+	add(r.Empty, slog.Bool("empty", true))
+	add(r.Unread, slog.Bool("unread", true))
 	add(r.Cold, slog.Bool("cold", true))
 	add(r.Code != 0, slog.Int("code", r.Code))
 	add(r.Err != nil, slog.Any("error", r.Err))
@@ -59,7 +64,12 @@ type jsonRecord struct {
 	LongestGap    *float64    `json:"longest_gap_ms,omitempty"`
 	Streamed      bool        `json:"streamed,omitempty"`
 	Cold          bool        `json:"cold,omitempty"`
+	Empty         bool        `json:"empty,omitempty"`
+	Unread        bool        `json:"unread,omitempty"`
 	InputTokens   int         `json:"input_tokens,omitempty"`
+	Estimated     bool        `json:"input_estimated,omitempty"`
+	CachedTokens  int         `json:"cached_tokens,omitempty"`
+	Choices       int         `json:"choices,omitempty"`
 	OutputTokens  int         `json:"output_tokens,omitempty"`
 	HiddenTokens  int         `json:"hidden_tokens,omitempty"`
 	Chunks        int         `json:"chunks,omitempty"`
@@ -95,7 +105,8 @@ func (r Record) MarshalJSON() ([]byte, error) {
 		LastChunk: optional(r.LastChunk()), TPOT: optional(r.TPOT()), LongestGap: optional(r.LongestGap()),
 		Streamed: r.Streamed, Cold: r.Cold, InputTokens: r.InputTokens, OutputTokens: r.OutputTokens,
 		HiddenTokens: r.HiddenTokens, Chunks: r.Chunks, RTT: ms(r.RTT), Retransmits: r.Retransmits,
-		DroppedStages: r.DroppedStages,
+		DroppedStages: r.DroppedStages, Empty: r.Empty, Unread: r.Unread, Estimated: r.InputEstimated,
+		CachedTokens: r.CachedTokens, Choices: r.Choices,
 	}
 	if r.TraceID.IsValid() {
 		j.TraceID = r.TraceID.String()

@@ -22,12 +22,26 @@ type Record struct {
 	Streamed  bool // the answer was a model's stream, even if an empty one
 	Cold      bool // a cold start
 
+	// Empty marks a model's stream that was complete and had no chunk, as when a stop sequence comes
+	// first. Its response time is its total.
+	Empty bool
+
+	// Unread marks a model's response of which some or all could not be read, so that its tokens,
+	// its chunks or an error inside it may have been missed.
+	Unread bool
+
+	// InputEstimated says that InputTokens was estimated from the request's text, and not counted by
+	// the server. Budgets use an estimate, and token counters leave it out.
+	InputEstimated bool
+
 	Start time.Time
 	Total time.Duration
 
 	InputTokens, OutputTokens int // 0 means unknown
 	HiddenTokens              int // the output tokens that were reasoning and never streamed
+	CachedTokens              int // the input tokens that came from a prompt cache
 	Chunks                    int
+	Choices                   int // how many answers were streamed side by side; 0 means one
 
 	Err  error // what was passed to [Request.Fail]
 	Code int   // the HTTP status or gRPC code, if middleware saw one
@@ -107,16 +121,17 @@ func (r *Record) FirstAnswer() (time.Duration, bool) { return r.chunks.firstAnsw
 func (r *Record) LastChunk() (time.Duration, bool) { return r.chunks.last, r.chunks.begun }
 
 // TPOT returns the time per output token: (last chunk - first chunk) / (output tokens - 1).
-// Hidden tokens are left out, and chunks stand in for an unknown count. It takes two chunks.
+// The tokens are those of one choice, without the hidden ones, and never fewer than that choice's
+// chunks. It takes two chunks.
 func (r *Record) TPOT() (time.Duration, bool) { return r.Excluding(0).TPOT() }
 
 // LongestGap returns the longest time between two chunks, if any such time is known.
 func (r *Record) LongestGap() (time.Duration, bool) { return r.Excluding(0).LongestGap() }
 
 // ResponseTime returns the TTFT of a streamed request, and the total of any other.
-// A stream with no chunk has none.
+// A stream with no chunk has none, unless it is [Record.Empty].
 func (r *Record) ResponseTime() (time.Duration, bool) {
-	if r.Streamed {
+	if r.Streamed && !r.Empty {
 		return r.TTFT()
 	}
 	return max(r.Total, 0), true

@@ -43,6 +43,7 @@ const (
 	ownHidden
 	ownOutcome
 	ownChunks
+	ownCached
 )
 
 // reset empties st but for the memory of its slices. Field by field is several times faster than
@@ -54,6 +55,7 @@ func (st *state) reset() {
 	st.Outcome, st.Streamed, st.Cold, st.Sampled, st.own = OK, false, false, false, 0
 	st.Total, st.RTT = 0, 0
 	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.Chunks, st.Code, st.Retransmits, st.DroppedStages = 0, 0, 0, 0, 0, 0, 0
+	st.Empty, st.Unread, st.InputEstimated, st.CachedTokens, st.Choices = false, false, false, 0, 0
 	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
 	st.stages = st.stages[:0] // one at a time, which writes only the lengths
 	st.totals = st.totals[:0]
@@ -103,7 +105,12 @@ func (r *Request) SetClass(class string) {
 }
 
 // SetInputTokens sets the length of the prompt. 0 means unknown.
-func (r *Request) SetInputTokens(n int) { r.set(ownInput, func(st *state) { st.InputTokens = n }) }
+func (r *Request) SetInputTokens(n int) {
+	r.set(ownInput, func(st *state) { st.InputTokens, st.InputEstimated = n, false })
+}
+
+// SetCachedTokens says how many of the input tokens came from a prompt cache.
+func (r *Request) SetCachedTokens(n int) { r.set(ownCached, func(st *state) { st.CachedTokens = n }) }
 
 // SetOutputTokens sets the length of the answer. 0 means unknown.
 func (r *Request) SetOutputTokens(n int) {

@@ -86,7 +86,7 @@ func (v View) TTFT() (time.Duration, bool) {
 
 // ResponseTime is [Record.ResponseTime] in this view.
 func (v View) ResponseTime() (time.Duration, bool) {
-	if v.record.Streamed {
+	if v.record.Streamed && !v.record.Empty {
 		return v.TTFT()
 	}
 	return v.Total(), true
@@ -98,9 +98,12 @@ func (v View) TPOT() (time.Duration, bool) {
 	if !r.chunks.begun || r.Chunks < 2 {
 		return 0, false
 	}
-	tokens := r.OutputTokens - r.HiddenTokens
+	tokens := max(r.OutputTokens-r.HiddenTokens, r.Chunks)
+	if r.Choices > 1 {
+		tokens = (tokens-1)/r.Choices + 1
+	}
 	if tokens < 2 {
-		tokens = r.Chunks
+		return 0, false
 	}
 	return v.Between(r.chunks.first, r.chunks.last) / time.Duration(tokens-1), true
 }
