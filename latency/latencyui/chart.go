@@ -2,6 +2,7 @@ package latencyui
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +17,7 @@ type chart struct {
 	Paths           []path
 	Rules, Markers  []mark // labeled lines across and down
 	Zones           []zone
+	Dots            []dot
 	Strip           *chart // a low chart underneath, on the same X
 }
 
@@ -34,6 +36,22 @@ type path struct {
 type zone struct {
 	X, Width frac
 	Tip      string
+}
+
+// A dot is one measurement.
+type dot struct {
+	X, Y       frac
+	Class, Tip string
+}
+
+// newMarker returns a line down a chart, whose label turns left near the right edge.
+func newMarker(at frac, label string) mark {
+	return mark{At: at, Label: label, Class: when(at > 0.7, "leftward")}
+}
+
+// withoutNil returns the charts that had something to draw.
+func withoutNil(charts ...*chart) []*chart {
+	return slices.DeleteFunc(charts, func(c *chart) bool { return c == nil })
 }
 
 func (p *path) to(command byte, x, y frac) {

@@ -41,8 +41,11 @@ func Write(w io.Writer, snap *latency.Snapshot, opts ...Option) error {
 	if err != nil {
 		return err
 	}
-	if snap == nil {
+	if snap == nil && cfg.report == nil {
 		return errors.New("latencyui: the Snapshot is nil")
+	}
+	if snap == nil {
+		return newRenderer().write(w, newReportPage(cfg))
 	}
 	return newRenderer().write(w, newPage(source{snap: snap}, cfg, nil))
 }

@@ -13,6 +13,7 @@ type config struct {
 	title    string
 	capacity float64
 	alerts   *alert.Watcher
+	report   *Report
 }
 
 // WithTitle names the service or the run at the top of the page.

@@ -29,12 +29,15 @@ type page struct {
 	Search        string
 	Found         *request
 
-	Tone, Headline, Reason string
-	Empty                  bool   // no request has ended in the period
-	Earlier                string // how many did before it
-	Figures                []figure
-	Objectives             []objective
-	Concerns               []concernList
+	Summary         summary
+	Notes, Sections []string // of a Report
+	Sweep           []*chart
+
+	Empty      bool   // no request has ended in the period
+	Earlier    string // how many did before it
+	Figures    []figure
+	Objectives []objective
+	Concerns   []concernList
 
 	Table    *table
 	Timeline []*chart
@@ -67,12 +70,13 @@ func newPage(src source, cfg config, v view) *page {
 	}
 	firing, findings := cfg.alerts.Firing(), diagnose.Findings(snap)
 	p.Concerns = slices.DeleteFunc([]concernList{alertList(firing), findingList(findings)}, func(l concernList) bool { return len(l.First) == 0 })
-	p.Tone, p.Headline = headline(snap, all, firing, len(findings))
+	p.Summary.Tone, p.Summary.Headline = headline(snap, all, firing, len(findings))
 	if len(findings) > 0 {
-		p.Reason = findings[0].Statement
+		p.Summary.Reason = findings[0].Statement
 	}
 	failed := failures(all.Outcomes)
-	p.Reason = joined(" ", p.Reason, reason(all), when(failed != "" && p.Tone != toneGood, "Not ok: "+failed+"."))
+	p.Summary.Reason = joined(" ", p.Summary.Reason, reason(all), when(failed != "" && p.Summary.Tone != toneGood, "Not ok: "+failed+"."))
+	p.addReport(cfg.report)
 	p.addReadings(snap)
 	if p.Empty {
 		p.Earlier = when(src.endedEver > 0, counted(src.endedEver, "request"))
@@ -85,6 +89,13 @@ func newPage(src source, cfg config, v view) *page {
 	p.Table = newTable(snap.Series, v)
 	p.Timeline = timelineCharts(snap, cfg.capacity)
 	p.addScope(src, all)
+	return p
+}
+
+// newReportPage returns the page of a program that measured no requests.
+func newReportPage(cfg config) *page {
+	p := &page{Title: text.Printable(cmp.Or(cfg.title, "Latency"))}
+	p.addReport(cfg.report)
 	return p
 }
 

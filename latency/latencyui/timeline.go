@@ -32,7 +32,7 @@ func timelineCharts(snap *latency.Snapshot, capacity float64) []*chart {
 	if !x.to.After(x.from) {
 		x = timeAxis{points[0].Start, points[len(points)-1].End}
 	}
-	return slices.DeleteFunc([]*chart{latencyChart(points, x), trafficChart(points, x, capacity)}, func(c *chart) bool { return c == nil })
+	return withoutNil(latencyChart(points, x), trafficChart(points, x, capacity))
 }
 
 func latencyChart(points []latency.Point, x timeAxis) *chart {
