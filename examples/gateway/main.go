@@ -2,7 +2,7 @@
 //
 //	go run ./examples/gateway -upstream http://127.0.0.1:8000 -slots 32
 //
-// Without -upstream it stands in front of a simulated server. See docs/admission.md.
+// Without -upstream it stands in front of a simulated server. See docs/gateway.md.
 package main
 
 import (
