@@ -16,30 +16,8 @@ import (
 // Total and TTFT stay empty: complete makes those from Steady and Cold.
 
 func (s *Series) add(rec *span.Record, stages, classes *names) {
-	timings := &s.Steady
-	if rec.Cold {
-		timings = &s.Cold
-	}
-	executing := rec.Excluding(span.QueueTime)
-	if s.Outcomes[rec.Outcome]++; rec.Outcome == span.OK {
-		timings.Total.Add(rec.Total)
-		s.QueueExcluded.Total.Add(executing.Total())
-	} else {
-		s.Failed.Add(rec.Total)
-	}
-	ttft, streamed := rec.TTFT()
-	if streamed {
-		timings.TTFT.Add(ttft)
-		s.QueueExcluded.TTFT.Add(executing.Between(0, ttft))
-		s.addStream(rec)
-	}
-	if rec.RTT > 0 {
-		s.RTT.Add(rec.RTT)
-	}
-	s.InputTokens += uint64(rec.InputTokens)
-	s.OutputTokens += uint64(rec.OutputTokens)
-	s.Chunks += uint64(rec.Chunks)
-	s.Retransmits += uint64(rec.Retransmits)
+	s.Outcomes[rec.Outcome]++
+	s.addMeasures(rec)
 	s.addStages(rec, stages)
 	if rec.Class != "" {
 		class := s.class(rec.Class, classes)
@@ -47,22 +25,9 @@ func (s *Series) add(rec *span.Record, stages, classes *names) {
 		class.Queue.Add(rec.Waited(span.QueueTime))
 	}
 	if rec.Sampled {
+		ttft, _ := rec.TTFT()
 		s.addExemplar(Exemplar{rec.TraceID, rec.SpanID, rec.EndTime().Round(0), rec.Outcome, rec.Total, ttft})
 	}
-}
-
-func (s *Series) addStream(rec *span.Record) {
-	if d, ok := rec.FirstAnswer(); ok {
-		s.FirstAnswer.Add(d)
-	}
-	if d, ok := rec.TPOT(); ok {
-		s.TPOT.Add(d)
-	}
-	if d, ok := rec.LongestGap(); ok {
-		s.LongestGap.Add(d)
-	}
-	rec.AddGapsTo(s.ITL)
-	s.BurstChunks += uint64(rec.BurstChunks())
 }
 
 func (s *Series) addStages(rec *span.Record, known *names) {
@@ -149,11 +114,11 @@ func entry[T any](list *[]T, name string, known *names, nameOf func(*T) string, 
 
 // reset empties s, but keeps its memory for the next requests.
 func (s *Series) reset() {
-	for _, sketch := range s.sketches() {
-		(*sketch).Reset()
+	for i := range measures {
+		(*measures[i].field(s)).Reset()
 	}
-	for _, n := range s.counters() {
-		*n = 0
+	for i := range counters {
+		*counters[i].field(s) = 0
 	}
 	for i := range s.Stages {
 		s.Stages[i].Time.Reset()

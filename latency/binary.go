@@ -2,6 +2,7 @@ package latency
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/inferlat/inferlat/internal/wire"
 )
@@ -9,16 +10,22 @@ import (
 // MaxSnapshotSize is the most bytes in an encoded Snapshot.
 const MaxSnapshotSize = 256 << 20
 
-func format() wire.Format { return wire.Format{Name: "snapshot", Magic: "ILsn", Version: 1} }
+func format() wire.Format { return wire.Format{Name: "snapshot", Magic: "ILsn", Version: 2} }
 
 // MarshalBinary encodes all of s, with a version and a checksum. Every later release reads it.
 // It fails rather than write what [Snapshot.UnmarshalBinary] would refuse.
 func (s *Snapshot) MarshalBinary() ([]byte, error) {
-	b := format().Append(nil, func(b []byte) []byte {
+	body := func(b []byte) []byte {
 		e := encoder{b: b}
 		e.snapshot(s)
 		return e.b
-	})
+	}
+	sections := func(b []byte) []byte {
+		e := encoder{b: b}
+		writeSections(&e, snapshotSections(), s)
+		return e.b
+	}
+	b := format().AppendSectioned(nil, body, sections)
 	// The fields are exported, so they may hold anything.
 	if err := new(Snapshot).UnmarshalBinary(b); err != nil {
 		return nil, fmt.Errorf("%w, so it was not encoded", err)
@@ -33,9 +40,16 @@ func (s *Snapshot) UnmarshalBinary(b []byte) error {
 		return fmt.Errorf("latency: snapshot is %d bytes, over the limit of %d", len(b), MaxSnapshotSize)
 	}
 	var decoded Snapshot
-	if err := format().Read(b, func(r *wire.Reader) { (&decoder{Reader: r}).snapshot(&decoded) }); err != nil {
+	var d decoder
+	body := func(in *wire.Reader) {
+		d.Reader = in
+		d.snapshot(&decoded)
+	}
+	section := func(tag uint64, in *wire.Reader) { readSection(&d, snapshotSections(), tag, in, &decoded) }
+	if err := format().ReadSectioned(b, body, section); err != nil {
 		return fmt.Errorf("latency: %w", err)
 	}
+	slices.SortFunc(decoded.Series, func(a, b Series) int { return a.key().compare(b.key()) })
 	*s = decoded
 	return nil
 }

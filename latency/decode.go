@@ -61,7 +61,11 @@ func (d *decoder) snapshot(s *Snapshot) {
 	d.each(2000, func() { s.Objectives = append(s.Objectives, d.status()) })
 	unique(d, slices.Clone(s.Objectives), func(a, b slo.Status) int { return strings.Compare(a.Objective.Name, b.Objective.Name) })
 	d.each(4000, func() { s.Series = append(s.Series, *d.series()) })
-	unique(d, s.Series, func(a, b Series) int { return a.key().compare(b.key()) })
+	keys := make([]seriesKey, len(s.Series)) // the series themselves are sorted once they have their sections
+	for i := range s.Series {
+		keys[i] = s.Series[i].key()
+	}
+	unique(d, keys, seriesKey.compare)
 	d.each(400, func() {
 		s.Gauges = append(s.Gauges, Gauge{d.Name(), d.Float(), d.Float(), d.Float(), d.Int(0, math.MaxInt32)})
 	})
@@ -124,11 +128,11 @@ func (d *decoder) shelf(s *shelf, size int) {
 func (d *decoder) series() *Series {
 	s := newSeries(seriesKey{d.Name(), d.Name(), span.Kind(d.Int(0, int(span.Called)))})
 	d.outcomes(&s.Outcomes)
-	for _, n := range s.counters() {
-		*n = d.Uint()
+	for _, i := range fixedCounters {
+		*counters[i].field(s) = d.Uint()
 	}
-	for _, sketch := range s.sketches() {
-		d.sketch(*sketch)
+	for _, i := range fixedMeasures {
+		d.sketch(*measures[i].field(s))
 	}
 	d.bands(&s.requests)
 	d.bands(&s.unattributed)

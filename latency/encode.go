@@ -101,10 +101,11 @@ func (e *encoder) series(s *Series) {
 	e.name(s.Model)
 	e.int(int64(s.Kind))
 	e.outcomes(&s.Outcomes)
-	counters := s.counters()
-	e.counts(counters[:]...)
-	for _, sketch := range s.sketches() {
-		e.sketch(*sketch)
+	for _, i := range fixedCounters {
+		e.counts(counters[i].field(s))
+	}
+	for _, i := range fixedMeasures {
+		e.sketch(*measures[i].field(s))
 	}
 	e.bands(&s.requests)
 	e.bands(&s.unattributed)

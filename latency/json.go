@@ -66,17 +66,28 @@ type jsonSeries struct {
 	Model        string                  `json:"model"`
 	Kind         span.Kind               `json:"kind"`
 	Outcomes     map[span.Outcome]uint64 `json:"outcomes"`
-	InputTokens  uint64                  `json:"input_tokens,omitempty"`
-	OutputTokens uint64                  `json:"output_tokens,omitempty"`
-	Chunks       uint64                  `json:"chunks,omitempty"`
-	BurstChunks  uint64                  `json:"burst_chunks,omitempty"`
-	Retransmits  uint64                  `json:"retransmits,omitempty"`
+	Counters     map[string]uint64       `json:"-"` // each is a field of its own
 	Measures     map[string]jsonSketch   `json:"measures"`
 	Stages       map[string]jsonSketch   `json:"stages,omitempty"`
 	LargestStage string                  `json:"largest_stage,omitempty"`
 	TotalShares  *jsonShares             `json:"shares_of_total,omitempty"`
 	TTFTShares   *jsonShares             `json:"shares_of_ttft,omitempty"`
 	Classes      map[string]jsonClass    `json:"classes,omitempty"`
+}
+
+// MarshalJSON writes the fields, and then the counters as further fields of the same object.
+func (s jsonSeries) MarshalJSON() ([]byte, error) {
+	type withoutMethods jsonSeries
+	fields, err := json.Marshal(withoutMethods(s))
+	if err != nil || len(s.Counters) == 0 {
+		return fields, err
+	}
+	counts, err := json.Marshal(s.Counters)
+	if err != nil {
+		return nil, err
+	}
+	fields[len(fields)-1] = ',' // in place of the closing brace
+	return append(fields, counts[1:]...), nil
 }
 
 // A jsonSketch has "count", and "min_ms", "p50_ms" and so on.
@@ -149,13 +160,17 @@ func statusJSON(s slo.Status) jsonStatus {
 
 func seriesJSON(s *Series) jsonSeries {
 	j := jsonSeries{
-		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), InputTokens: s.InputTokens,
-		OutputTokens: s.OutputTokens, Chunks: s.Chunks, BurstChunks: s.BurstChunks, Retransmits: s.Retransmits,
+		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), Counters: map[string]uint64{},
 		Measures: map[string]jsonSketch{}, Stages: map[string]jsonSketch{}, Classes: map[string]jsonClass{},
 	}
-	for _, m := range s.measures() {
-		if m.shown {
-			j.Measures[m.key] = sketchJSON(m.sketch)
+	for _, m := range measures {
+		if m.Useful(s) {
+			j.Measures[m.Name] = sketchJSON(m.In(s))
+		}
+	}
+	for _, c := range counters {
+		if c.In(s) > 0 {
+			j.Counters[c.Name] = c.In(s)
 		}
 	}
 	for _, stage := range s.Stages {

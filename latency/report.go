@@ -157,42 +157,14 @@ func describeGauge(g Gauge) string {
 		fmt.Sprintf(" (mean of %d, %s to %s)", g.Instances, text.Number(g.Min), text.Number(g.Max)))
 }
 
-// A measure is a row of a series' table.
-type measure struct {
-	key, label string
-	sketch     *quantile.Sketch
-	shown      bool // in the text, which leaves out a row that repeats another
-}
-
-func (s *Series) measures() []measure {
-	queued, cold := !isEmpty(s.Stage(span.Queue)), !isEmpty(s.Cold.Total) || !isEmpty(s.Cold.TTFT)
-	reasoned := !isEmpty(s.FirstAnswer) && !isEmpty(s.TTFT) && s.FirstAnswer.Mean() != s.TTFT.Mean()
-	return slices.DeleteFunc([]measure{
-		{"total", "total", s.Total, true},
-		{"total_queue_excluded", "  queue-excluded", s.QueueExcluded.Total, queued},
-		{"total_steady", "  steady state", s.Steady.Total, cold},
-		{"total_cold", "  cold start", s.Cold.Total, cold},
-		{"total_not_ok", "total, not ok", s.Failed, true},
-		{"ttft", "TTFT", s.TTFT, true},
-		{"ttft_queue_excluded", "  queue-excluded", s.QueueExcluded.TTFT, queued},
-		{"ttft_steady", "  steady state", s.Steady.TTFT, cold},
-		{"ttft_cold", "  cold start", s.Cold.TTFT, cold},
-		{"first_answer", "first answer text", s.FirstAnswer, reasoned},
-		{"tpot", "TPOT", s.TPOT, true},
-		{"itl", "ITL", s.ITL, true},
-		{"longest_gap", "longest gap", s.LongestGap, true},
-		{"rtt", "round trip", s.RTT, true},
-	}, func(m measure) bool { return isEmpty(m.sketch) })
-}
-
 func (r *report) series(s *Series) {
 	name := cmp.Or(s.Op, "(no op)") + when(s.Model != "", ", "+s.Model) + when(s.Kind == span.Called, " (called)")
 	r.list(name+": ", describeOutcomes(s.Outcomes))
 	quantiles := reportQuantiles()
 	r.row("", slices.Concat([]string{"count"}, mapped(quantiles[:], text.Quantile), []string{"max", "mean"}))
-	for _, m := range s.measures() {
-		if m.shown {
-			r.sketch(m.label, m.sketch)
+	for _, m := range measures {
+		if m.Useful(s) {
+			r.sketch(when(m.Base != "", "  ")+m.Label, m.In(s))
 		}
 	}
 	for _, stage := range s.Stages {
@@ -210,9 +182,7 @@ func (r *report) series(s *Series) {
 	for _, class := range s.Classes {
 		r.list("  class "+class.Name+": ", describeOutcomes(class.Outcomes))
 	}
-	r.list("  ", []string{
-		some(s.InputTokens, "input tokens"), some(s.OutputTokens, "output tokens"), some(s.Retransmits, "retransmissions"),
-	})
+	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", some(c.In(s), c.Label)) }))
 }
 
 func (r *report) sketch(label string, s *quantile.Sketch) {

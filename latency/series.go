@@ -15,6 +15,7 @@ import (
 
 // A Series sums up the requests of one kind, op and model. None of its sketches is nil.
 // Totals are those of ok requests; the other measures count whatever the outcome was.
+// [Measures] and [Counters] list its sketches and its sums.
 type Series struct {
 	Op, Model string
 	Kind      span.Kind
@@ -36,7 +37,8 @@ type Series struct {
 	Stages  []Stage // the standard ones in their usual order, then the others by name
 	Classes []Class // sorted by name; requests with no class are in none
 
-	InputTokens, OutputTokens uint64
+	InputTokens, OutputTokens uint64 // estimates of the input are left out
+	CachedTokens              uint64 // the input tokens that came from a prompt cache
 	Chunks, BurstChunks       uint64 // see span.Record.BurstChunks
 	Retransmits               uint64
 
@@ -102,25 +104,11 @@ func (k seriesKey) compare(o seriesKey) int {
 
 func (s *Series) key() seriesKey { return seriesKey{s.Op, s.Model, s.Kind} }
 
-const sketchesInSeries = 14
-
-// sketches and counters list those fields, in the order of the encoding.
-func (s *Series) sketches() [sketchesInSeries]**quantile.Sketch {
-	return [...]**quantile.Sketch{
-		&s.Total, &s.Failed, &s.TTFT, &s.FirstAnswer, &s.ITL, &s.TPOT, &s.LongestGap, &s.RTT,
-		&s.QueueExcluded.Total, &s.QueueExcluded.TTFT, &s.Steady.Total, &s.Steady.TTFT, &s.Cold.Total, &s.Cold.TTFT,
-	}
-}
-
-func (s *Series) counters() [5]*uint64 {
-	return [...]*uint64{&s.InputTokens, &s.OutputTokens, &s.Chunks, &s.BurstChunks, &s.Retransmits}
-}
-
 func newSeries(key seriesKey) *Series {
 	s := &Series{Op: key.op, Model: key.model, Kind: key.kind}
-	block := new([sketchesInSeries]quantile.Sketch)
-	for i, sketch := range s.sketches() {
-		*sketch = &block[i]
+	block := new([len(measures)]quantile.Sketch)
+	for i := range measures {
+		*measures[i].field(s) = &block[i]
 	}
 	return s
 }
@@ -136,13 +124,11 @@ func (s *Series) Stage(name string) *quantile.Sketch {
 // merge adds o, whose stages and classes need not be sorted.
 func (s *Series) merge(o *Series) {
 	s.Outcomes.add(&o.Outcomes)
-	theirs := o.sketches()
-	for i, sketch := range s.sketches() {
-		mergeInto(sketch, *theirs[i])
+	for i := range measures {
+		mergeInto(measures[i].field(s), *measures[i].field(o))
 	}
-	counts := o.counters()
-	for i, n := range s.counters() {
-		*n += *counts[i]
+	for i := range counters {
+		*counters[i].field(s) += *counters[i].field(o)
 	}
 	s.requests.merge(&o.requests)
 	s.unattributed.merge(&o.unattributed)

@@ -134,7 +134,7 @@ func TestDamagedEncodingsChangeNothing(t *testing.T) {
 	for how, b := range wiretest.Damaged(valid) {
 		require.Error(t, s.UnmarshalBinary(b), how)
 	}
-	require.ErrorContains(t, s.UnmarshalBinary(wiretest.Newer(valid)), "format version 99; this release reads up to version 1")
+	require.ErrorContains(t, s.UnmarshalBinary(wiretest.Newer(valid)), "format version 99; this release reads up to version 2")
 	require.ErrorContains(t, s.UnmarshalBinary([]byte(`{"series": []}`)), "not a snapshot")
 	assert.Equal(t, valid, encoded(t, s))
 }

@@ -166,6 +166,7 @@ type packed [][]byte
 func pack(s *Series) []byte {
 	var e encoder
 	e.series(s)
+	writeSections(&e, seriesSections(), s)
 	return slices.Clone(e.b)
 }
 
@@ -188,6 +189,8 @@ func (p *packed) append(part []byte) {
 func (p packed) addTo(sum *Series) {
 	for _, part := range p {
 		d := decoder{Reader: wire.NewReader(part)}
-		sum.merge(d.series())
+		series := d.series()
+		d.sectionsOfSeries(d.Reader, series)
+		sum.merge(series)
 	}
 }

@@ -102,6 +102,9 @@ func NewReader(body []byte) *Reader { return &Reader{rest: body} }
 // OK reports whether there has been no error.
 func (r *Reader) OK() bool { return r.err == nil }
 
+// Err returns the first error, if there has been one.
+func (r *Reader) Err() error { return r.err }
+
 // Fail records err, unless it is nil or not the first.
 func (r *Reader) Fail(err error) {
 	if err != nil && r.err == nil {

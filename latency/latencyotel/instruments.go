@@ -2,6 +2,7 @@ package latencyotel
 
 import (
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -49,7 +50,7 @@ func instruments(legacy bool) []instrument {
 	totals := []source{from("request_duration_seconds"), from("failed_request_duration_seconds", attribute.String("error.type", other))}
 	modality := attribute.String("gen_ai.token.modality", "unknown")
 
-	return []instrument{
+	named := []instrument{
 		{"gen_ai.server.request.duration", seconds, "Total time of the requests that were served.", served, totals},
 		of(served, "gen_ai.server.time_to_first_token", seconds, from("time_to_first_token_seconds")),
 		of(served, "gen_ai.server.time_per_output_token", seconds, from("time_per_output_token_seconds")),
@@ -84,6 +85,32 @@ func instruments(legacy bool) []instrument {
 		of("", "inferlat.slo.error_budget.remaining", ratio, from("slo_error_budget_remaining_ratio")),
 		of("", "inferlat.anomalies", "{anomaly}", from("anomalies_total")),
 	}
+	for _, m := range all {
+		if !slices.ContainsFunc(named, func(in instrument) bool { return in.reads(m.Name) }) {
+			name, unit := derivedName(m.Name)
+			named = append(named, of("", name, unit, source{Metric: m}))
+		}
+	}
+	return named
+}
+
+func (in instrument) reads(metric string) bool {
+	return slices.ContainsFunc(in.sources, func(s source) bool { return s.Name == metric })
+}
+
+// derivedName names a metric that has no name of its own above: "longest_gap_seconds" becomes
+// "inferlat.longest_gap", in seconds.
+func derivedName(metric string) (name, unit string) {
+	name = "inferlat." + strings.TrimSuffix(metric, "_total")
+	switch {
+	case strings.HasSuffix(name, "_seconds"):
+		return strings.TrimSuffix(name, "_seconds"), seconds
+	case strings.HasSuffix(name, "_ratio"):
+		return strings.TrimSuffix(name, "_ratio"), ratio
+	case strings.HasSuffix(name, "_tokens"):
+		return name, tokens
+	}
+	return name, requests
 }
 
 // attributes spells a sample's labels as the spans of package span do.

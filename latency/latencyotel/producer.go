@@ -99,7 +99,7 @@ func (c collection) aggregate(in instrument) (data metricdata.Aggregation, point
 	case typ == catalog.Histogram:
 		list := collect(c, in, c.histogram)
 		return metricdata.ExponentialHistogram[float64]{DataPoints: list, Temporality: metricdata.CumulativeTemporality}, len(list)
-	case typ == catalog.Gauge && in.unit == ratio:
+	case typ == catalog.Gauge && (in.unit == ratio || in.unit == seconds):
 		list := collect(c, in, func(attrs attribute.Set, s catalog.Sample) metricdata.DataPoint[float64] {
 			return point(c, attrs, s.Value)
 		})

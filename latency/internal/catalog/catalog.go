@@ -7,6 +7,7 @@ import (
 
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/span"
 )
 
 // A Type is that of a Metric, in lower case.
@@ -29,7 +30,7 @@ type Metric struct {
 }
 
 // All lists the metrics. Their names and labels are API: add to them, but change none.
-func All() []Metric { return slices.Concat(latencies(), traffic(), objectives()) }
+func All() []Metric { return slices.Concat(measures(), latencies(), traffic(), objectives()) }
 
 // Read gives out each sample of the metric, but for empty histograms.
 func (m *Metric) Read(snap *latency.Snapshot, out Emit) {
@@ -58,14 +59,16 @@ type Exemplar struct {
 
 func count(n uint64) Sample { return Sample{Value: float64(n)} }
 
-// traced returns a sketch with those of the series' exemplars that have a value in it.
-func traced(s *latency.Series, sketch *quantile.Sketch, value func(latency.Exemplar) (time.Duration, bool)) Sample {
-	sample := Sample{Sketch: sketch}
+// exemplars returns those of the series' exemplars that have a value of a measure, oldest first.
+func exemplars(s *latency.Series, measure string) (list []Exemplar) {
 	for i, e := range s.Exemplars {
-		if d, ok := value(e); ok {
-			sample.Exemplars = append(sample.Exemplars, Exemplar{d, &s.Exemplars[i]})
+		switch {
+		case measure == "total" && e.Outcome == span.OK, measure == "total_not_ok" && e.Outcome != span.OK:
+			list = append(list, Exemplar{e.Total, &s.Exemplars[i]})
+		case measure == "ttft" && e.TTFT > 0:
+			list = append(list, Exemplar{e.TTFT, &s.Exemplars[i]})
 		}
 	}
-	slices.SortFunc(sample.Exemplars, func(a, b Exemplar) int { return a.End.Compare(b.End) })
-	return sample
+	slices.SortFunc(list, func(a, b Exemplar) int { return a.End.Compare(b.End) })
+	return list
 }

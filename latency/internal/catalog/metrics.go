@@ -3,7 +3,6 @@ package catalog
 import (
 	"maps"
 	"strconv"
-	"time"
 
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/slo"
@@ -26,28 +25,25 @@ func perSeries(name string, typ Type, help string, read func(*latency.Series, Em
 	}}
 }
 
+// measures has a metric for each exported row of the tables in package latency.
+func measures() (metrics []Metric) {
+	for _, m := range latency.Measures() {
+		if m.Metric != "" {
+			metrics = append(metrics, perSeries(m.Metric, Histogram, m.Help, func(s *latency.Series, out Emit) {
+				out(Sample{Sketch: m.In(s), Exemplars: exemplars(s, m.Name)})
+			}))
+		}
+	}
+	for _, c := range latency.Counters() {
+		if c.Metric != "" {
+			metrics = append(metrics, perSeries(c.Metric, Counter, c.Help, func(s *latency.Series, out Emit) { out(count(c.In(s))) }))
+		}
+	}
+	return metrics
+}
+
 func latencies() []Metric {
 	return []Metric{
-		perSeries("request_duration_seconds", Histogram, "Total time of the requests that ended ok.",
-			func(s *latency.Series, out Emit) {
-				out(traced(s, s.Total, func(e latency.Exemplar) (time.Duration, bool) { return e.Total, e.Outcome == span.OK }))
-			}),
-		perSeries("failed_request_duration_seconds", Histogram, "Total time of the requests that did not end ok.",
-			func(s *latency.Series, out Emit) {
-				out(traced(s, s.Failed, func(e latency.Exemplar) (time.Duration, bool) { return e.Total, e.Outcome != span.OK }))
-			}),
-		perSeries("inference_latency_seconds", Histogram, "Total time of the ok requests, less each one's queue time.",
-			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.QueueExcluded.Total}) }),
-		perSeries("time_to_first_token_seconds", Histogram, "TTFT: from the start to the first chunk.",
-			func(s *latency.Series, out Emit) {
-				out(traced(s, s.TTFT, func(e latency.Exemplar) (time.Duration, bool) { return e.TTFT, e.TTFT > 0 }))
-			}),
-		perSeries("inference_time_to_first_token_seconds", Histogram, "TTFT, less each request's queue time.",
-			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.QueueExcluded.TTFT}) }),
-		perSeries("inter_token_latency_seconds", Histogram, "ITL: each gap between two chunks.",
-			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.ITL}) }),
-		perSeries("time_per_output_token_seconds", Histogram, "TPOT: each request's mean time per token after the first.",
-			func(s *latency.Series, out Emit) { out(Sample{Sketch: s.TPOT}) }),
 		perSeries("stage_duration_seconds", Histogram, "Time in a stage, for each request that had it.",
 			func(s *latency.Series, out Emit) {
 				for _, stage := range s.Stages {
@@ -80,10 +76,6 @@ func traffic() []Metric {
 					}
 				}
 			}, "class", "outcome"),
-		perSeries("input_tokens_total", Counter, "Input tokens of the requests that ended.",
-			func(s *latency.Series, out Emit) { out(count(s.InputTokens)) }),
-		perSeries("output_tokens_total", Counter, "Output tokens of the requests that ended.",
-			func(s *latency.Series, out Emit) { out(count(s.OutputTokens)) }),
 		{"requests_started_total", Counter, nil, "Requests that started: the offered load.",
 			func(s *latency.Snapshot, out Emit) { out(count(s.Rates.Arrivals)) }},
 		{"requests_good_total", Counter, nil, "Requests that ended ok and missed no objective: the goodput.",

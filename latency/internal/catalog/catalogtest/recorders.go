@@ -37,7 +37,9 @@ func chat(ctx context.Context, rec *latency.Recorder, model string, queue time.D
 	req.SetModel(model)
 	req.SetClass("P1")
 	req.SetInputTokens(1000)
+	req.SetCachedTokens(600)
 	req.SetOutputTokens(3)
+	req.Infer(span.Inferred{RTT: ms})
 	span.Add(ctx, span.Queue, Noon(), queue)
 	span.Add(ctx, span.Prefill, Noon().Add(queue), 50*ms)
 	for _, at := range []time.Duration{50 * ms, 60 * ms, 90 * ms} {
