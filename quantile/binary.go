@@ -21,9 +21,13 @@ func (s *Sketch) AppendBinary(b []byte) ([]byte, error) {
 }
 
 // UnmarshalBinary replaces s with an encoded sketch. If b is damaged, cut short or from a newer
-// release, it returns an error and leaves s unchanged.
+// release, it returns an error and leaves s unchanged. If s is empty, as after [Sketch.Reset], its
+// memory is used again.
 func (s *Sketch) UnmarshalBinary(b []byte) error {
 	var decoded Sketch
+	if s.Count() == 0 {
+		decoded.buckets = s.buckets // an empty store clears its memory before it uses it, so an error does no harm
+	}
 	if err := format().Read(b, decoded.readBody); err != nil {
 		return fmt.Errorf("quantile: %w", err)
 	}
@@ -56,8 +60,9 @@ func appendCount(b []byte, empty int, n uint64) []byte {
 	return wire.AppendUint(b, n)
 }
 
+// readBody fills s, which is empty.
 func (s *Sketch) readBody(r *wire.Reader) {
-	*s = *atScale(r.Int(minScale, maxScale))
+	s.coarser = atScale(r.Int(minScale, maxScale)).coarser
 	s.zeros, s.negatives = r.Uint(), r.Uint()
 	r.Require(s.negatives <= s.zeros && s.zeros <= maxCount, "impossible counts of zero and negative values")
 	high := r.Duration()

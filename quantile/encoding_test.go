@@ -120,3 +120,23 @@ func TestFromDDSketchOfAnotherMapping(t *testing.T) {
 	_, err = quantile.FromDDSketch(nil)
 	require.Error(t, err)
 }
+
+func TestAResetSketchDecodesIntoItsOwnMemory(t *testing.T) {
+	wide := encoded(t, of(time.Microsecond, time.Hour))
+	s := of(time.Nanosecond, time.Second, 100*time.Hour)
+	reusing := testing.AllocsPerRun(10, func() {
+		s.Reset()
+		require.NoError(t, s.UnmarshalBinary(wide))
+	})
+	fresh := testing.AllocsPerRun(10, func() {
+		*s = quantile.Sketch{}
+		require.NoError(t, s.UnmarshalBinary(wide))
+	})
+	assert.Less(t, reusing, fresh)
+
+	s.Reset()
+	require.Error(t, s.UnmarshalBinary(wiretest.Seal(wide[:len(wide)-1:len(wide)-1])), "it fails after some buckets are filled")
+	assert.Zero(t, s.Count())
+	require.NoError(t, s.UnmarshalBinary(encoded(t, small())))
+	assert.Equal(t, encoded(t, small()), encoded(t, s))
+}
