@@ -9,18 +9,19 @@ import (
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
 // While a Series takes in requests, its stages and classes stay in the order of their arrival, and
 // Total and TTFT stay empty: complete makes those from Steady and Cold.
 
-func (s *Series) add(rec *span.Record, stages, classes *names) {
+func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
 	s.Outcomes[rec.Outcome]++
 	s.addMeasures(rec)
-	s.addStages(rec, stages)
+	s.addStages(rec, &in.stages)
 	if rec.Class != "" {
-		class := s.class(rec.Class, classes)
+		class := s.class(rec.Class, &in.classes)
 		class.Outcomes[rec.Outcome]++
 		class.Queue.Add(rec.Waited(span.QueueTime))
 	}

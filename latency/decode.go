@@ -78,7 +78,7 @@ func (d *decoder) snapshot(s *Snapshot) {
 }
 
 func (d *decoder) status() (s slo.Status) {
-	const maxObjectiveSize = 8 << 10
+	const maxObjectiveSize = 32 << 10
 	objective := d.Bytes()
 	if d.Require(len(objective) <= maxObjectiveSize, "an objective that is too long"); d.OK() {
 		d.Fail(s.Objective.UnmarshalJSON(objective))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -65,6 +66,9 @@ func New(cfg Config) (*Recorder, error) {
 	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
 		return nil, err
 	}
+	for _, o := range r.evaluator.Objectives() {
+		r.series.objectives = append(r.series.objectives, o.Name)
+	}
 	if r.meter, err = capacity.NewMeter(capacity.MeterConfig{Window: window}); err != nil {
 		return nil, err
 	}
@@ -95,9 +99,11 @@ func (k *keeper) Observe(rec *span.Record) {
 }
 
 func (k *keeper) keep(rec *span.Record) {
-	k.evaluator.Observe(rec)
+	var few [16]slo.Verdict // these stay on the stack
+	verdicts := slices.Grow(few[:0], len(k.series.objectives))[:len(k.series.objectives)]
+	k.evaluator.ObserveVerdicts(rec, verdicts)
 	_, end := k.grid.Offsets(&rec.Start, rec.Total)
-	k.series.add(rec, end)
+	k.series.add(rec, verdicts, end)
 	if !rec.Nested {
 		k.samples.add(rec, end)
 	}

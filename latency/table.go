@@ -11,6 +11,7 @@ import (
 
 	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/internal/wire"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -21,9 +22,10 @@ const (
 
 // A seriesTable holds a Recorder's series. Writers find theirs without a lock.
 type seriesTable struct {
-	grid     rolling.Grid // of the recent window
-	limit    int
-	timeline *timeline // up to date after all or recent
+	grid       rolling.Grid // of the recent window
+	limit      int
+	objectives []string  // their names, in the order of a request's verdicts
+	timeline   *timeline // up to date after all or recent
 
 	mu    sync.Mutex // for replacing the index, which is never changed in place
 	index atomic.Pointer[seriesIndex]
@@ -42,14 +44,15 @@ func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
 	return t
 }
 
-func (t *seriesTable) add(rec *span.Record, end time.Duration) {
+func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Duration) {
 	s := t.storeOf(rec)
 	cell := s.batches.Lock(end)
 	b := &cell.Value.Data
 	if b.series == nil {
 		b.series = newSeries(s.key)
 	}
-	if b.series.add(rec, &s.stages, &s.classes); !rec.Nested {
+	b.series.add(rec, verdicts, s)
+	if !rec.Nested {
 		t.timeline.add(&b.draft, rec, end)
 	}
 	cell.Unlock()
@@ -82,7 +85,7 @@ func (t *seriesTable) create(key seriesKey) *store {
 		return s
 	}
 	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
-	s := &store{key: key, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
+	s := &store{key: key, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
 	s.batches = rolling.NewBatcher(t.grid, 2, func(when rolling.When, b *batch) {
 		t.timeline.take(&b.draft)
 		s.flush(when, b.series)
@@ -138,6 +141,7 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) 
 // The rest is packed, at an eighth of the size, which is what keeps a busy series under 600 KiB.
 type store struct {
 	key             seriesKey
+	objectives      []string // as in the table
 	stages, classes names
 	batches         *rolling.Batcher[batch] // its lock guards the rest
 

@@ -83,8 +83,17 @@ func (e *Evaluator) Objectives() []Objective { return slices.Clone(e.objectives)
 
 // Observe judges a request as of its own end. If it is traced and over budget, its span gets the
 // attributes inferlat.slo.objective, .budget_seconds and .overrun_seconds, for the first such objective.
-func (e *Evaluator) Observe(rec *span.Record) {
+func (e *Evaluator) Observe(rec *span.Record) { e.ObserveVerdicts(rec, nil) }
+
+// ObserveVerdicts is [Evaluator.Observe] for a sink that keeps tallies of its own. It also sets
+// verdicts[i] to the Verdict of [Objective.Judge] for objective i, for as many as verdicts holds.
+func (e *Evaluator) ObserveVerdicts(rec *span.Record, verdicts []Verdict) {
+	verdicts = verdicts[:min(len(verdicts), len(e.objectives))]
+	for i := range verdicts {
+		verdicts[i] = Met // until it is judged otherwise
+	}
 	if rec == nil {
+		clear(verdicts)
 		return
 	}
 	start, end := e.batches.Offsets(&rec.Start, rec.Total)
@@ -99,7 +108,7 @@ func (e *Evaluator) Observe(rec *span.Record) {
 		cell.Unlock()
 		return
 	}
-	missed, j := e.judge(l, rec)
+	missed, j := e.judge(l, rec, verdicts)
 	cell.Unlock()
 	if missed != nil {
 		annotate(rec, missed, j)
@@ -107,15 +116,24 @@ func (e *Evaluator) Observe(rec *span.Record) {
 }
 
 // judge counts rec in l, and returns the first objective whose budget it ran over.
-func (e *Evaluator) judge(l *ledger, rec *span.Record) (missed *Objective, overrun Judgment) {
+func (e *Evaluator) judge(l *ledger, rec *span.Record, verdicts []Verdict) (missed *Objective, overrun Judgment) {
 	allGood := rec.Outcome == span.OK
 	for i := range e.objectives {
-		if o := &e.objectives[i]; o.plainlyGood(rec) {
+		o := &e.objectives[i]
+		if o.plainlyGood(rec) {
 			l.counts[i].countGood(1, o.sized(sizesOf(rec, o.isTotal(rec))))
-		} else if j := o.count(&l.counts[i], rec); j.Verdict == Missed {
-			if allGood = false; missed == nil && j.Measured > j.Budget {
-				missed, overrun = o, j
-			}
+			continue
+		}
+		j := o.count(&l.counts[i], rec)
+		if i < len(verdicts) {
+			verdicts[i] = j.Verdict
+		}
+		if j.Verdict != Missed {
+			continue
+		}
+		allGood = false
+		if missed == nil && j.Measured > j.Budget {
+			missed, overrun = o, j
 		}
 	}
 	if allGood && !rec.Nested {

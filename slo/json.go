@@ -42,6 +42,7 @@ type jsonObjective struct {
 	Op                string              `json:"op,omitempty"`
 	Model             string              `json:"model,omitempty"`
 	Class             string              `json:"class,omitempty"`
+	Labels            Labels              `json:"labels,omitzero"`
 	Calls             bool                `json:"calls,omitempty"`
 	Measure           Measure             `json:"measure"`
 	Stage             string              `json:"stage,omitempty"`
@@ -58,7 +59,7 @@ type jsonObjective struct {
 // MarshalJSON writes the form that [ParseObjectives] reads.
 func (o Objective) MarshalJSON() ([]byte, error) {
 	return json.Marshal(jsonObjective{
-		o.Name, o.Op, o.Model, o.Class, o.Calls, o.Measure, o.Stage, o.Budget, o.Target,
+		o.Name, o.Op, o.Model, o.Class, o.Labels, o.Calls, o.Measure, o.Stage, o.Budget, o.Target,
 		o.ExcludeQueue, o.ExcludeNetwork, o.ExcludeColdStarts, strictjson.Duration(o.CutOff), o.Confidence, strictjson.Duration(o.Period),
 	})
 }
@@ -82,7 +83,7 @@ func (o *Objective) decode(b []byte) error {
 		return err
 	}
 	*o = Objective{
-		j.Name, j.Op, j.Model, j.Class, j.Calls, j.Measure, j.Stage, j.Budget, j.Target,
+		j.Name, j.Op, j.Model, j.Class, j.Labels, j.Calls, j.Measure, j.Stage, j.Budget, j.Target,
 		j.ExcludeQueue, j.ExcludeNetwork, j.ExcludeColdStarts, time.Duration(j.CutOff), j.Confidence, time.Duration(j.Period),
 	}
 	return nil

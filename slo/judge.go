@@ -132,17 +132,18 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 }
 
 // picks reports whether rec is one of the objective's requests. It is not sure of a failure that
-// ended before its op, model or class was known.
+// ended before its op, model, class or labels were known.
 func (o *Objective) picks(rec *span.Record) (picked, sure bool) {
 	if o.Calls && rec.Kind != span.Called || !o.Calls && rec.Nested {
 		return false, false
 	}
 	op, model := o.Op == "" || o.Op == rec.Op, o.Model == "" || o.Model == rec.Model
 	class := o.Class == "" || o.Class == rec.Class || strings.HasPrefix(rec.Class, o.Class) && rec.Class[len(o.Class)] == '/'
-	if op && model && class {
+	labels, mightHaveLabels := o.Labels.match(rec)
+	if op && model && class && labels {
 		return true, true
 	}
-	return rec.Outcome != span.OK && (op || rec.Op == "") && (model || rec.Model == "") && (class || rec.Class == ""), false
+	return rec.Outcome != span.OK && (op || rec.Op == "") && (model || rec.Model == "") && (class || rec.Class == "") && mightHaveLabels, false
 }
 
 func (o *Objective) isTotal(rec *span.Record) bool {

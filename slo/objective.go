@@ -61,6 +61,10 @@ type Objective struct {
 	// could have matched.
 	Op, Model, Class string
 
+	// Labels picks the requests that have all of these labels. As above, a failure that lacks one of
+	// the keys counts against the objective, so give every request a value for them.
+	Labels Labels
+
 	// Calls picks the requests that this process sends. Otherwise the objective is about those
 	// that it serves, and calls made outside any of them.
 	Calls bool
@@ -101,7 +105,7 @@ func (o *Objective) period() time.Duration { return cmp.Or(o.Period, 30*day) }
 
 // Validate returns an error that names the first impossible field, if there is one.
 func (o Objective) Validate() error {
-	if err := cmp.Or(o.checkNames(), o.checkRanges(), o.checkBudget()); err != nil {
+	if err := cmp.Or(o.checkNames(), o.Labels.check(), o.checkRanges(), o.checkBudget()); err != nil {
 		return fmt.Errorf("slo: objective %q: %w", text.Name(o.Name), err)
 	}
 	return nil
@@ -173,7 +177,7 @@ func (o Objective) String() string {
 	if o.Calls {
 		noun = "calls"
 	}
-	picked := slices.DeleteFunc([]string{o.Class, o.Op, o.Model, noun}, func(s string) bool { return s == "" })
+	picked := slices.DeleteFunc([]string{o.Class, o.Op, o.Model, o.Labels.String(), noun}, func(s string) bool { return s == "" })
 	s := text.Target(o.Target) + " of " + strings.Join(picked, " ")
 	if o.Measure == Availability {
 		s += " succeed"

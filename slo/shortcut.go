@@ -17,7 +17,7 @@ func easyTime(objectives []Objective) time.Duration {
 	easy := time.Duration(math.MaxInt64)
 	for i := range objectives {
 		switch o := &objectives[i]; {
-		case o.Op != "" || o.Model != "" || o.Class != "" || o.Calls:
+		case o.Op != "" || o.Model != "" || o.Class != "" || o.Labels != Labels{} || o.Calls:
 			return -1
 		case o.Measure == ResponseTime:
 			easy = min(easy, o.Budget.Base)
@@ -30,7 +30,7 @@ func easyTime(objectives []Objective) time.Duration {
 
 // plainlyGood reports whether rec is a plain request that o picks, and surely good.
 func (o *Objective) plainlyGood(rec *span.Record) bool {
-	if !plain(rec) || o.Calls || o.Class != "" || o.Op != "" && o.Op != rec.Op || o.Model != "" && o.Model != rec.Model {
+	if !plain(rec) || o.Calls || o.Class != "" || o.Labels != (Labels{}) || o.Op != "" && o.Op != rec.Op || o.Model != "" && o.Model != rec.Model {
 		return false
 	}
 	if o.Measure != ResponseTime {

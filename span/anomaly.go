@@ -17,6 +17,7 @@ const (
 	AfterEnd      Anomaly = "after_end"       // a stage, chunk or value came after its request ended
 	TooManyStages Anomaly = "too_many_stages" // a stage past a request's 1,024th was not kept
 	BadName       Anomaly = "bad_name"        // a name was cut to 128 bytes or made valid UTF-8
+	BadLabel      Anomaly = "bad_label"       // a label with no key, or one past a request's eighth, was dropped
 	BadTime       Anomaly = "bad_time"        // a time was missing, ran backwards or lay in the future
 	BadValue      Anomaly = "bad_value"       // a count was out of range, or an outcome unknown
 	SinkPanic     Anomaly = "sink_panic"      // a sink panicked, and the others still ran

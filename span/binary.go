@@ -12,6 +12,7 @@ func format() wire.Format { return wire.Format{Name: "record", Magic: "ILrc", Ve
 // The tags of a Record's sections.
 const (
 	responseSection = iota + 1
+	labelSection
 )
 
 // MarshalBinary encodes r with a version and a checksum, in about 200 bytes. It leaves out Err,
@@ -141,13 +142,17 @@ func (r *Record) readStages(in *wire.Reader) {
 }
 
 func (r *Record) appendSections(b []byte) []byte {
-	return wire.AppendSection(b, responseSection, r.appendResponse)
+	b = wire.AppendSection(b, responseSection, r.appendResponse)
+	return wire.AppendSection(b, labelSection, r.appendLabels)
 }
 
 func (r *Record) readSection(tag uint64, in *wire.Reader) {
-	if tag == responseSection {
+	switch tag {
+	case responseSection:
 		r.CachedTokens, r.Choices = in.Int(0, maxCount), in.Int(0, maxCount)
 		r.InputEstimated, r.Empty, r.Unread = in.Bool(), in.Bool(), in.Bool()
+	case labelSection:
+		r.readLabels(in)
 	}
 }
 

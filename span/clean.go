@@ -13,6 +13,7 @@ const maxCount = math.MaxInt32
 // clean brings the exported fields of rec within their limits, and counts what it had to change.
 func (t *Tracer) clean(rec *Record) {
 	rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
+	rec.Labels = t.cleanLabels(rec.Labels)
 	t.cleanValues(rec)
 }
 

@@ -23,6 +23,11 @@ func (r *Record) LogValue() slog.Value {
 	}
 	add(r.Model != "", slog.String("model", r.Model))
 	add(r.Class != "", slog.String("class", r.Class))
+	labels := make([]slog.Attr, len(r.Labels))
+	for i, l := range r.Labels {
+		labels[i] = slog.String(l.Key, l.Value)
+	}
+	add(len(labels) > 0, slog.GroupAttrs("labels", labels...))
 	add(r.Kind == Called, slog.String("kind", r.Kind.String()))
 	attrs = append(attrs, slog.String("outcome", r.Outcome.String()), slog.Duration("total", r.Total))
 	measure("ttft", r.TTFT)
@@ -48,36 +53,37 @@ func (r *Record) LogValue() slog.Value {
 }
 
 type jsonRecord struct {
-	Op            string      `json:"op"`
-	Model         string      `json:"model,omitempty"`
-	Class         string      `json:"class,omitempty"`
-	Kind          Kind        `json:"kind"`
-	Nested        bool        `json:"nested,omitempty"`
-	Outcome       Outcome     `json:"outcome"`
-	Code          int         `json:"code,omitempty"`
-	Start         time.Time   `json:"start,omitzero"`
-	Total         float64     `json:"total_ms"`
-	TTFT          *float64    `json:"ttft_ms,omitempty"`
-	FirstAnswer   *float64    `json:"first_answer_ms,omitempty"`
-	LastChunk     *float64    `json:"last_chunk_ms,omitempty"`
-	TPOT          *float64    `json:"tpot_ms,omitempty"`
-	LongestGap    *float64    `json:"longest_gap_ms,omitempty"`
-	Streamed      bool        `json:"streamed,omitempty"`
-	Cold          bool        `json:"cold,omitempty"`
-	Empty         bool        `json:"empty,omitempty"`
-	Unread        bool        `json:"unread,omitempty"`
-	InputTokens   int         `json:"input_tokens,omitempty"`
-	Estimated     bool        `json:"input_estimated,omitempty"`
-	CachedTokens  int         `json:"cached_tokens,omitempty"`
-	Choices       int         `json:"choices,omitempty"`
-	OutputTokens  int         `json:"output_tokens,omitempty"`
-	HiddenTokens  int         `json:"hidden_tokens,omitempty"`
-	Chunks        int         `json:"chunks,omitempty"`
-	RTT           float64     `json:"rtt_ms,omitempty"`
-	Retransmits   int         `json:"retransmits,omitempty"`
-	TraceID       string      `json:"trace_id,omitempty"`
-	Stages        []jsonStage `json:"stages,omitempty"`
-	DroppedStages int         `json:"dropped_stages,omitempty"`
+	Op            string            `json:"op"`
+	Model         string            `json:"model,omitempty"`
+	Class         string            `json:"class,omitempty"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Kind          Kind              `json:"kind"`
+	Nested        bool              `json:"nested,omitempty"`
+	Outcome       Outcome           `json:"outcome"`
+	Code          int               `json:"code,omitempty"`
+	Start         time.Time         `json:"start,omitzero"`
+	Total         float64           `json:"total_ms"`
+	TTFT          *float64          `json:"ttft_ms,omitempty"`
+	FirstAnswer   *float64          `json:"first_answer_ms,omitempty"`
+	LastChunk     *float64          `json:"last_chunk_ms,omitempty"`
+	TPOT          *float64          `json:"tpot_ms,omitempty"`
+	LongestGap    *float64          `json:"longest_gap_ms,omitempty"`
+	Streamed      bool              `json:"streamed,omitempty"`
+	Cold          bool              `json:"cold,omitempty"`
+	Empty         bool              `json:"empty,omitempty"`
+	Unread        bool              `json:"unread,omitempty"`
+	InputTokens   int               `json:"input_tokens,omitempty"`
+	Estimated     bool              `json:"input_estimated,omitempty"`
+	CachedTokens  int               `json:"cached_tokens,omitempty"`
+	Choices       int               `json:"choices,omitempty"`
+	OutputTokens  int               `json:"output_tokens,omitempty"`
+	HiddenTokens  int               `json:"hidden_tokens,omitempty"`
+	Chunks        int               `json:"chunks,omitempty"`
+	RTT           float64           `json:"rtt_ms,omitempty"`
+	Retransmits   int               `json:"retransmits,omitempty"`
+	TraceID       string            `json:"trace_id,omitempty"`
+	Stages        []jsonStage       `json:"stages,omitempty"`
+	DroppedStages int               `json:"dropped_stages,omitempty"`
 }
 
 type jsonStage struct {
@@ -107,6 +113,12 @@ func (r Record) MarshalJSON() ([]byte, error) {
 		HiddenTokens: r.HiddenTokens, Chunks: r.Chunks, RTT: ms(r.RTT), Retransmits: r.Retransmits,
 		DroppedStages: r.DroppedStages, Empty: r.Empty, Unread: r.Unread, Estimated: r.InputEstimated,
 		CachedTokens: r.CachedTokens, Choices: r.Choices,
+	}
+	if len(r.Labels) > 0 {
+		j.Labels = map[string]string{}
+	}
+	for _, l := range r.Labels {
+		j.Labels[l.Key] = l.Value
 	}
 	if r.TraceID.IsValid() {
 		j.TraceID = r.TraceID.String()

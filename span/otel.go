@@ -154,6 +154,9 @@ func (r *Record) attributes() []attribute.KeyValue {
 	add(r.OutputTokens > 0, attribute.Int("gen_ai.usage.output_tokens", r.OutputTokens))
 	add(r.faulted(), attribute.String("error.type", r.Outcome.String()))
 	add(r.Class != "", attribute.String("inferlat.class", r.Class))
+	for _, l := range r.Labels {
+		attrs = append(attrs, attribute.String("inferlat.label."+l.Key, l.Value))
+	}
 	add(r.Cold, attribute.Bool("inferlat.cold_start", true))
 	add(r.Chunks > 0, attribute.Int("inferlat.chunks", r.Chunks))
 	seconds("inferlat.ttft_seconds", r.TTFT)

@@ -37,6 +37,9 @@ func (r *Record) String() string {
 	if r.Cold {
 		facts = append(facts, "cold start")
 	}
+	for _, l := range r.Labels {
+		facts = append(facts, text.Printable(l.Key+"="+l.Value))
+	}
 	if r.TraceID.IsValid() {
 		facts = append(facts, "trace "+r.TraceID.String())
 	}

@@ -15,7 +15,8 @@ import (
 // with [Tracer.StartAt], [Add], [Request.ChunkAt] and [Request.EndAt].
 type Record struct {
 	Op, Model string
-	Class     string // such as a priority tier
+	Class     string  // such as a priority tier
+	Labels    []Label // see [Request.SetLabel]
 	Kind      Kind
 	Outcome   Outcome
 	Nested    bool // a call made inside another request of the same Tracer
@@ -159,6 +160,7 @@ func (r *Record) Clone() *Record {
 	}
 	c := *r
 	c.stages, c.totals, c.waits = slices.Clone(r.stages), slices.Clone(r.totals), slices.Clone(r.waits)
+	c.Labels = append([]Label(nil), r.Labels...)
 	c.chunks, c.span = r.chunks.clone(), nil
 	return &c
 }

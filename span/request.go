@@ -58,6 +58,7 @@ func (st *state) reset() {
 	st.Empty, st.Unread, st.InputEstimated, st.CachedTokens, st.Choices = false, false, false, 0, 0
 	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
 	st.stages = st.stages[:0] // one at a time, which writes only the lengths
+	st.Labels = st.Labels[:0]
 	st.totals = st.totals[:0]
 	st.waits = st.waits[:0]
 	st.waited = waitTotals{}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -34,13 +35,19 @@ func (c *checked) blame(late []judged) string {
 	} else if len(late) == 1 {
 		who = "the late request"
 	}
-	if c.Measure == slo.TPOT || c.Measure == slo.LongestGap {
+	if c.afterFirstChunk() {
 		what = "the time after the first chunk"
 	}
 	if top == span.Other {
 		where = "outside any stage"
 	}
 	return fmt.Sprintf("%s spent %s of %s %s", who, text.Percent(spent[top]/sum), what, where)
+}
+
+// afterFirstChunk reports whether the objective measures the pace of a stream.
+func (c *checked) afterFirstChunk() bool {
+	measure, _ := latency.MeasureNamed(c.Measure.String())
+	return measure.AfterFirstChunk
 }
 
 // attribute adds to each stage its attributed time in the part of rec that the objective measures.
@@ -50,7 +57,7 @@ func (c *checked) attribute(rec *span.Record, spent map[string]float64) {
 		switch {
 		case begun && (c.Measure == slo.TTFT || c.Measure == slo.ResponseTime):
 			return beforeChunk
-		case begun && (c.Measure == slo.TPOT || c.Measure == slo.LongestGap):
+		case begun && c.afterFirstChunk():
 			return whole - beforeChunk
 		}
 		return whole

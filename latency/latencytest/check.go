@@ -84,7 +84,7 @@ func (c *checked) evaluate(requests []*span.Record) (slo.Status, error) {
 
 func (c *checked) judge(requests []*span.Record) {
 	// This one gives a budget to just the requests that the objective picks.
-	picker := slo.Objective{Op: c.Op, Model: c.Model, Class: c.Class, Calls: c.Calls, Budget: slo.Budget{Base: 1}}
+	picker := slo.Objective{Op: c.Op, Model: c.Model, Class: c.Class, Labels: c.Labels, Calls: c.Calls, Budget: slo.Budget{Base: 1}}
 	for _, rec := range requests {
 		j := judged{rec, c.Judge(rec)}
 		excused := rec.Outcome == span.OK || c.ExcludeColdStarts && rec.Cold

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -16,11 +17,11 @@ import (
 
 // subject names what the objective measures.
 func subject(o *slo.Objective) string {
-	switch {
-	case o.Measure == slo.StageTime && o.Stage != "":
+	if o.Measure == slo.StageTime && o.Stage != "" {
 		return text.Fit(o.Stage, 32)
-	case o.Measure == slo.TTFT, o.Measure == slo.TPOT:
-		return strings.ToUpper(o.Measure.String())
+	}
+	if m, ok := latency.MeasureNamed(o.Measure.String()); ok {
+		return m.Label
 	}
 	return strings.ReplaceAll(o.Measure.String(), "_", " ")
 }
@@ -41,21 +42,25 @@ func (c *checked) noData(requests []*span.Record) []string {
 	}
 	seen, stages, chunks := map[string]bool{}, map[string]bool{}, 0
 	for _, rec := range requests {
-		seen[fmt.Sprintf("op %q model %q", rec.Op, rec.Model)] = true
+		had := fmt.Sprintf("op %q model %q", rec.Op, rec.Model)
+		for key := range c.Labels.All() {
+			had += fmt.Sprintf(" %s %q", text.Printable(key), rec.Label(key))
+		}
+		seen[had] = true
 		chunks += rec.Chunks
 		for _, stage := range rec.StageTotals() {
 			stages[text.Printable(stage.Name)] = true
 		}
 	}
-	streaming := c.Measure == slo.TTFT || c.Measure == slo.TPOT || c.Measure == slo.LongestGap
+	measure, _ := latency.MeasureNamed(c.Measure.String())
 	switch {
 	case len(requests) == 0:
 		return []string{head}
 	case c.Measure == slo.StageTime && !stages[text.Printable(c.Stage)]:
 		return []string{head, "their stages: " + list(stages)}
-	case streaming && chunks == 0:
+	case measure.Streamed && chunks == 0:
 		return []string{head, "none had a chunk: send a model's stream, or call Request.Chunk"}
-	case c.Op != "" || c.Model != "":
+	case c.Op != "" || c.Model != "" || c.Labels != slo.Labels{}:
 		return []string{head, "they had " + list(seen)}
 	case !c.Calls && !slices.ContainsFunc(requests, func(r *span.Record) bool { return !r.Nested }):
 		return []string{head, "all were calls inside other requests, which only an objective with Calls picks"}

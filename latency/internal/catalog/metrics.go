@@ -88,7 +88,7 @@ func traffic() []Metric {
 
 func readAnomalies(s *latency.Snapshot, out Emit) {
 	counts := map[span.Anomaly]uint64{
-		span.AfterEnd: 0, span.TooManyStages: 0, span.BadName: 0, span.BadTime: 0, span.BadValue: 0, span.SinkPanic: 0,
+		span.AfterEnd: 0, span.TooManyStages: 0, span.BadName: 0, span.BadLabel: 0, span.BadTime: 0, span.BadValue: 0, span.SinkPanic: 0,
 		latency.TooManySeries: 0, latency.TooManyNames: 0, latency.BadGauge: 0,
 	}
 	maps.Copy(counts, s.Anomalies)
