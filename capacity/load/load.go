@@ -27,8 +27,13 @@ type Config struct {
 	// and the most in flight in an open one, 10,000 by default.
 	Concurrency int
 
-	// Warmup is how long to send before measuring. Those requests reach no sink or objective.
+	// Warmup is how long to send before measuring. Those requests reach no sink or objective,
+	// unless they get stuck: see [Result.Stuck].
 	Warmup time.Duration
+
+	// Settle lets a [Sweep] or a [Search] lengthen Warmup and Duration to suit the requests, and
+	// repeat a run that was [Result.TooShort]. It does not go with Requests or a [Trace].
+	Settle bool
 
 	// Sending stops after Duration or after Requests, whichever is set and comes first; neither
 	// counts the warm-up. With neither, it stops after 10 s, or at the end of a trace.
@@ -48,6 +53,7 @@ type Config struct {
 	Sinks []span.Sink
 
 	// Progress is called with the result of each run of a [Sweep] or a [Search], before the next.
+	// That includes a run that Settle goes on to repeat, which is not among the Results.
 	Progress func(*Result)
 }
 
@@ -82,7 +88,7 @@ func Run(ctx context.Context, cfg Config, f func(context.Context) error) (*Resul
 	} else {
 		r.closedLoop(ctx)
 	}
-	return r.tally.result(r.judge.Results()), ctx.Err()
+	return r.result(), ctx.Err()
 }
 
 type indexKey struct{}
@@ -130,6 +136,8 @@ func (c Config) check() error {
 		return fmt.Errorf("load: Burst.Factor is %v, want 1 to 1000", c.Burst.Factor)
 	case c.Burst.Length != 0 && !c.open():
 		return errors.New("load: a Burst needs a Schedule")
+	case c.Settle && (c.Requests > 0 || c.Schedule.finite):
+		return errors.New("load: Settle lengthens the Duration, so it does not go with Requests or a Trace")
 	}
 	return cmp.Or(
 		checkTime("Warmup", c.Warmup), checkTime("Duration", c.Duration), checkTime("Timeout", c.Timeout),

@@ -239,6 +239,7 @@ func TestBadConfig(t *testing.T) {
 		"Timeout is -1s":              {Timeout: -time.Second},
 		"Burst.Factor is 0.5":         {Schedule: load.Constant(1), Burst: load.Burst{Factor: 0.5}},
 		"a Burst needs a Schedule":    {Burst: load.Burst{Length: time.Second}},
+		"does not go with Requests":   {Settle: true, Requests: 1},
 		"slo: ":                       {Objectives: []slo.Objective{{Name: "x", Target: 99}}},
 	} {
 		_, err := load.Run(t.Context(), cfg, takes(0))

@@ -21,6 +21,16 @@ type Result struct {
 	Sent     uint64                  `json:"sent"`
 	Outcomes map[span.Outcome]uint64 `json:"outcomes"` // they add up to Sent
 
+	// Stuck counts requests that hung for so much of the run that it did not apply its load, in the
+	// warm-up or in a closed loop. Any fails the run. Those of the warm-up count as measured.
+	Stuck uint64 `json:"stuck"`
+
+	// TooShort says that the run or its warm-up was too short for requests this long, so the server
+	// never settled and its figures may be far off. In a steady open loop that passed, QPS then
+	// counts every ok request, whenever it ended. [Config.Settle] avoids such runs.
+	TooShort bool          `json:"too_short"`
+	Warmup   time.Duration `json:"warmup_ns"`
+
 	// Period is what the three figures below it are taken over. It starts after the warm-up, and is
 	// the Duration, or ends with the last request if the run was shorter or had no Duration.
 	Period      time.Duration `json:"period_ns"`
@@ -44,9 +54,14 @@ type Result struct {
 // maxLag is the p99 of Lag beyond which the generator is to blame for a part of the latencies.
 const maxLag = 10 * time.Millisecond
 
-// Met reports whether some request succeeded and every objective, if there are any, was met.
+// Met reports whether some request succeeded, none was invalid or stuck, and every objective was met.
+// Objectives leave invalid requests out as the caller's fault, but a test sends requests that should
+// work, and a server that refuses them never got the load.
 func (r *Result) Met() bool {
-	return r.Outcomes[span.OK] > 0 && !slices.ContainsFunc(r.Objectives, func(s slo.Status) bool { return s.Verdict != slo.Met })
+	if r.Outcomes[span.OK] == 0 || r.Outcomes[span.Invalid] > 0 || r.Stuck > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(r.Objectives, func(s slo.Status) bool { return s.Verdict != slo.Met })
 }
 
 // FellBehind reports whether the server got its requests later than planned: over 1% of them by
@@ -79,6 +94,15 @@ func (r *Result) String() string {
 	for _, status := range r.Objectives {
 		fmt.Fprintf(&b, "\n%v", status)
 	}
+	if n := r.Outcomes[span.Invalid]; n > 0 {
+		fmt.Fprintf(&b, "\nthe run failed: the server refused %s as invalid", text.Count(n, "request"))
+	}
+	if r.Stuck > 0 {
+		fmt.Fprintf(&b, "\nthe run failed: %s got stuck", text.Count(r.Stuck, "request"))
+	}
+	if r.TooShort {
+		fmt.Fprintf(&b, "\nthe run was too short: %s", r.advice())
+	}
 	if r.Overloaded {
 		b.WriteString("\nthe server was overloaded: requests kept piling up")
 	}
@@ -89,6 +113,13 @@ func (r *Result) String() string {
 		fmt.Fprintf(&b, "\nthe generator fell behind: %s waited for its limit on requests in flight", text.Count(r.Held, "send"))
 	}
 	return b.String()
+}
+
+// advice says how long a run that was too short should have been.
+func (r *Result) advice() string {
+	enough := Config{Warmup: r.Warmup, Duration: r.Period}.settledFor(r)
+	return fmt.Sprintf("requests take %s, so warm up for %s and measure for %s",
+		text.Duration(r.usual()), text.Duration(enough.Warmup), text.Duration(enough.Duration))
 }
 
 func (r *Result) load() string {

@@ -39,6 +39,20 @@ func newRunner(cfg Config, f func(context.Context) error) (*runner, error) {
 	return r, nil
 }
 
+// result sums up a run whose requests have all ended. Stuck requests of the warm-up join the
+// measured ones first, so that no objective or sink takes the run for a healthy one.
+func (r *runner) result() *Result {
+	for _, rec := range r.tally.findStuck() {
+		r.judge.Observe(rec)
+		for _, sink := range r.Sinks {
+			if sink != nil {
+				sink.Observe(rec)
+			}
+		}
+	}
+	return r.tally.result(r.judge.Results())
+}
+
 // claim returns the index of a request to be sent at an offset, unless the run is over.
 func (r *runner) claim(at time.Duration) (index int, ok bool) {
 	r.mu.Lock()

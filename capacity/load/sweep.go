@@ -13,6 +13,7 @@ import (
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/span"
 )
 
 // Sweep does one [Run] at each load, in turn. A load is the QPS of cfg's Schedule if it has one,
@@ -29,7 +30,7 @@ func Sweep(ctx context.Context, cfg Config, loads []float64, f func(context.Cont
 	}
 	var results Results
 	for _, load := range loads {
-		if _, err := results.run(ctx, cfg, load, f); err != nil {
+		if _, err := results.run(ctx, &cfg, load, f); err != nil {
 			return results, err
 		}
 	}
@@ -55,7 +56,7 @@ func Search(ctx context.Context, cfg Config, f func(context.Context) error) (Res
 	lowest, highest := first/(1<<maxHalvings), min(first*(1<<maxDoublings), maxRate)
 	passed, missed := 0.0, math.Inf(1)
 	for qps := first; ; {
-		res, err := results.run(ctx, cfg, qps, f)
+		res, err := results.run(ctx, &cfg, qps, f)
 		if err != nil {
 			return results, err
 		}
@@ -95,23 +96,36 @@ func (r *Result) sustained() bool { return r.Met() && !r.Overloaded }
 // Results are the runs of a [Sweep] or a [Search], by rising load.
 type Results []*Result
 
-// run adds a run at a load.
-func (rs *Results) run(ctx context.Context, cfg Config, load float64, f func(context.Context) error) (*Result, error) {
-	cfg, err := cfg.at(load)
-	if err != nil {
-		return nil, err
+// run adds a run at a load. With Settle, it lengthens cfg for this run and those that follow.
+func (rs *Results) run(ctx context.Context, cfg *Config, load float64, f func(context.Context) error) (*Result, error) {
+	for repeats := 0; ; repeats++ {
+		atLoad, err := cfg.at(load)
+		if err != nil {
+			return nil, err
+		}
+		res, err := Run(ctx, atLoad, f)
+		if err != nil {
+			return nil, err
+		}
+		if cfg.Progress != nil {
+			cfg.Progress(res)
+		}
+		if cfg.Settle && res.doubtful() && repeats < maxRepeats {
+			*cfg = cfg.settledFor(res)
+			continue
+		}
+		*rs = append(*rs, res)
+		slices.SortStableFunc(*rs, func(a, b *Result) int { return cmp.Compare(a.Load, b.Load) })
+		return res, nil
 	}
-	res, err := Run(ctx, cfg, f)
-	if err != nil {
-		return nil, err
-	}
-	*rs = append(*rs, res)
-	slices.SortStableFunc(*rs, func(a, b *Result) int { return cmp.Compare(a.Load, b.Load) })
-	if cfg.Progress != nil {
-		cfg.Progress(res)
-	}
-	return res, nil
 }
+
+// doubtful reports whether a longer run might get another verdict. A server that has not filled is
+// at its best, so one that misses its objectives even then would not meet them later.
+func (r *Result) doubtful() bool { return r.TooShort && r.Met() }
+
+// TooShort reports whether the limit may be wrong because runs were [Result.TooShort].
+func (rs Results) TooShort() bool { return slices.ContainsFunc(rs, (*Result).doubtful) }
 
 func (r *Result) step() capacity.Step {
 	return capacity.Step{Load: r.Load, QPS: r.QPS, Concurrency: r.Concurrency, Met: r.sustained()}
@@ -141,7 +155,8 @@ func (rs Results) Best() (*Result, bool) {
 	return rs[slices.IndexFunc(rs, func(r *Result) bool { return r.step() == limit })], true
 }
 
-// String gives a row to each run, then the limit, the knee and the fit.
+// String gives a row to each run, then the limit, the knee and the fit. If the runs were too
+// short, it says so in place of the last two.
 func (rs Results) String() string {
 	sweep, err := rs.Sweep()
 	if err != nil {
@@ -155,7 +170,17 @@ func (rs Results) String() string {
 			text.Number(r.QPS), text.Number(r.Concurrency), cell(r.Total, 0.5), cell(r.Total, 0.99), cell(r.TTFT, 0.99), r.verdict())
 	}
 	w.Flush()
-	return b.String() + sweep.String()
+	if !rs.TooShort() {
+		return b.String() + sweep.String()
+	}
+	var slowest *Result
+	for _, r := range rs {
+		if r.doubtful() && (slowest == nil || r.usual() > slowest.usual()) {
+			slowest = r
+		}
+	}
+	limit, _, _ := strings.Cut(sweep.String(), "\n")
+	return fmt.Sprintf("%s%s\nthe runs were too short to trust that limit, or to show a knee:\n%s", &b, limit, slowest.advice())
 }
 
 func cell(s *quantile.Sketch, q float64) string {
@@ -171,8 +196,17 @@ func (r *Result) verdict() string {
 	if r.Met() {
 		verdict = "met"
 	}
+	if n := r.Outcomes[span.Invalid]; n > 0 {
+		verdict += fmt.Sprintf("; %d invalid", n)
+	}
+	if r.Stuck > 0 {
+		verdict += fmt.Sprintf("; %d stuck", r.Stuck)
+	}
 	if r.Overloaded {
 		verdict += "; overloaded"
+	}
+	if r.doubtful() {
+		verdict += "; too short"
 	}
 	if r.FellBehind() {
 		verdict += "; generator behind"

@@ -22,11 +22,12 @@ type tally struct {
 	completed     uint64        // ok requests that ended within the period
 	busy          float64       // seconds that requests spent in flight within the period
 	midway, atEnd int           // requests in flight at steady/2 and at steady
+	hangs         hangs
 }
 
 func newTally(cfg Config, start time.Time) *tally {
 	t := &tally{start: start, limit: math.MaxInt64, res: Result{
-		Open: cfg.open(), Load: cfg.load(), Outcomes: map[span.Outcome]uint64{},
+		Open: cfg.open(), Load: cfg.load(), Warmup: cfg.Warmup, Outcomes: map[span.Outcome]uint64{},
 		Total: new(quantile.Sketch), TTFT: new(quantile.Sketch), Lag: new(quantile.Sketch),
 	}}
 	if cfg.Duration > 0 {
@@ -62,7 +63,14 @@ func (t *tally) stoppedAt(at time.Duration) {
 func (t *tally) Observe(rec *span.Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.addTraffic(rec)
+	inPeriod := t.addTraffic(rec)
+	if !t.res.Open {
+		t.hangs.addMeasured(rec, inPeriod, t.limit)
+	}
+	t.count(rec)
+}
+
+func (t *tally) count(rec *span.Record) {
 	t.res.Sent++
 	t.res.Outcomes[rec.Outcome]++
 	if rec.Outcome == span.OK {
@@ -78,17 +86,19 @@ func (t *tally) Observe(rec *span.Record) {
 func (t *tally) observeWarmup(rec *span.Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.addTraffic(rec)
+	t.hangs.addWarmup(rec, t.addTraffic(rec))
 }
 
-func (t *tally) addTraffic(rec *span.Record) {
+// addTraffic returns how long the request was in flight within the period.
+func (t *tally) addTraffic(rec *span.Record) time.Duration {
 	from := rec.Start.Sub(t.start)
 	to := from + rec.Total
 	if from < 0 && to <= 0 {
-		return
+		return 0
 	}
+	inPeriod := min(to, t.limit) - max(from, 0)
 	t.end = max(t.end, to)
-	t.busy += (min(to, t.limit) - max(from, 0)).Seconds()
+	t.busy += inPeriod.Seconds()
 	if rec.Outcome == span.OK && to <= t.limit {
 		t.completed++
 	}
@@ -98,12 +108,25 @@ func (t *tally) addTraffic(rec *span.Record) {
 	if from < t.steady && t.steady < to {
 		t.atEnd++
 	}
+	return inPeriod
+}
+
+func (t *tally) period() time.Duration { return min(t.end, t.limit) }
+
+// findStuck counts the stuck requests, and returns those of the warm-up, which now count as measured.
+func (t *tally) findStuck() (warmup []*span.Record) {
+	usual, _ := t.res.Total.Quantile(0.9) // 0 if no request succeeded
+	t.res.Stuck, warmup = t.hangs.stuck(t.period(), usual, t.busy)
+	for _, rec := range warmup {
+		t.count(rec)
+	}
+	return warmup
 }
 
 func (t *tally) result(judged slo.Results) *Result {
 	res := t.res
 	res.Objectives = judged.Objectives
-	res.Period = min(t.end, t.limit)
+	res.Period = t.period()
 	if period := res.Period.Seconds(); period > 0 {
 		res.Offered = float64(res.Sent) / period
 		res.QPS = float64(t.completed) / period
@@ -113,6 +136,11 @@ func (t *tally) result(judged slo.Results) *Result {
 	// Poisson, so the growth must pass two standard deviations as well as 2% of the arrivals.
 	growth := float64(t.atEnd - t.midway)
 	res.Overloaded = t.steady > 0 && growth > max(2*math.Sqrt(float64(t.atEnd+t.midway)), 0.02*float64(res.Sent)/2)
+	res.TooShort = res.Stuck == 0 && res.tooShort()
+	if res.TooShort && res.sustained() && t.steady > 0 && res.Period > 0 {
+		// The requests that ended within the period say more about its length than about the server.
+		res.QPS = float64(res.Outcomes[span.OK]) / res.Period.Seconds()
+	}
 	return &res
 }
 

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/examples/internal/report"
@@ -26,17 +28,30 @@ func (t *test) describeRun(r *load.Result) string {
 	if t.trace != "" {
 		s = filepath.Base(t.trace) + " at a mean of " + s
 	}
-	if s += " for " + text.Duration(r.Period); t.burst > 0 {
+	s += " for " + describeLength(r)
+	if t.burst > 0 {
 		s += ", doubled for " + text.Duration(t.burst)
 	}
 	return s
 }
 
-func describeResult(r *load.Result) string {
-	if reasons := faults(r); len(reasons) > 0 {
-		return strings.Join(reasons, "; ")
+func describeLength(r *load.Result) string {
+	if r.Warmup == 0 {
+		return text.Duration(r.Period)
 	}
-	return "passed"
+	return text.Duration(r.Period) + " after a warm-up of " + text.Duration(r.Warmup)
+}
+
+func (t *test) describeResult(r *load.Result) string {
+	s := cmp.Or(strings.Join(t.faults(r), "; "), "passed")
+	if r.TooShort && r.Met() {
+		s += ", but the run was too short for requests that take " + text.Duration(r.Total.Mean())
+		if t.load.Settle {
+			const settled = 9 // the warm-up and the duration that Settle chooses, in mean totals
+			s += "; runs now take about " + text.Duration(max(settled*r.Total.Mean(), r.Warmup+r.Period).Round(time.Second))
+		}
+	}
+	return s
 }
 
 func (t *test) report(v *verdict) report.Report {
@@ -56,6 +71,9 @@ func (t *test) report(v *verdict) report.Report {
 	case v.status == passed && t.sweep:
 		r.Verdict += " up to " + describeLoad(v.shown.result)
 	}
+	if t.results.TooShort() {
+		r.Verdict += ", in runs that were too short to trust"
+	}
 	r.Sections = append(r.Sections, r.Verdict)
 	return r
 }
@@ -67,10 +85,10 @@ func (t *test) notes(v *verdict) (notes []string) {
 		}
 	}
 	add(v.status == interrupted, "The test was interrupted. Requests that were in flight count as canceled.")
-	add(t.sweep && v.Limit != nil, "The figures are those of the highest load that passed. All %d runs are listed at the end.", len(v.Runs))
+	add(t.sweep && v.Limit != nil, "The figures are those of the highest load that passed. All %d runs are listed at the end.", len(t.results))
 	add(t.sweep && v.status == passed && v.shown.result == t.results[len(t.results)-1],
 		"No load failed: the limit is higher than any that was tried, or the runs were too short to fill the server.")
-	add(t.sweep && v.Limit == nil && len(v.Runs) > 1, "The figures are those of the lowest of %d loads.", len(v.Runs))
+	add(t.sweep && v.Limit == nil && len(t.results) > 1, "The figures are those of the lowest of %d loads.", len(t.results))
 	add(!t.sweep && len(t.done) > 1, "The figures are those of run %d of %d.", slices.Index(t.done, v.shown)+1, len(t.done))
 	notes = append(notes, report.Unmatched(v.shown.snap)...)
 	add(report.LacksQueueTime(v.shown.snap),
@@ -78,6 +96,10 @@ func (t *test) notes(v *verdict) (notes []string) {
 	if r := v.shown.result; r != nil {
 		add(t.trace != "" && t.burst == 0 && math.Abs(r.Offered/r.Load-1) > 0.2,
 			"The part of the trace that was sent has %s requests a second, unlike the whole.", text.Number(r.Offered))
+		add(r.TooShort && r.Period >= time.Second, "Requests took %s on average, so this run was too short for the server to fill and settle, "+
+			"and it may do worse when it has. Give a -warmup of 3 times that, and a -duration of 6 times or more.", text.Duration(r.Total.Mean()))
+		add(t.sweep && v.Limit != nil && r.Sent < 100, "The run at the limit had only %s, so its p99 is its slowest request, "+
+			"and the limit is rough. Give a longer -duration.", text.Count(r.Sent, "request"))
 		add(t.drainHidesRate(v.shown), "The server kept up with the required QPS, but the check counts the time up to the last answer, "+
 			"%s after sending stopped. Give a longer -duration or a higher -rate.", text.Duration(v.shown.snap.Rates.Period()-r.Period))
 		add(r.Held > 0, "The generator fell behind: %s waited for -concurrency. The latencies include that wait.", text.Count(r.Held, "send"))

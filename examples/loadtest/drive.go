@@ -141,6 +141,6 @@ func (t *test) finish(result *load.Result) {
 		t.giveUp(errHopeless) // a lower rate would not help
 	}
 	if result != nil && (t.sweep || t.runs > 1) {
-		t.progress.runEnded(len(t.done), result)
+		t.progress.runEnded(len(t.done), result, t.describeResult(result))
 	}
 }

@@ -71,6 +71,9 @@ func loadtest(ctx context.Context, cfg config, p process) (status int, err error
 	for _, warning := range append(pl.warnings(), c.keyWarnings()...) {
 		fmt.Fprintln(p.stderr, "loadtest: warning:", warning)
 	}
+	if pl.sweep {
+		fmt.Fprintln(p.stderr, "loadtest:", pl.announcement())
+	}
 
 	t := &test{plan: pl, client: c, progress: &progress{out: p.stderr, terminal: p.terminal}}
 	if err := t.drive(ctx); err != nil {

@@ -303,7 +303,8 @@ func TestASweepShowsItsHighestPassingRun(t *testing.T) {
 
 func TestASweepSaysWhenNothingFailed(t *testing.T) {
 	out := command("-concurrency", "1,2", "-requests", "2")
-	assert.Regexp(t, `(?s)Note: No load failed.*\nPASSED up to 2 workers\n$`, out.stdout)
+	assert.Contains(t, out.stderr, "the sweep is 2 runs of 2 requests")
+	assert.Regexp(t, `(?s)Note: No load failed.*\nPASSED up to 2 workers, in runs that were too short to trust\n$`, out.stdout)
 }
 
 func TestAPartOfATraceHasItsOwnRate(t *testing.T) {

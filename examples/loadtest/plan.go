@@ -146,9 +146,11 @@ func (p *plan) setLoad() (err error) {
 
 func (p *plan) setLength() error {
 	if p.load.Duration == 0 && p.requests == 0 && p.trace == "" {
-		if p.load.Duration = 30 * time.Second; p.simulated() {
+		p.load.Duration = 30 * time.Second
+		if p.simulated() {
 			p.load.Duration = 3 * time.Second
 		}
+		p.load.Settle = p.sweep && p.burst == 0
 	}
 	if p.burst > p.load.Duration {
 		return fmt.Errorf("-burst is %v, and needs a -duration at least as long", p.burst)

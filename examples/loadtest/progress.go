@@ -67,6 +67,6 @@ func (p *progress) replace(s string) {
 	p.width = len(s) - (strings.LastIndexByte(s, '\n') + 1)
 }
 
-func (p *progress) runEnded(n int, r *load.Result) {
-	p.replace(fmt.Sprintf("run %d, %s: %s QPS, %s\n", n, describeLoad(r), text.Number(r.QPS), describeResult(r)))
+func (p *progress) runEnded(n int, r *load.Result, verdict string) {
+	p.replace(fmt.Sprintf("run %d, %s for %s: %s QPS, %s\n", n, describeLoad(r), describeLength(r), text.Number(r.QPS), verdict))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"
@@ -41,11 +42,19 @@ type runSummary struct {
 	Met         bool                    `json:"objectives_met"`
 	Overloaded  bool                    `json:"overloaded"`
 	FellBehind  bool                    `json:"generator_fell_behind"`
+	Stuck       uint64                  `json:"stuck"`
+	TooShort    bool                    `json:"too_short"`
+	Warmup      float64                 `json:"warmup_ms"`
+	Period      float64                 `json:"period_ms"`
 }
 
 func summarize(r *load.Result) runSummary {
-	ms := func(s *quantile.Sketch) float64 { return float64(p99(s)) / float64(time.Millisecond) }
-	return runSummary{r.Open, r.Load, r.Sent, r.Outcomes, r.QPS, r.Concurrency, ms(r.Total), ms(r.TTFT), r.Met(), r.Overloaded, r.FellBehind()}
+	ms := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+	return runSummary{
+		Open: r.Open, Load: r.Load, Sent: r.Sent, Outcomes: r.Outcomes, QPS: r.QPS, Concurrency: r.Concurrency,
+		TotalP99: ms(p99(r.Total)), TTFTP99: ms(p99(r.TTFT)), Met: r.Met(), Overloaded: r.Overloaded, FellBehind: r.FellBehind(),
+		Stuck: r.Stuck, TooShort: r.TooShort, Warmup: ms(r.Warmup), Period: ms(r.Period),
+	}
 }
 
 func p99(s *quantile.Sketch) time.Duration {
@@ -56,7 +65,8 @@ func p99(s *quantile.Sketch) time.Duration {
 func (t *test) judge() (v *verdict, err error) {
 	v = &verdict{Target: t.client.target(), Runs: []runSummary{}, shown: t.done[len(t.done)-1]}
 	for _, f := range t.done {
-		if f.result != nil {
+		// A run that was repeated at a greater length is not among a sweep's results.
+		if f.result != nil && (!t.sweep || slices.Contains(t.results, f.result)) {
 			v.Runs = append(v.Runs, summarize(f.result))
 		}
 	}
@@ -84,13 +94,13 @@ func (t *test) judgeSweep(v *verdict) {
 	if err != nil {
 		return // it was cut short in its first run
 	}
-	if knee, ok := sweep.Knee(); ok {
+	if knee, ok := sweep.Knee(); ok && !t.results.TooShort() {
 		v.Knee = &knee
 	}
 	best, ok := t.results.Best()
 	if ok {
 		limit, _ := sweep.Limit()
-		v.Limit, v.Reasons = &limit, faults(best)
+		v.Limit, v.Reasons = &limit, t.faults(best)
 	} else {
 		best, v.Reasons = t.results[0], []string{"no load passed"}
 	}
@@ -101,8 +111,9 @@ func (t *test) judgeSweep(v *verdict) {
 func (t *test) judgeRuns(v *verdict) error {
 	var runs []*check.Run
 	for _, f := range t.done {
-		if runs = append(runs, f.run); len(faults(f.result)) > 0 {
-			v.shown, v.Reasons = f, faults(f.result)
+		runs = append(runs, f.run)
+		if reasons := t.faults(f.result); len(reasons) > 0 {
+			v.shown, v.Reasons = f, reasons
 		}
 	}
 	last := runs[len(runs)-1]
@@ -129,7 +140,7 @@ func (t *test) judgeRuns(v *verdict) error {
 }
 
 // faults returns why a run did not pass.
-func faults(r *load.Result) (reasons []string) {
+func (t *test) faults(r *load.Result) (reasons []string) {
 	if r.Outcomes[span.OK] == 0 {
 		return []string{"no request succeeded"}
 	}
@@ -140,8 +151,11 @@ func faults(r *load.Result) (reasons []string) {
 	}
 	// Objectives leave invalid requests out, as the caller's fault. Here they mean that the server
 	// never got the load that the test claims. An acceptance check counts them as errors itself.
-	if n := r.Outcomes[span.Invalid]; n > 0 && len(r.Objectives) > 0 {
+	if n := r.Outcomes[span.Invalid]; n > 0 && (t.requirement == nil || len(r.Objectives) > 0) {
 		reasons = append(reasons, fmt.Sprintf("%d of %d requests were invalid", n, r.Sent))
+	}
+	if r.Stuck > 0 {
+		reasons = append(reasons, text.Count(r.Stuck, "request")+" got stuck")
 	}
 	if r.Overloaded {
 		reasons = append(reasons, "overloaded: requests kept piling up")

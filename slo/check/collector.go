@@ -26,6 +26,7 @@ type Collector struct {
 	blocks     timeline[Block, *Block]
 	start, end time.Time
 	busy       float64 // the sum of all totals, in seconds
+	stuck      float64 // the part of busy that ended in a timeout
 	cold       *quantile.Sketch
 	canceled   uint64
 	gauges     map[string]*timeline[readings, *readings]
@@ -51,6 +52,9 @@ func (c *Collector) Observe(rec *span.Record) {
 		c.end = end
 	}
 	c.busy += total.Seconds()
+	if rec.Outcome == span.Timeout {
+		c.stuck += total.Seconds()
+	}
 
 	b := c.blocks.cell(start)
 	switch rec.Outcome {
@@ -118,7 +122,7 @@ func (c *Collector) Run() *Run {
 		Elapsed: c.end.Sub(c.start), Cold: merged(nil, c.cold), Canceled: c.canceled,
 		Gauges: map[string]Gauge{}, DroppedReadings: c.dropped,
 	}
-	r.Concurrency = r.perSecond(c.busy)
+	r.Concurrency, r.Stuck = r.perSecond(c.busy), r.perSecond(c.stuck)
 	if line := &c.blocks; len(line.cells) > 0 {
 		r.Blocks, r.BlockLength = make([]Block, line.last-line.first+1), 1<<line.shift
 		for i, b := range line.cells {

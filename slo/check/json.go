@@ -115,6 +115,7 @@ type runJSON struct {
 	Version         int                 `json:"run_version"`
 	Elapsed         strictjson.Duration `json:"elapsed"`
 	Concurrency     float64             `json:"concurrency"`
+	Stuck           float64             `json:"stuck,omitempty"`
 	Canceled        uint64              `json:"canceled,omitempty"`
 	DroppedReadings uint64              `json:"dropped_readings,omitempty"`
 	Gauges          []gaugeJSON         `json:"gauges,omitempty"`
@@ -148,7 +149,7 @@ func ParseRun(data []byte) (*Run, error) {
 	}
 	r := &Run{
 		Elapsed: time.Duration(j.Elapsed), Concurrency: j.Concurrency, Blocks: j.Blocks, BlockLength: time.Duration(j.BlockLength),
-		Cold: j.Cold, Canceled: j.Canceled, Gauges: map[string]Gauge{}, DroppedReadings: j.DroppedReadings,
+		Stuck: j.Stuck, Cold: j.Cold, Canceled: j.Canceled, Gauges: map[string]Gauge{}, DroppedReadings: j.DroppedReadings,
 	}
 	for _, saved := range j.Gauges {
 		if _, twice := r.Gauges[saved.Name]; twice {
@@ -174,7 +175,7 @@ func (r Run) MarshalJSON() ([]byte, error) {
 	j := runJSON{
 		Version: runVersion, Elapsed: strictjson.Duration(r.Elapsed), Concurrency: r.Concurrency,
 		Blocks: r.Blocks, BlockLength: strictjson.Duration(r.BlockLength),
-		Cold: r.Cold, Canceled: r.Canceled, DroppedReadings: r.DroppedReadings,
+		Stuck: r.Stuck, Cold: r.Cold, Canceled: r.Canceled, DroppedReadings: r.DroppedReadings,
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Gauges)) {
 		saved := gaugeJSON{Name: name, Peak: r.Gauges[name].Peak}

@@ -79,6 +79,10 @@ func (r *Report) warnLeftOut(which string, run *Run, cold bool) {
 	if n := count(run.Cold); cold && n > 0 {
 		r.warnf("%s: %s left out of the percentiles; the slowest took %s", which, text.Count(n, "cold start"), text.Duration(run.Cold.Max()))
 	}
+	if run.Stuck > 0 && run.Stuck >= run.Concurrency/4 {
+		r.warnf("%s: on average %s of the %s requests in flight were stuck until they timed out",
+			which, text.Number(run.Stuck), text.Number(run.Concurrency))
+	}
 	if run.Canceled > 0 {
 		r.warnf("%s: %s counted as neither ok nor failed", which, text.Count(run.Canceled, "canceled request"))
 	}

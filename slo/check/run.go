@@ -18,6 +18,10 @@ type Run struct {
 	Elapsed     time.Duration // from the first request's start to the last one's end
 	Concurrency float64       // the mean number of requests in flight
 
+	// Stuck is the part of Concurrency that was requests which went on to time out. A worker that
+	// waits for such a request applies no load, so [Accept] does not count it.
+	Stuck float64
+
 	// Blocks divide the requests by when they started, in order. The first and the last may
 	// be partly used. If only totals are known, give one block and no BlockLength.
 	Blocks      []Block
@@ -146,5 +150,5 @@ func (r *Run) validate() error {
 		return fmt.Errorf("check: the run has %d blocks and no block length", len(r.Blocks))
 	}
 	return cmp.Or(nonNegative("the run's elapsed time", r.Elapsed), nonNegative("the run's concurrency", r.Concurrency),
-		nonNegative("the run's block length", r.BlockLength))
+		nonNegative("the run's stuck requests", r.Stuck), nonNegative("the run's block length", r.BlockLength))
 }
