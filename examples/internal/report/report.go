@@ -12,11 +12,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyprom"
 	"github.com/inferlat/inferlat/latency/latencyui"
+	"github.com/inferlat/inferlat/slo"
 )
 
 // A Format is the form of what goes to standard output. It is a flag.Value.
@@ -59,9 +61,17 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 // A Report is what a command has to say.
 type Report struct {
 	Title    string
-	Verdict  string            // if any; it leads the title of the page, which has no Sections
 	Snapshot *latency.Snapshot // nil if nothing was measured
 	Notes    []string          // how to read the figures
+
+	// Verdict is the command's conclusion in a line, if it has one. It is the headline of the page,
+	// and Result gives it its color. The page draws Sweep if that has two runs or more.
+	Verdict string
+	Result  slo.Verdict
+	Sweep   load.Results
+
+	// Summary is a paragraph that comes before the figures of the Snapshot.
+	Summary string
 
 	// The command's own results: paragraphs that end the text, and a struct whose members join the JSON.
 	Sections []string
@@ -89,12 +99,14 @@ func (r Report) withoutSnapshot() Report {
 	return r
 }
 
+// page returns a page that holds everything that the text does.
 func (r Report) page() ([]byte, error) {
-	var b bytes.Buffer
-	if r.Verdict != "" {
-		r.Title = r.Verdict + ". " + r.Title
+	own := latencyui.Report{Headline: r.Verdict, Verdict: r.Result, Notes: r.Notes, Sections: r.Sections, Sweep: r.Sweep}
+	if r.Summary != "" {
+		own.Sections = append([]string{r.Summary}, r.Sections...)
 	}
-	err := latencyui.Write(&b, r.Snapshot, latencyui.WithTitle(r.Title))
+	var b bytes.Buffer
+	err := latencyui.Write(&b, r.Snapshot, latencyui.WithTitle(r.Title), latencyui.WithReport(own))
 	return b.Bytes(), err
 }
 
@@ -102,6 +114,9 @@ func (r Report) writeText(w io.Writer) error {
 	parts := []string{wrap(r.Title)}
 	for _, note := range r.Notes {
 		parts[0] += "\n" + wrap("Note: "+note)
+	}
+	if r.Summary != "" {
+		parts = append(parts, r.Summary)
 	}
 	if r.Snapshot != nil {
 		parts = append(parts, diagnose.NewReport(r.Snapshot).String())
