@@ -2,16 +2,13 @@ package capacity
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/exact"
 	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/span"
 )
 
-// A Meter is a span.Sink that measures [Rates], in fixed memory. It counts a request as offered when
+// A Meter is a span.Sink that measures [Rates], in bounded memory. It counts a request as offered when
 // it starts, so a server that has stopped answering still shows its load. Calls made inside another
 // request are left out.
 //
@@ -20,37 +17,15 @@ type Meter struct {
 	created time.Time
 	batches *rolling.Batcher[flow] // its lock guards the rest
 
-	all     flow
-	extent  rolling.Extent
-	recent  rolling.Ring[flow]
-	seconds rolling.Ring[uint64] // arrivals in each of the latest seconds, counted from the first arrival
-	earlier map[uint64]uint64    // how many of the seconds before those had so many arrivals
-	missed  bool                 // an arrival came too late to be put in its second
+	traffic  rolling.Stretches[flow]
+	seconds  secondCounter
+	misdated uint64 // the most requests that a reading has left outside its period
+
+	recent    rolling.Ring[flow]
+	firstSeen time.Time // the earliest time at which anything was put in recent
+	latest    time.Time // the latest time of any batch
+	backdated flow      // arrivals that wait for their place in recent; see addToWindow
 }
-
-// A flow is what happened in some stretch of time.
-type flow struct {
-	arrivals, ended, ok, inputTokens, outputTokens uint64
-
-	busy float64 // the seconds that the ended requests took
-
-	// Sums of offsets: ends less starts, and the starts of open requests.
-	// They wrap around, which cancels out when they are used.
-	balance, openStarts time.Duration
-}
-
-func (f *flow) add(o *flow) {
-	f.arrivals += o.arrivals
-	f.ended += o.ended
-	f.ok += o.ok
-	f.inputTokens += o.inputTokens
-	f.outputTokens += o.outputTokens
-	f.busy += o.busy
-	f.balance += o.balance
-	f.openStarts += o.openStarts
-}
-
-func (f *flow) open() int64 { return int64(f.arrivals - f.ended) }
 
 // MeterConfig sets up a [Meter].
 type MeterConfig struct {
@@ -64,19 +39,20 @@ func NewMeter(cfg MeterConfig) (*Meter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("capacity: %w", err)
 	}
-	m := &Meter{created: time.Now(), recent: rolling.NewWindow[flow](window), earlier: map[uint64]uint64{}}
-	m.seconds = rolling.NewRing[uint64](rolling.Grid{}, int(max(window, 15*time.Minute)/time.Second)+1)
+	m := &Meter{created: time.Now(), recent: rolling.NewWindow[flow](window), seconds: newSecondCounter(window)}
+	m.traffic.Join = (*flow).add
 	m.batches = rolling.NewBatcher(m.recent.Grid, 8, m.flush)
 	m.batches.Narrow = m.second
 	return m, nil
 }
 
-// Observe counts a whole request, as of its own start and end.
+// Observe counts a whole request, as of its own start and end. [Meter.Recent] counts its arrival at
+// its end, since the window could otherwise show no load from requests that outlast it.
 func (m *Meter) Observe(rec *span.Record) {
 	if rec != nil && !rec.Nested {
 		start, end := m.batches.Offsets(&rec.Start, rec.Total)
-		m.arrive(start)
-		m.leave(rec, start, end)
+		m.arrive(start, 1)
+		m.leave(rec, end)
 	}
 }
 
@@ -84,41 +60,38 @@ func (m *Meter) Observe(rec *span.Record) {
 func (m *Meter) Started(rec *span.Record) {
 	if rec != nil && !rec.Nested {
 		start, _ := m.batches.Offsets(&rec.Start, 0)
-		m.arrive(start)
+		m.arrive(start, 0)
 	}
 }
 
 // Ended is for a span.Tracer to call, after [Meter.Started].
 func (m *Meter) Ended(rec *span.Record) {
 	if rec != nil && !rec.Nested {
-		start, end := m.batches.Offsets(&rec.Start, rec.Total)
-		m.leave(rec, start, end)
+		_, end := m.batches.Offsets(&rec.Start, rec.Total)
+		m.leave(rec, end)
 	}
 }
 
-func (m *Meter) arrive(start time.Duration) {
+// arrive counts an arrival. observed is 1 if the request has ended already, and otherwise 0.
+func (m *Meter) arrive(start time.Duration, observed uint64) {
 	cell := m.batches.Lock(start)
 	f := &cell.Value.Data
 	f.arrivals++
-	f.balance -= start
-	f.openStarts += start
+	f.observed += observed
+	f.starts.add(sumOf(start))
 	cell.Unlock()
 }
 
-func (m *Meter) leave(rec *span.Record, start, end time.Duration) {
+func (m *Meter) leave(rec *span.Record, end time.Duration) {
 	cell := m.batches.Lock(end)
 	f := &cell.Value.Data
 	f.ended++
 	if rec.Outcome == span.OK {
 		f.ok++
 	}
-	if !rec.InputEstimated {
-		f.inputTokens += uint64(max(rec.InputTokens, 0))
-	}
+	f.inputTokens += uint64(max(rec.InputTokens, 0))
 	f.outputTokens += uint64(max(rec.OutputTokens, 0))
-	f.busy += float64(end-start) * 1e-9
-	f.balance += end
-	f.openStarts -= start
+	f.ends.add(sumOf(end))
 	cell.Unlock()
 }
 
@@ -129,41 +102,105 @@ func (m *Meter) offset(t time.Time) time.Duration {
 
 // second returns the second that holds an offset. The first one to be asked for begins at it.
 func (m *Meter) second(at time.Duration) (from, to time.Duration) {
-	if m.seconds.Width() == 0 {
-		m.seconds.Grid = rolling.GridAt(m.batches.Time(at), time.Second)
+	grid := &m.seconds.grid
+	if grid.Width() == 0 {
+		// A grid reaches 146 years each way, so it is kept near the present whatever the first date is.
+		*grid = rolling.GridAt(m.batches.Time(at%time.Second), time.Second)
 	}
-	phase := m.offset(m.seconds.Start(0)) % time.Second
+	phase := m.offset(grid.Start(0))
 	from, to = rolling.Around(at-phase, time.Second)
 	return from + phase, to + phase
 }
 
 func (m *Meter) flush(when rolling.When, batch *flow) {
-	m.all.add(batch)
-	m.extent.Include(when.Extent)
-	if f := m.recent.At(when.Middle); f != nil {
-		f.add(batch)
+	if batch.arrivals > 0 && !m.seconds.add(when.Middle, batch.arrivals) {
+		batch.late = batch.arrivals
 	}
-	if batch.arrivals > 0 {
-		if n := m.seconds.Slot(m.seconds.Index(when.Middle), func(n *uint64) { m.earlier[*n]++ }); n != nil {
-			*n += batch.arrivals
-		} else {
-			m.missed = true
-		}
-	}
+	m.traffic.Add(when.Extent, when.Events).add(batch)
+	m.addToWindow(when, batch)
 	*batch = flow{}
 }
 
+// addToWindow puts a batch in the recent window.
+//
+// The window must see all arrivals or its load is too low, and those that were heard of after the
+// fact may lie before it. So they are held back, and go in with the next batch. For a request that
+// was observed or replayed, that is the batch that holds its end.
+func (m *Meter) addToWindow(when rolling.When, batch *flow) {
+	heardLate := batch.observed > 0 || m.latest.Sub(when.Last) > time.Second
+	if when.Last.After(m.latest) {
+		m.latest = when.Last
+	}
+	if heardLate && batch.ended == 0 {
+		m.backdated.add(batch)
+		return
+	}
+	if m.firstSeen.IsZero() || when.First.Before(m.firstSeen) {
+		m.firstSeen = when.First
+	}
+	m.placeBackdated(when.Middle)
+	if slot := m.recent.At(when.Middle); slot != nil {
+		slot.add(batch)
+	}
+}
+
+// placeBackdated puts the arrivals that were held back in the slot that holds t.
+func (m *Meter) placeBackdated(t time.Time) {
+	held := m.backdated
+	if held.arrivals == 0 {
+		return
+	}
+	m.backdated = flow{}
+	// All the time of such a request counts in the window, so one with a wild start is kept out.
+	const longestRequest = 24 * time.Hour
+	meanAge := m.offset(t).Seconds() - held.starts.seconds()/float64(held.arrivals)
+	if meanAge > longestRequest.Seconds() {
+		return
+	}
+	if slot := m.recent.At(t); slot != nil {
+		slot.add(&held)
+	}
+}
+
 // Rates returns the rates since the Meter was made, or over the time that replayed requests span.
+// A few requests that are dated far from all the others are counted, but do not stretch the period.
 func (m *Meter) Rates() (r Rates) {
 	m.batches.Flushed(func() {
-		period := m.extent.Period(m.created, time.Now())
-		r = m.rates(&m.all, period)
-		r.BusySeconds = m.all.busy + max(time.Duration(m.all.open())*m.offset(period.Last)-m.all.openStarts, 0).Seconds()
-		if !m.missed {
-			r.Peak, r.TP99 = m.perSecond(maps.Clone(m.earlier), period)
+		period := m.traffic.Period(m.created, time.Now())
+		all, inside, before := m.flows(period)
+		r = rates(&all, all.open(), period)
+		r.BusySeconds = inside.busySeconds(before.open(), m.offset(period.First), m.offset(period.Last))
+		peak, tp99 := m.seconds.peaks(period, true)
+		// Each arrival that missed its second could have raised the peak by one.
+		if float64(inside.late) <= max(1, peak/20) {
+			r.Peak, r.TP99 = peak, tp99
 		}
 	})
 	return r
+}
+
+// flows returns all that has happened, and the parts of it inside a period and before that.
+func (m *Meter) flows(period rolling.Extent) (all, inside, before flow) {
+	for _, stretch := range m.traffic.All() {
+		all.add(&stretch.Data)
+		if stretch.Overlaps(period) {
+			inside.add(&stretch.Data)
+		} else if stretch.Last.Before(period.First) {
+			before.add(&stretch.Data)
+		}
+	}
+	m.misdated = max(m.misdated, all.arrivals-inside.arrivals, all.ended-inside.ended)
+	return all, inside, before
+}
+
+// Misdated returns how many requests were dated so far from the others that they were left outside
+// the period of the rates. It never goes down.
+func (m *Meter) Misdated() (n uint64) {
+	m.batches.Flushed(func() {
+		m.flows(m.traffic.Period(m.created, time.Now()))
+		n = m.misdated
+	})
+	return n
 }
 
 // Recent returns the rates over the window that ends now, which moves a tenth of its length at a time.
@@ -172,50 +209,48 @@ func (m *Meter) Recent() Rates { return m.RecentAt(time.Now()) }
 // RecentAt is [Meter.Recent] for a replay that has reached t.
 func (m *Meter) RecentAt(t time.Time) (r Rates) {
 	m.batches.Flushed(func() {
+		m.placeBackdated(m.latest)
 		var sum, later flow
 		for slot, f := range m.recent.All() {
-			if behind := m.recent.Index(t) - slot; behind < 0 {
+			behind := m.recent.Index(t) - slot
+			if behind < 0 {
 				later.add(f)
 			} else if behind < m.recent.Len() {
 				sum.add(f)
 			}
 		}
-		period := m.extent.Period(m.created, time.Now()).Window(&m.recent.Grid, m.recent.Length(), t)
-		r = m.rates(&sum, period)
-		carried := float64(m.all.open()-later.open()-sum.open()) * period.Length().Seconds()
-		r.BusySeconds = max(carried+(sum.balance+time.Duration(sum.open())*m.offset(t)).Seconds(), 0)
-		r.Peak, r.TP99 = m.perSecond(map[uint64]uint64{}, period)
+		whole := m.traffic.Period(m.created, time.Now())
+		all, _, _ := m.flows(whole)
+		period := m.window(whole, t)
+		r = rates(&sum, all.open(), period)
+		carried := all.open() - later.open() - sum.open()
+		r.BusySeconds = sum.busySeconds(carried, m.offset(period.First), m.offset(t))
+		peak, tp99 := m.seconds.peaks(period, false)
+		// If most arrivals were moved here from before the window, its own seconds say nothing.
+		if peak*(period.Length().Seconds()+2) >= float64(sum.arrivals) {
+			r.Peak, r.TP99 = peak, tp99
+		}
 	})
 	return r
 }
 
-func (m *Meter) rates(f *flow, period rolling.Extent) Rates {
+// window returns the part of the whole period that the window which ends at t covers.
+func (m *Meter) window(whole rolling.Extent, t time.Time) rolling.Extent {
+	period := whole.Window(&m.recent.Grid, m.recent.Length(), t)
+	// A new Meter may observe requests that began long before it was made. It has not seen the
+	// others of that time, which ended too early, so that time is not part of the window.
+	slot := m.recent.Width()
+	if !m.firstSeen.Before(m.created) && m.created.Sub(period.First) > slot && t.Sub(m.created) > slot {
+		period.First = m.created
+	}
+	return period
+}
+
+func rates(f *flow, inFlight int64, period rolling.Extent) Rates {
 	start := period.First.UTC()
 	end := start.Add(period.Length()) // Last, but for any step that the wall clock has made
 	return Rates{
 		Start: start, End: end, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
-		InputTokens: f.inputTokens, OutputTokens: f.outputTokens, InFlight: uint64(max(m.all.open(), 0)),
+		InputTokens: f.inputTokens, OutputTokens: f.outputTokens, InFlight: uint64(max(inFlight, 0)),
 	}
-}
-
-// perSecond adds the period's seconds to a count of seconds by their arrivals, and reads it.
-func (m *Meter) perSecond(seconds map[uint64]uint64, period rolling.Extent) (peak, tp99 float64) {
-	if m.all.arrivals == 0 {
-		return 0, 0
-	}
-	first, last := m.seconds.Index(period.First), m.seconds.Index(period.Last)
-	for second, n := range m.seconds.All() {
-		if first <= second && second <= last {
-			seconds[*n]++
-		}
-	}
-	total := uint64(last-first) + 1
-	above := total - exact.Rank(0.99, total)
-	for _, arrivals := range slices.Backward(slices.Sorted(maps.Keys(seconds))) {
-		if peak = max(peak, float64(arrivals)); seconds[arrivals] > above {
-			return peak, float64(arrivals)
-		}
-		above -= seconds[arrivals]
-	}
-	return peak, 0
 }

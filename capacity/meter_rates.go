@@ -22,8 +22,8 @@ type Rates struct {
 	BusySeconds float64 `json:"busy_seconds"` // the time that requests spent in flight, added up
 
 	// Peak and TP99 are the highest and the 99th percentile of the arrivals in each second; their
-	// mean is Offered. Both are 0 if unknown: after a merge, or if a replay gave its requests
-	// more than 15 minutes out of order.
+	// mean is Offered. Both are 0 if unknown: after a merge, if a replay gave many of its requests
+	// more than two hours out of order, or in a window whose requests began before it.
 	Peak float64 `json:"peak"`
 	TP99 float64 `json:"tp99"`
 }
@@ -57,7 +57,8 @@ func (r Rates) SuccessRate() (float64, bool) {
 	return float64(r.OK) / float64(max(r.Ended, 1)), r.Ended > 0
 }
 
-// Merge adds the counts of another instance. The period becomes the one that spans both.
+// Merge adds the counts of another instance. The period becomes the one that spans both, so
+// if the two cover different times, each one's requests are spread over time that it did not see.
 func (r *Rates) Merge(other Rates) {
 	period := rolling.Extent{First: r.Start, Last: r.End}
 	period.Include(rolling.Extent{First: other.Start, Last: other.End})

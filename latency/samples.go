@@ -119,7 +119,8 @@ func (s *samples) add(rec *span.Record, end time.Duration) {
 
 func (s *samples) shelve(rec *span.Record, end time.Duration, scores [numShelves]int64) {
 	if rec.Outcome != span.OK {
-		scores[failureShelves+int(rec.Outcome-span.Error)] = timeScore(rec.EndTime())
+		// The grid's time goes on evenly when the wall clock is stepped, and the window is drawn on it.
+		scores[failureShelves+int(rec.Outcome-span.Error)] = timeScore(s.window.Time(end))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

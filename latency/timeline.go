@@ -62,11 +62,12 @@ const (
 )
 
 // A timeline keeps the recent window in 50 points, and all time in points whose step doubles as needed.
+// Each stretch of traffic has its own points, so that a misdated request cannot coarsen them all.
 type timeline struct {
 	steps rolling.Grid // each lies within one point of either kind
 
 	mu     sync.Mutex // taken after any other lock
-	points []Point
+	points rolling.Stretches[[]Point]
 	window rolling.Ring[Point]
 }
 
@@ -74,6 +75,7 @@ func newTimeline(window rolling.Grid) *timeline {
 	step := window.Width() * rolling.WindowSlots / recentPoints
 	return &timeline{
 		steps:  rolling.GridAt(window.Start(0), rolling.Finest(step, shortestStep)),
+		points: rolling.Stretches[[]Point]{Join: func(to, from *[]Point) { *to = mergeTimelines(*to, *from) }},
 		window: rolling.NewRing[Point](rolling.GridAt(window.Start(0), step), recentPoints),
 	}
 }
@@ -109,8 +111,9 @@ func (t *timeline) take(d *draft) {
 	at := t.steps.Time(d.from + t.steps.Width()/2)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.points = spanning(t.points, at, at, shortestStep)
-	pointAt(t.points, at).merge(&d.Point)
+	points := t.points.Add(rolling.Extent{First: at, Last: at}, d.Ended)
+	*points = spanning(*points, at, at, shortestStep)
+	pointAt(*points, at).merge(&d.Point)
 	if p := t.window.At(at); p != nil {
 		p.merge(&d.Point)
 	}
@@ -118,8 +121,15 @@ func (t *timeline) take(d *draft) {
 }
 
 func (t *timeline) all(period capacity.Rates) []Point {
+	// A stretch's times are the middles of steps, and so may lie just outside the period.
+	wanted := rolling.Extent{First: period.Start.Add(-time.Second), Last: period.End.Add(time.Second)}
+	var points []Point
 	t.mu.Lock()
-	points := mergeTimelines(nil, t.points)
+	for _, stretch := range t.points.All() {
+		if stretch.Overlaps(wanted) {
+			points = mergeTimelines(points, stretch.Data)
+		}
+	}
 	t.mu.Unlock()
 	return spanning(points, period.Start, period.End, shortestStep)
 }

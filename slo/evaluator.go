@@ -30,7 +30,7 @@ type Evaluator struct {
 	batches    *rolling.Batcher[ledger] // its lock guards the rest
 
 	all       ledger
-	extent    rolling.Extent
+	traffic   rolling.Stretches[struct{}]
 	recent    rolling.Ring[ledger]
 	histories []history
 	restored  bool
@@ -160,7 +160,9 @@ func (e *Evaluator) flush(when rolling.When, batch *ledger) {
 		}
 	}
 	at := when.Middle
-	e.extent.Include(rolling.Extent{First: e.batches.Time(batch.start), Last: when.Last})
+	firstStart := e.batches.Time(batch.start)
+	e.traffic.Add(rolling.Extent{First: firstStart, Last: firstStart}, when.Events)
+	e.traffic.Add(when.Extent, when.Events)
 	e.all.add(batch)
 	if l := e.recent.At(at); l != nil {
 		l.add(batch)
@@ -190,7 +192,7 @@ func (r Results) Goodput() float64 {
 
 // Results returns the standings since the Evaluator was made.
 func (e *Evaluator) Results() (r Results) {
-	e.batches.Flushed(func() { r = e.results(&e.all, e.extent.Period(e.created, time.Now())) })
+	e.batches.Flushed(func() { r = e.results(&e.all, e.traffic.Period(e.created, time.Now())) })
 	return r
 }
 
@@ -205,7 +207,7 @@ func (e *Evaluator) RecentAt(t time.Time) (r Results) {
 		for _, l := range e.recent.Last(e.recent.Length(), t) {
 			sum.add(l)
 		}
-		r = e.results(&sum, e.extent.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
+		r = e.results(&sum, e.traffic.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
 	})
 	return r
 }

@@ -91,3 +91,14 @@ func (k Kind) String() string {
 
 // MarshalText returns the name.
 func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// UnmarshalText reads a name.
+func (k *Kind) UnmarshalText(name []byte) error {
+	for _, kind := range []Kind{Served, Called} {
+		if string(name) == kind.String() {
+			*k = kind
+			return nil
+		}
+	}
+	return fmt.Errorf("span: kind %q is neither %q nor %q", name, Served, Called)
+}

@@ -30,6 +30,7 @@ type Batcher[T any] struct {
 type Batch[T any] struct {
 	from, to    time.Duration // the slot
 	first, last time.Duration // the times given; last < first while there are none
+	events      uint64        // how many times were given
 	Data        T
 }
 
@@ -37,6 +38,7 @@ type Batch[T any] struct {
 type When struct {
 	Extent           // of the times given
 	Middle time.Time // of the slot, which is safely inside the slot of any coarser grid
+	Events uint64    // how many times were given
 }
 
 // NewBatcher returns a Batcher with a power of two of stripes. flush must move a batch into the
@@ -60,6 +62,7 @@ func (b *Batcher[T]) Lock(at time.Duration) *stripe.Cell[Batch[T]] {
 		c = b.turn(at)
 	}
 	c.Value.first, c.Value.last = min(c.Value.first, at), max(c.Value.last, at)
+	c.Value.events++
 	return c
 }
 
@@ -85,12 +88,12 @@ func (b *Batcher[T]) turn(at time.Duration) *stripe.Cell[Batch[T]] {
 func (b *Batcher[T]) drain(batch *Batch[T]) {
 	if batch.first <= batch.last {
 		b.flush(b.when(batch), &batch.Data)
-		batch.first, batch.last = batch.to, batch.from-1
+		batch.first, batch.last, batch.events = batch.to, batch.from-1, 0
 	}
 }
 
 func (b *Batcher[T]) when(batch *Batch[T]) When {
-	return When{Extent{b.Time(batch.first), b.Time(batch.last)}, b.Time(batch.from + (batch.to-batch.from)/2)}
+	return When{Extent{b.Time(batch.first), b.Time(batch.last)}, b.Time(batch.from + (batch.to-batch.from)/2), batch.events}
 }
 
 // Flushed calls f with the store locked and up to date.

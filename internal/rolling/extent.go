@@ -23,14 +23,8 @@ func (e *Extent) Include(o Extent) {
 	}
 }
 
-// Period returns the time over which to take rates for something that has been watching from
-// created to now. Idle time counts, unless the requests are a replay of some other time.
-func (e Extent) Period(created, now time.Time) Extent {
-	if !e.Last.Before(created) && !e.First.After(now) || e.First.IsZero() {
-		e.Include(Extent{created, now})
-	}
-	return e
-}
+// Overlaps reports whether e and o have an instant in common.
+func (e Extent) Overlaps(o Extent) bool { return !e.Last.Before(o.First) && !e.First.After(o.Last) }
 
 // Window returns the part of e that lies in the window of length d ending at end, as g draws it.
 func (e Extent) Window(g *Grid, d time.Duration, end time.Time) Extent {
@@ -46,3 +40,14 @@ func (e Extent) Window(g *Grid, d time.Duration, end time.Time) Extent {
 
 // Length returns the time from First to Last.
 func (e Extent) Length() time.Duration { return e.Last.Sub(e.First) }
+
+// ClockStep returns how far the wall clock has been moved between two readings of it, as it is by a
+// suspend or by a correction. It returns 0 for less than a second, and for a time that did not come
+// from the clock.
+func ClockStep(earlier, later time.Time) time.Duration {
+	step := later.Round(0).Sub(earlier.Round(0)) - later.Sub(earlier)
+	if step.Abs() < time.Second {
+		return 0
+	}
+	return step
+}

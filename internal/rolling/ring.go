@@ -90,7 +90,7 @@ func (r *Ring[T]) Len() int64 { return int64(len(r.values)) }
 // Slot returns the value of slot i, or nil if a later slot has taken its place.
 // If that means dropping another slot, evict, unless nil, sees its value first.
 func (r *Ring[T]) Slot(i int64, evict func(*T)) *T {
-	at := (i%r.Len() + r.Len()) % r.Len()
+	at := r.position(i)
 	switch held := r.indexes[at]; {
 	case held == i:
 	case held > i && !r.misdated(held, i):
@@ -105,12 +105,20 @@ func (r *Ring[T]) Slot(i int64, evict func(*T)) *T {
 	return &r.values[at]
 }
 
-// misdated reports whether slot held lies in the future and is in the way of slot i, which is
+// misdated reports whether slot held lies ahead of the traffic and is in the way of slot i, which is
 // current. Without this one wrong timestamp would block a position for good.
 func (r *Ring[T]) misdated(held, i int64) bool {
 	now := r.Index(time.Now())
-	return held > now && i > now-r.Len() && i <= now
+	isPresent := func(slot int64) bool { return now-r.Len() < slot && slot <= now }
+	if isPresent(held) {
+		return false
+	}
+	// A replay does not go by the clock, so its current slot is the one that follows the last.
+	follows := r.indexes[r.position(i-1)] == i-1 && r.indexes[r.position(i+1)] < i
+	return isPresent(i) || follows && held-i > r.Len()
 }
+
+func (r *Ring[T]) position(i int64) int64 { return (i%r.Len() + r.Len()) % r.Len() }
 
 // Last yields the slots in use, in no order, that make up a window of length d ending at end.
 func (r *Ring[T]) Last(d time.Duration, end time.Time) iter.Seq2[int64, *T] {
