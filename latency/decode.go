@@ -22,6 +22,8 @@ const maxDecodedSize = 512 << 20
 type decoder struct {
 	*wire.Reader
 	size float64 // roughly the bytes allocated so far
+
+	memory *scratch // nil unless the result is dropped once it is merged
 }
 
 // each calls read for each item of a list, whose items take about size bytes in memory.
@@ -167,6 +169,7 @@ func (d *decoder) outcomes(o *Outcomes) {
 
 func (d *decoder) sketch(s *quantile.Sketch) *quantile.Sketch {
 	if b := d.Bytes(); len(b) > 0 {
+		d.memory.lendTo(s)
 		d.Fail(s.UnmarshalBinary(b))
 	}
 	for lowest := range s.Buckets() {
@@ -189,7 +192,7 @@ func (d *decoder) column(c *column) {
 		return
 	}
 	d.spend(9 * float64(n))
-	c.first, c.sums = d.Int(0, numBands-n), make([]float64, n)
+	c.first, c.sums = d.Int(0, numBands-n), d.memory.sums(n)
 	for i := range c.sums {
 		c.sums[i] = d.sum()
 	}

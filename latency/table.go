@@ -117,6 +117,7 @@ func (t *seriesTable) recent(end time.Time) []Series {
 
 // collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
 func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) packed) (list []Series) {
+	var memory workspace
 	byKey := t.index.Load().byKey
 	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
 		s, sum := byKey[key], newSeries(key)
@@ -129,7 +130,8 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) 
 			}
 			parts = stored(s)
 		})
-		if parts.addTo(sum); sum.Outcomes.Total() > 0 {
+		parts.addTo(sum, &memory)
+		if sum.Outcomes.Total() > 0 {
 			sum.complete()
 			list = append(list, *sum)
 		}
@@ -185,16 +187,29 @@ func (p *packed) append(part []byte) {
 	}
 	if later >= max(len((*p)[0])/2, slack) {
 		sum := newSeries(seriesKey{})
-		p.addTo(sum)
+		p.addTo(sum, new(workspace))
 		*p = packed{pack(sum)}
 	}
 }
 
-func (p packed) addTo(sum *Series) {
-	for _, part := range p {
-		d := decoder{Reader: wire.NewReader(part)}
-		series := d.series()
-		d.sectionsOfSeries(d.Reader, series)
-		sum.merge(series)
+// addTo merges the parts into sum. It adds them up in borrowed memory first, so that sum's own
+// sketches grow once rather than with every part.
+func (p packed) addTo(sum *Series, memory *workspace) {
+	if len(p) == 0 {
+		return
 	}
+	subtotal := unpack(p[0], &memory.subtotal)
+	for _, part := range p[1:] {
+		subtotal.merge(unpack(part, &memory.part))
+		memory.part.takeBack()
+	}
+	sum.merge(subtotal)
+	memory.subtotal.takeBack()
+}
+
+func unpack(part []byte, memory *scratch) *Series {
+	d := decoder{Reader: wire.NewReader(part), memory: memory}
+	series := d.series()
+	d.sectionsOfSeries(d.Reader, series)
+	return series
 }
