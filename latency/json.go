@@ -12,6 +12,7 @@ import (
 
 type jsonReport struct {
 	Rates      *jsonRates              `json:"rates,omitempty"`
+	Overdue    []jsonOverdue           `json:"overdue,omitempty"`
 	Objectives []jsonStatus            `json:"objectives"`
 	Series     []jsonSeries            `json:"series"`
 	Gauges     map[string]jsonGauge    `json:"gauges,omitempty"`
@@ -45,6 +46,7 @@ type jsonStatus struct {
 	LeftOut       slo.LeftOut      `json:"left_out"`
 	Failed        uint64           `json:"failed"`
 	NoTokenCount  uint64           `json:"no_token_count"`
+	Overdue       uint64           `json:"overdue,omitempty"`
 	Needed        uint64           `json:"good_requests_needed,omitempty"`
 	ErrorBudget   *jsonErrorBudget `json:"error_budget,omitempty"`
 }
@@ -123,6 +125,7 @@ func (s Snapshot) MarshalJSON() ([]byte, error) {
 			r.QPS(), s.Goodput(), r.Offered(), r.TP99, r.Peak, in, out,
 		}
 	}
+	j.Overdue = overdueJSON(s.Overdue)
 	for _, status := range s.Objectives {
 		j.Objectives = append(j.Objectives, statusJSON(status))
 	}
@@ -143,10 +146,10 @@ func optional(v float64, ok bool) *float64 {
 }
 
 func statusJSON(s slo.Status) jsonStatus {
-	view := func(t slo.Tally) jsonView { return jsonView{t, s.Objective.Verdict(t), optional(t.Attainment())} }
+	view := func(t slo.Tally) jsonView { return jsonView{t, s.VerdictOn(t), optional(t.Attainment())} }
 	j := jsonStatus{
 		Objective: s.Objective, Verdict: s.Verdict, EndToEnd: view(s.EndToEnd), QueueExcluded: view(s.QueueExcluded),
-		Unfiltered: view(s.Unfiltered), LeftOut: s.LeftOut, Failed: s.Failed, NoTokenCount: s.NoTokenCount,
+		Unfiltered: view(s.Unfiltered), LeftOut: s.LeftOut, Failed: s.Failed, NoTokenCount: s.NoTokenCount, Overdue: s.Overdue,
 	}
 	if s.Verdict == slo.Inconclusive {
 		j.Needed = s.Needed()

@@ -112,7 +112,7 @@ var measures = [...]Measure{
 	},
 	{
 		Name: "longest_gap", Label: "longest gap", Metric: "longest_gap_seconds", Streamed: true, AfterFirstChunk: true,
-		Help:  "Each request's longest gap between two chunks.",
+		Help:  "Each request's longest gap between two chunks, or before a failed end.",
 		field: func(s *Series) **quantile.Sketch { return &s.LongestGap },
 		needs: chunked, value: (*span.Record).LongestGap,
 	},
@@ -208,6 +208,12 @@ var counters = [...]Counter{
 		Help:  "Those of the chunks that came in bursts, as they do through a buffer.",
 		field: func(s *Series) *uint64 { return &s.BurstChunks },
 		needs: chunked, value: (*span.Record).BurstChunks,
+	},
+	{
+		Name: "abandoned", Label: "abandoned streams", Metric: "abandoned_streams_total",
+		Help:  "Streams that went silent until their callers left.",
+		field: func(s *Series) *uint64 { return &s.Abandoned },
+		needs: endedNotOK | chunked, value: countAbandoned,
 	},
 	{
 		Name: "retransmits", Label: "retransmissions",

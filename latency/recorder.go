@@ -33,6 +33,10 @@ type Config struct {
 	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. Later ones are folded
 	// into one more for each kind, whose op and model are "other".
 	MaxSeries int
+
+	// OverdueAfter is how long any request in flight may go without output before it is [Overdue].
+	// 0 means a limit that suits each request, of at least 30 seconds; see slo.Evaluator.Overdue.
+	OverdueAfter time.Duration
 }
 
 // A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
@@ -63,7 +67,7 @@ func New(cfg Config) (*Recorder, error) {
 		series:  newSeriesTable(grid, cmp.Or(cfg.MaxSeries, defaultMaxSeries)),
 		samples: newSamples(grid),
 	}
-	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window}); err != nil {
+	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window, OverdueAfter: cfg.OverdueAfter}); err != nil {
 		return nil, err
 	}
 	for _, o := range r.evaluator.Objectives() {
@@ -141,7 +145,8 @@ func (r *Recorder) StartCallAt(ctx context.Context, op string, t time.Time) (con
 func (r *Recorder) Observe(rec *span.Record) { r.orNothing().Observe(rec) }
 
 // InFlight returns copies of the n oldest requests that have not ended, oldest first.
-// Their open stages are marked as such, and their Total is their age. About 2,000 are tracked at a time.
+// Their open stages are marked as such, and their Total is their age. Of more than about 18,000 at
+// once, only a random sample is listed.
 func (r *Recorder) InFlight(n int) []*span.Record { return r.orNothing().InFlight(n) }
 
 func (r *Recorder) orNothing() *span.Tracer {
@@ -177,6 +182,7 @@ func (r *Recorder) Snapshot() *Snapshot {
 	s.Series = r.series.all()
 	s.Timeline = r.series.timeline.all(s.Rates)
 	s.kept = r.samples.all()
+	r.findOverdue(s, time.Now())
 	return s
 }
 
@@ -193,6 +199,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	s.Series = r.series.recent(t)
 	s.Timeline = r.series.timeline.recent(s.Rates)
 	s.kept = r.samples.recent(t)
+	r.findOverdue(s, t)
 	return s
 }
 

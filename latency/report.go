@@ -27,7 +27,9 @@ func reportQuantiles() [4]float64 { return [...]float64{0.5, 0.9, 0.95, tail} }
 // or a Status's ErrorBudget, can zero them.
 func (s *Snapshot) String() string {
 	var r report
+	r.overdue(s)
 	r.rates(s)
+	r.hiddenBySuccess(s)
 	for _, status := range s.Objectives {
 		r.WriteByte('\n')
 		r.objective(status)
@@ -118,7 +120,7 @@ func (r *report) objective(s slo.Status) {
 	r.line("  " + o.String())
 	view := func(name string, t slo.Tally, note string) {
 		if share, ok := t.Attainment(); ok {
-			r.line(fmt.Sprintf("  %-15s %d of %d good (%s), %s%s", name, t.Good, t.Total(), text.Percent(share), o.Verdict(t), note))
+			r.line(fmt.Sprintf("  %-15s %d of %d good (%s), %s%s", name, t.Good, t.Total(), text.Percent(share), s.VerdictOn(t), note))
 		} else if note != "" {
 			r.line(fmt.Sprintf("  %-15s no data%s", name, note))
 		}

@@ -20,6 +20,7 @@ type section[T any] struct {
 func snapshotSections() []section[Snapshot] {
 	return []section[Snapshot]{
 		{1, (*encoder).sectionsOfEachSeries, (*decoder).sectionsOfEachSeries},
+		{2, (*encoder).overdue, (*decoder).overdue},
 	}
 }
 

@@ -40,6 +40,7 @@ type Series struct {
 	InputTokens, OutputTokens uint64 // estimates of the input are left out
 	CachedTokens              uint64 // the input tokens that came from a prompt cache
 	Chunks, BurstChunks       uint64 // see span.Record.BurstChunks
+	Abandoned                 uint64 // streams that went silent until their callers left: see slo.Abandoned
 	Retransmits               uint64
 
 	// Exemplars are sampled traces: the latest for each doubling of the total, shortest first.

@@ -22,6 +22,10 @@ type Snapshot struct {
 	Timeline   []Point // up to 120 equal steps that cover the period of Rates
 	Gauges     []Gauge // sorted by name
 
+	// Overdue has the requests that were stuck in flight, largest group first. No other figure has them
+	// until they end. [Snapshot.Stuck] sums them up.
+	Overdue []Overdue
+
 	// Anomalies counts what was clamped, dropped, folded or left unread.
 	Anomalies map[span.Anomaly]uint64
 
@@ -66,8 +70,11 @@ func (s *Snapshot) Status(objective string) (slo.Status, bool) {
 	return slo.Status{}, false
 }
 
-// Met reports whether there are objectives, and the verdict on each is slo.Met.
+// Met reports whether there are objectives, the verdict on each is slo.Met, and no request is overdue.
 func (s *Snapshot) Met() bool {
+	if len(s.Overdue) > 0 {
+		return false
+	}
 	return len(s.Objectives) > 0 && !slices.ContainsFunc(s.Objectives, func(s slo.Status) bool { return s.Verdict != slo.Met })
 }
 
@@ -117,6 +124,7 @@ func (s *Snapshot) Merge(other *Snapshot) error {
 		s.note(anomaly, n)
 	}
 	s.Good += other.Good
+	s.Overdue = mergeOverdue(s.Overdue, other.Overdue)
 	s.Rates.Merge(other.Rates)
 	s.Timeline = mergeTimelines(s.Timeline, other.Timeline)
 	s.kept.merge(&other.kept)

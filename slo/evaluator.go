@@ -19,6 +19,10 @@ type Config struct {
 
 	// Window is the length of [Evaluator.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
+
+	// OverdueAfter is how long any request in flight may go without output before it is overdue.
+	// 0 means a limit that suits each request; see [Evaluator.Overdue].
+	OverdueAfter time.Duration
 }
 
 // An Evaluator is a span.Sink that judges each request against its objectives, in fixed memory.
@@ -27,7 +31,11 @@ type Evaluator struct {
 	objectives []Objective
 	easy       time.Duration // a plain request that responds within this is good for them all
 	created    time.Time
-	batches    *rolling.Batcher[ledger] // its lock guards the rest
+
+	overdueAfter time.Duration
+	usualWaits   usualWaits
+
+	batches *rolling.Batcher[ledger] // its lock guards the rest
 
 	all       ledger
 	traffic   rolling.Stretches[struct{}]
@@ -68,8 +76,12 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("slo: %w", err)
 	}
+	if cfg.OverdueAfter < 0 {
+		return nil, fmt.Errorf("slo: OverdueAfter is %v, want 0 or more", cfg.OverdueAfter)
+	}
 	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: time.Now(), recent: rolling.NewWindow[ledger](window)}
 	e.batches = rolling.NewBatcher(rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
+	e.overdueAfter = cfg.OverdueAfter
 	e.easy = easyTime(e.objectives)
 	e.all.counts = make([]counts, len(e.objectives))
 	for _, o := range e.objectives {
@@ -95,6 +107,9 @@ func (e *Evaluator) ObserveVerdicts(rec *span.Record, verdicts []Verdict) {
 	if rec == nil {
 		clear(verdicts)
 		return
+	}
+	if rec.Total >= shortestLearned && rec.Outcome == span.OK {
+		e.usualWaits.learn(rec)
 	}
 	start, end := e.batches.Offsets(&rec.Start, rec.Total)
 	cell := e.batches.Lock(end)

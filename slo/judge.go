@@ -225,11 +225,7 @@ func (o *Objective) measure(rec *span.Record, v span.View) (time.Duration, bool)
 	case TPOT:
 		return v.TPOT()
 	case LongestGap:
-		longest, ok := v.LongestGap()
-		if last, begun := rec.LastChunk(); begun && rec.Outcome != span.OK {
-			longest = max(longest, v.Between(last, rec.Total)) // the silence that the caller gave up in
-		}
-		return longest, ok
+		return v.LongestGap()
 	case StageTime:
 		return v.StageTime(o.Stage)
 	}

@@ -18,7 +18,7 @@ const (
 	NoData Verdict = iota
 	Met
 	Missed
-	Inconclusive // too few requests for the objective's Confidence
+	Inconclusive // too few requests for the objective's Confidence, or some are overdue
 )
 
 // String returns "no data", "met", "missed" or "inconclusive".
@@ -118,6 +118,10 @@ type Status struct {
 	Failed       uint64  `json:"failed"`         // the bad requests in the binding tally that failed rather than ran late
 	NoTokenCount uint64  `json:"no_token_count"` // requests that got a smaller budget for lack of a token count
 
+	// Overdue counts the requests that the objective may be about and that are stuck in flight. They are
+	// in no tally yet. Only a latency.Snapshot has this count, since an Evaluator sees requests as they end.
+	Overdue uint64 `json:"overdue,omitempty"`
+
 	ErrorBudget ErrorBudget `json:"error_budget"`
 }
 
@@ -149,6 +153,16 @@ func (s Status) Binding() Tally {
 	return s.EndToEnd
 }
 
+// VerdictOn is [Objective.Verdict] for one of the Status's tallies, except that it is Inconclusive
+// rather than Met or NoData while requests are overdue.
+func (s Status) VerdictOn(t Tally) Verdict {
+	verdict := s.Objective.Verdict(t)
+	if s.Overdue > 0 && verdict != Missed {
+		return Inconclusive
+	}
+	return verdict
+}
+
 // Needed returns how many more requests, all good, would make the verdict Met. From none, a p99 at
 // 95% confidence takes 299.
 func (s Status) Needed() uint64 {
@@ -175,7 +189,8 @@ func (s *Status) Merge(other Status) error {
 	}
 	s.Failed += other.Failed
 	s.NoTokenCount += other.NoTokenCount
-	s.Verdict = s.Objective.Verdict(s.Binding())
+	s.Overdue += other.Overdue
+	s.Verdict = s.VerdictOn(s.Binding())
 	return nil
 }
 
@@ -192,6 +207,9 @@ func (o *Objective) describe() string {
 //	SLO "chat" missed end-to-end: 61 of 2000 requests over budget, 20 allowed
 func (s Status) String() string {
 	o, t := s.Objective, s.Binding()
+	if t.Total() == 0 && s.Overdue > 0 {
+		return fmt.Sprintf("SLO %q %s: %s overdue, and none judged", o.Name, s.Verdict, text.Count(s.Overdue, "request"))
+	}
 	if t.Total() == 0 {
 		return fmt.Sprintf("SLO %q has no data", o.Name)
 	}
@@ -205,7 +223,9 @@ func (s Status) String() string {
 		fault = fmt.Sprintf("over budget or failed (%d failed)", s.Failed)
 	}
 	line := fmt.Sprintf("SLO %q %s %s: %d of %s %s, %d allowed", o.Name, s.Verdict, view, t.Bad, text.Count(t.Total(), "request"), fault, o.Allowed(t.Total()))
-	if s.Verdict == Inconclusive {
+	if s.Overdue > 0 {
+		line += fmt.Sprintf("; %d more overdue", s.Overdue)
+	} else if s.Verdict == Inconclusive {
 		line += fmt.Sprintf("; %s confidence takes %s", text.Target(o.Confidence), text.Count(s.Needed(), "more good one"))
 	}
 	return line

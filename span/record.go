@@ -126,7 +126,8 @@ func (r *Record) LastChunk() (time.Duration, bool) { return r.chunks.last, r.chu
 // chunks. It takes two chunks.
 func (r *Record) TPOT() (time.Duration, bool) { return r.Excluding(0).TPOT() }
 
-// LongestGap returns the longest time between two chunks, if any such time is known.
+// LongestGap returns the longest time between two chunks, if any such time is known. For a request
+// that did not end ok, the silence after its last chunk counts too.
 func (r *Record) LongestGap() (time.Duration, bool) { return r.Excluding(0).LongestGap() }
 
 // ResponseTime returns the TTFT of a streamed request, and the total of any other.

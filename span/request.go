@@ -183,7 +183,7 @@ func (r *Request) End() {
 	if panicked != nil && st.Outcome == OK {
 		st.Outcome, st.Err = Error, errPanic
 	}
-	if r.tracer.finish(st, total); panicked != nil {
+	if r.tracer.finish(r, st, total); panicked != nil {
 		panic(panicked)
 	}
 }
@@ -200,7 +200,7 @@ func (r *Request) EndAt(t time.Time) {
 	if moved := !st.Start.Equal(r.start); !moved && r.tracer.misdated(t) {
 		total = time.Since(r.start)
 	}
-	r.tracer.finish(st, total)
+	r.tracer.finish(r, st, total)
 }
 
 func (r *Request) detach() *state {

@@ -260,7 +260,7 @@ func TestInFlightListsTheOldest(t *testing.T) {
 		require.Len(t, list, 3)
 		assert.Equal(t, []span.StageRun{{Name: span.Decode, Parent: -1, End: 50 * ms, Open: true, Attributed: 50 * ms, AttributedTTFT: 10 * ms}}, list[0].Stages())
 		assert.Equal(t, 10*ms, got(list[0].LastChunk()))
-		assert.Len(t, k.InFlight(5000), 2048)
+		assert.Len(t, k.InFlight(6000), 5001)
 
 		until(70)
 		oldest.End()

@@ -2,7 +2,6 @@ package span
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -160,8 +159,8 @@ func (t *Tracer) Observe(rec *Record) {
 }
 
 // finish delivers the state of a request that has ended, and recycles it.
-func (t *Tracer) finish(st *state, total time.Duration) {
-	t.inFlight.remove(st)
+func (t *Tracer) finish(r *Request, st *state, total time.Duration) {
+	t.inFlight.remove(r, st)
 	if st.Total = total; st.chunks.begun && st.chunks.last > total {
 		t.note(BadTime)
 	}
@@ -190,22 +189,4 @@ func (t *Tracer) call(sink func(*Record), rec *Record) {
 	}()
 	sink(rec)
 	returned = true
-}
-
-// InFlight returns copies of the n oldest requests that have not ended, oldest first, each as
-// [Request.Peek] gives it. About 2,000 are tracked at a time; those that start past that are not.
-func (t *Tracer) InFlight(n int) []*Record {
-	if t == nil {
-		return nil
-	}
-	var records []*Record
-	for _, r := range slices.SortedFunc(t.inFlight.all, func(a, b *Request) int { return a.start.Compare(b.start) }) {
-		if len(records) >= n {
-			break
-		}
-		if rec := r.Peek(); rec != nil {
-			records = append(records, rec)
-		}
-	}
-	return records
 }

@@ -119,7 +119,13 @@ func (v View) LongestGap() (time.Duration, bool) {
 	if forgotten := v.record.Chunks-1 > c.kept; forgotten {
 		longest = max(longest, c.longest[len(c.longest)-1].length)
 	}
-	return longest, c.kept > 0
+	if !c.begun || v.record.Outcome == OK {
+		return longest, c.kept > 0
+	}
+	// The silence before a failed end is a gap. If it is longer than all the chunks took together,
+	// it is the longest even where the other gaps are not known.
+	silence := v.Between(c.last, v.record.Total)
+	return max(longest, silence), c.kept > 0 || silence > c.last-c.first
 }
 
 // StageTime is [Record.StageTime] in this view.

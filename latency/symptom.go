@@ -1,0 +1,85 @@
+package latency
+
+import (
+	"strings"
+
+	"github.com/inferlat/inferlat/internal/gatemark"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Symptom counts as Bad the requests that had a symptom, and as Good the others that could have had it.
+// Like [Snapshot.Select], it takes the served series, or the called ones if there are none:
+//
+//	shed := snap.Symptom(slo.Shed)
+//	fmt.Println(shed.Bad, "of", shed.Total(), "requests were rejected")
+//
+// Refusals end at once and long streams do not, so while the number in flight is rising, those that
+// were added count as Good.
+func (s *Snapshot) Symptom(symptom slo.Symptom) (sum slo.Tally) {
+	kind := span.Called
+	for i := range s.Series {
+		if s.Series[i].Kind == span.Served && symptom != slo.DeferredFailed {
+			kind = span.Served
+		}
+	}
+	for i := range s.Series {
+		if s.Series[i].Kind == kind {
+			tally := s.Series[i].Symptom(symptom)
+			sum.Good += tally.Good
+			sum.Bad += tally.Bad
+		}
+	}
+	if symptom != slo.DeferredFailed && sum.Total() > 0 && s.Rates.Arrivals > s.Rates.Ended {
+		sum.Good += s.Rates.Arrivals - s.Rates.Ended
+	}
+	return sum
+}
+
+// Symptom is [Snapshot.Symptom] for the requests of one series that have ended.
+func (s *Series) Symptom(symptom slo.Symptom) slo.Tally {
+	all, bad := s.Outcomes.Total(), uint64(0)
+	switch symptom {
+	case slo.Abandoned:
+		all, bad = 0, s.Abandoned
+		if s.TTFT != nil {
+			all = s.TTFT.Count()
+		}
+	case slo.Invalid:
+		bad = s.Outcomes[span.Invalid]
+	case slo.Shed:
+		bad = s.Outcomes[span.Rejected]
+	case slo.Fallback:
+		for i := range s.Classes {
+			if strings.HasSuffix(s.Classes[i].Name, gatemark.DegradedSuffix) {
+				bad += s.Classes[i].Outcomes.Total()
+			}
+		}
+	case slo.DeferredFailed:
+		if s.Kind != span.Called || s.Op != gatemark.DeferredOp {
+			return slo.Tally{}
+		}
+		bad = all - s.Outcomes[span.OK]
+	default:
+		return slo.Tally{}
+	}
+	return slo.Tally{Good: all - min(bad, all), Bad: bad}
+}
+
+func countAbandoned(rec *span.Record) int {
+	if slo.Abandoned.Judge(rec) == slo.Missed {
+		return 1
+	}
+	return 0
+}
+
+// hiddenBySuccess writes a line on what the share of ok requests counts as a success, but may not be one.
+func (r *report) hiddenBySuccess(s *Snapshot) {
+	fallback, deferred := s.Symptom(slo.Fallback), s.Symptom(slo.DeferredFailed)
+	share := func(t slo.Tally) string { return text.Percent(float64(t.Bad) / float64(max(t.Total(), 1))) }
+	r.list("", []string{
+		when(fallback.Bad > 0, share(fallback)+" of requests went to the fallback"),
+		when(deferred.Bad > 0, share(deferred)+" of "+text.Count(deferred.Total(), "deferred job")+" failed"),
+	})
+}

@@ -1,0 +1,73 @@
+package slo
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/gatemark"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A Symptom is a way for a request to go wrong that an objective may leave out, or count as good.
+// A few requests with one are normal, and a high share is not.
+type Symptom uint8
+
+// The symptoms.
+const (
+	Abandoned      Symptom = iota // of the streams: it went silent for 5 seconds or more, and then its caller left
+	Invalid                       // of the requests: it was refused as the caller's fault
+	Shed                          // of the requests: it was rejected
+	Fallback                      // of the requests: the admission gate gave it to the fallback
+	DeferredFailed                // of the jobs that the admission gate deferred: it did not end ok
+)
+
+// String returns a name such as "abandoned" or "deferred_failed".
+func (s Symptom) String() string {
+	if s > DeferredFailed {
+		return "symptom(" + strconv.Itoa(int(s)) + ")"
+	}
+	return [...]string{"abandoned", "invalid", "shed", "fallback", "deferred_failed"}[s]
+}
+
+// abandonedAfter is far more than the gap in which a user stops a healthy stream, and less than the
+// patience of nearly any client.
+const abandonedAfter = 5 * time.Second
+
+// Judge returns Missed if the request has the symptom, Met if it could have had it, and otherwise NoData.
+func (s Symptom) Judge(rec *span.Record) Verdict {
+	if rec == nil {
+		return NoData
+	}
+	could, has := true, false
+	switch s {
+	case Abandoned:
+		_, could = rec.TTFT()
+		has = rec.Outcome == span.Canceled && rec.Silence() >= abandonedAfter && rec.Silence() >= 10*meanGap(rec)
+	case Invalid:
+		has = rec.Outcome == span.Invalid
+	case Shed:
+		has = rec.Outcome == span.Rejected
+	case Fallback:
+		has = strings.HasSuffix(rec.Class, gatemark.DegradedSuffix)
+	case DeferredFailed:
+		could = rec.Kind == span.Called && rec.Op == gatemark.DeferredOp
+		has = rec.Outcome != span.OK
+	default:
+		could = false
+	}
+	switch {
+	case !could:
+		return NoData
+	case has:
+		return Missed
+	}
+	return Met
+}
+
+// meanGap returns the pace of a stream, or 0 if it has fewer than two chunks.
+func meanGap(rec *span.Record) time.Duration {
+	first, _ := rec.TTFT()
+	last, _ := rec.LastChunk()
+	return (last - first) / time.Duration(max(rec.Chunks-1, 1))
+}
