@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stats"
+)
+
+// lonePrefills returns the indexes of the jobs during whose wait for a first token no other job was
+// waiting for its own. The jobs are in order of arrival.
+func lonePrefills(jobs []job) []int {
+	var lone []int
+	busyUntil := math.Inf(-1)
+	for i := range jobs {
+		j := &jobs[i]
+		overlaps := j.arrival < busyUntil || i+1 < len(jobs) && jobs[i+1].arrival < j.first
+		busyUntil = max(busyUntil, j.first)
+		if !overlaps && j.request.timed() && !j.request.neighborsUnknown {
+			lone = append(lone, i)
+		}
+	}
+	return lone
+}
+
+// prefillCost returns the slope of TTFT on the uncached input, over the prefills that overlapped no
+// other. It reports false if they are too few or too alike to show one.
+func prefillCost(jobs []job) (float64, bool) {
+	var points []stats.Point
+	for _, i := range lonePrefills(jobs) {
+		if j := &jobs[i]; j.request.InputTokens > 0 {
+			points = append(points, stats.Point{X: float64(j.uncached()), Y: j.ttft()})
+		}
+	}
+	const fewest, most = 5, 400 // Theil-Sen takes time in the square of the points
+	if len(points) < fewest {
+		return 0, false
+	}
+	slices.SortStableFunc(points, func(a, b stats.Point) int { return cmp.Compare(a.X, b.X) })
+	points = thinned(points, most)
+	short, long := points[len(points)/10].X, points[len(points)-1-len(points)/10].X
+	rising, _ := stats.MannKendall(points)
+	if long < 1.1*short || rising > 0.05 {
+		return 0, false
+	}
+	slope, intercept := stats.TheilSen(points)
+	if intercept < 0 {
+		// Attention makes long prompts cost more for each token. A line that begins below zero would
+		// overcharge the typical prompt, so take the one through the origin.
+		ratios := make([]float64, len(points))
+		for i, p := range points {
+			ratios[i] = p.Y / p.X
+		}
+		slope = stats.Median(ratios)
+	}
+	return slope, slope > 0
+}
+
+// prefillCeiling returns the most that a prompt token can cost: that at which the quickest tenth of
+// the first tokens would have been all prefill.
+func prefillCeiling(jobs []job) float64 {
+	var ratios []float64
+	for i := range jobs {
+		if j := &jobs[i]; j.request.timed() {
+			ratios = append(ratios, j.ttft()/float64(j.uncached()))
+		}
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/10]
+}
+
+// thinned returns at most n of the values, evenly spaced.
+func thinned[T any](values []T, n int) []T {
+	if len(values) <= n {
+		return values
+	}
+	kept := make([]T, n)
+	for i := range kept {
+		kept[i] = values[int64(i)*int64(len(values))/int64(n)]
+	}
+	return kept
+}

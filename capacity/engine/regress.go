@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stats"
+)
+
+// A regression finds the step costs that best explain some decode spans.
+type regression struct {
+	timeline   *timeline
+	spans      []decodeSpan
+	prefill    float64 // the cost of a token in a large step, which comes from the TTFTs
+	stepTokens int
+}
+
+// A row is one span's equation, divided by its length so that errors are relative:
+// base x x[0] + token x x[1] + context x x[2] = y.
+type row struct {
+	x         [3]float64
+	y, weight float64
+}
+
+func (r *row) residual(c costs) float64 {
+	return r.y - c.base*r.x[0] - c.token*r.x[1] - c.context*r.x[2]
+}
+
+// solve returns the costs, and the rows as it last weighed them. What a prompt adds to a span depends
+// on the costs, so it takes a few rounds. Each round also gives less weight to the spans that the last
+// one explained worst, such as those of preempted requests.
+func (g regression) solve() (costs, []row) {
+	const rounds = 8
+	typical := make([]float64, len(g.spans))
+	for i, s := range g.spans {
+		typical[i] = s.seconds / s.steps
+	}
+	c := costs{base: stats.Median(typical), prefill: g.prefill}
+	rows := make([]row, len(g.spans))
+	for round := range rounds {
+		g.fillRows(rows, c)
+		if round > 0 {
+			discountOutliers(rows, c)
+		}
+		c = nonNegativeFit(rows, g.prefill)
+	}
+	return c, rows
+}
+
+// fillRows writes the equation of each span, with its prompts priced at the costs c.
+func (g regression) fillRows(rows []row, c costs) {
+	// Prompts that are cheaper than decoded tokens have a known price. Others count among the tokens,
+	// and a prompt that makes its steps large stalls them by a known time on top.
+	cheapPrompts := c.promptToken() < c.token
+	known := g.timeline.accumulatePrefill(func(j *job) float64 {
+		tokens := float64(j.uncached())
+		if cheapPrompts {
+			return c.prefill * tokens
+		}
+		return max(0, (c.prefill-c.token)*tokens-c.base*prefillSteps(j, g.stepTokens))
+	})
+	for i, s := range g.spans {
+		m := g.timeline.marks[s.job]
+		tokens := s.decoded
+		if !cheapPrompts {
+			tokens += s.prompts
+		}
+		rows[i] = row{
+			x:      [3]float64{s.steps / s.seconds, tokens / s.seconds, s.context / s.seconds},
+			y:      1 - (known[m.last]-known[m.first])/s.seconds,
+			weight: 1,
+		}
+	}
+}
+
+// prefillSteps returns how many steps a job's prompt is cut into.
+func prefillSteps(j *job, stepTokens int) float64 {
+	if stepTokens == 0 {
+		return 1
+	}
+	return math.Ceil(float64(j.uncached()) / float64(stepTokens))
+}
+
+// discountOutliers sets Huber's weights: an error beyond the usual counts by its size, and not by its square.
+func discountOutliers(rows []row, c costs) {
+	errs := make([]float64, len(rows))
+	for i := range rows {
+		errs[i] = math.Abs(rows[i].residual(c))
+	}
+	// Errors under 5% always count in full. Quiet traffic fits almost exactly, and without this floor
+	// the few busy spans, which say the most about load, would all be outliers.
+	usual := max(2*stats.Median(slices.Clone(errs)), 0.05)
+	for i, e := range errs {
+		rows[i].weight = usual / max(e, usual)
+	}
+}
+
+// nonNegativeFit returns the least squares costs of which none is negative. With three unknowns, it
+// can try each choice of the ones to hold at 0. The base is always fitted, and always positive.
+func nonNegativeFit(rows []row, prefill float64) costs {
+	best, bestError := costs{base: minBase, prefill: prefill}, math.Inf(1)
+	for _, use := range [][3]float64{{1, 1, 1}, {1, 1, 0}, {1, 0, 1}, {1, 0, 0}, {0, 1, 1}, {0, 1, 0}} {
+		fit := stats.NewLeastSquares(3)
+		for i := range rows {
+			r := &rows[i]
+			fit.Add([]float64{use[0] * r.x[0], use[1] * r.x[1], use[2] * r.x[2]}, r.y, r.weight)
+		}
+		b := fit.Solve()
+		if !(b[0] >= 0 && b[1] >= 0 && b[2] >= 0) {
+			continue
+		}
+		c := costs{base: max(b[0], minBase), token: b[1], context: b[2], prefill: prefill}
+		if use == [3]float64{1, 1, 1} {
+			return c
+		}
+		var squares float64
+		for i := range rows {
+			residual := rows[i].residual(c)
+			squares += rows[i].weight * residual * residual
+		}
+		if squares < bestError {
+			best, bestError = c, squares
+		}
+	}
+	return best
+}
+
+// minBase keeps every step from taking no time at all.
+const minBase = 1e-9
+
+// meanError returns the mean relative error of the rows, with outliers at their full size.
+func meanError(rows []row, c costs) float64 {
+	var sum float64
+	for i := range rows {
+		sum += math.Abs(rows[i].residual(c))
+	}
+	return sum / float64(len(rows))
+}
