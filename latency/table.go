@@ -124,11 +124,12 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) 
 		var parts packed
 		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
 			for when, b := range pending {
-				if t.timeline.take(&b.draft); wanted(t.grid.Index(when.Middle)) {
-					sum.merge(b.series)
+				t.timeline.take(&b.draft)
+				if wanted(t.grid.Index(when.Middle)) {
+					parts = append(parts, pack(b.series))
 				}
 			}
-			parts = stored(s)
+			parts = append(parts, stored(s)...)
 		})
 		parts.addTo(sum, &memory)
 		if sum.Outcomes.Total() > 0 {
