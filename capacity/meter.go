@@ -22,7 +22,7 @@ type Meter struct {
 	misdated uint64 // the most requests that a reading has left outside its period
 
 	recent    rolling.Ring[flow]
-	firstSeen time.Time // the earliest time at which anything was put in recent
+	firstEnd  time.Time // roughly when the earliest request ended
 	latest    time.Time // the latest time of any batch
 	backdated flow      // arrivals that wait for their place in recent; see addToWindow
 }
@@ -135,8 +135,8 @@ func (m *Meter) addToWindow(when rolling.When, batch *flow) {
 		m.backdated.add(batch)
 		return
 	}
-	if m.firstSeen.IsZero() || when.First.Before(m.firstSeen) {
-		m.firstSeen = when.First
+	if batch.ended > 0 && (m.firstEnd.IsZero() || when.First.Before(m.firstEnd)) {
+		m.firstEnd = when.First
 	}
 	m.placeBackdated(when.Middle)
 	if slot := m.recent.At(when.Middle); slot != nil {
@@ -240,7 +240,7 @@ func (m *Meter) window(whole rolling.Extent, t time.Time) rolling.Extent {
 	// A new Meter may observe requests that began long before it was made. It has not seen the
 	// others of that time, which ended too early, so that time is not part of the window.
 	slot := m.recent.Width()
-	if !m.firstSeen.Before(m.created) && m.created.Sub(period.First) > slot && t.Sub(m.created) > slot {
+	if !m.firstEnd.Before(m.created) && m.created.Sub(period.First) > slot && t.Sub(m.created) > slot {
 		period.First = m.created
 	}
 	return period

@@ -105,7 +105,7 @@ func TestMeterOfTheAzureTraces(t *testing.T) {
 func TestPeakIsUnknownRatherThanWrong(t *testing.T) {
 	m, _ := metered()
 	start := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
-	for i := range time.Duration(2000) {
+	for i := range time.Duration(8000) {
 		m.Observe(&span.Record{Start: start.Add(i * time.Second)})
 	}
 	merged := capacity.Rates{}
@@ -116,9 +116,11 @@ func TestPeakIsUnknownRatherThanWrong(t *testing.T) {
 	assert.Zero(t, merged.Peak)
 	assert.InDelta(t, 2*m.Rates().QPS(), merged.QPS(), 0)
 
-	m.Observe(&span.Record{Start: start})
-	assert.Zero(t, m.Rates().Peak)
-	assert.EqualValues(t, 2001, m.Rates().Arrivals)
+	for range 5 {
+		m.Observe(&span.Record{Start: start})
+	}
+	assert.Zero(t, m.Rates().Peak, "the peak is 6, in a second that is no longer kept")
+	assert.EqualValues(t, 8005, m.Rates().Arrivals)
 }
 
 func TestLevels(t *testing.T) {
