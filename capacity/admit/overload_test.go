@@ -13,8 +13,8 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -25,7 +25,7 @@ const (
 )
 
 // chat runs the next request of a conversation workload. It is not streamed, which simulates faster.
-func chat(server *sim.Server, traffic *sim.Workload) func(context.Context) error {
+func chat(server *latencytest.Model, traffic *latencytest.Workload) func(context.Context) error {
 	req := traffic.Next()
 	req.Stream = false
 	return func(ctx context.Context) error { return server.Serve(ctx, req) }
@@ -33,7 +33,7 @@ func chat(server *sim.Server, traffic *sim.Workload) func(context.Context) error
 
 // measureCapacity returns the QPS of the server when its slots are never idle.
 func measureCapacity(t *testing.T) float64 {
-	server, traffic := sim.New(sim.Config{Slots: overloadSlots}), sim.Conversation(1)
+	server, traffic := latencytest.Simulate(latencytest.Simulation{Slots: overloadSlots}), latencytest.Conversation(1)
 	res, err := load.Run(t.Context(), load.Config{Concurrency: overloadSlots, Warmup: time.Second, Duration: overloadLength},
 		func(ctx context.Context) error { return chat(server, traffic)(ctx) })
 	require.NoError(t, err)
@@ -45,7 +45,7 @@ func TestAtTwiceTheCapacity(t *testing.T) {
 		t.Run(fmt.Sprint(tiers), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				capacity := measureCapacity(t)
-				server, traffic := sim.New(sim.Config{Slots: overloadSlots}), sim.Conversation(1)
+				server, traffic := latencytest.Simulate(latencytest.Simulation{Slots: overloadSlots}), latencytest.Conversation(1)
 				gate := newGate(t, admit.Config{Slots: overloadSlots})
 				rec, err := latency.New(latency.Config{})
 				require.NoError(t, err)

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/internal/sleep"
 	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -30,9 +30,9 @@ func takes(d time.Duration) func(context.Context) error {
 
 // slots returns a server whose requests hold one of n slots for 100 ms, so it does 10n QPS.
 func slots(n int) func(context.Context) error {
-	server := sim.New(sim.Config{Slots: n, Prefill: ms})
+	server := latencytest.Simulate(latencytest.Simulation{Slots: n, Prefill: ms})
 	return func(ctx context.Context) error {
-		return server.Serve(ctx, sim.Request{InputTokens: 100, OutputTokens: 1, Stream: true})
+		return server.Serve(ctx, latencytest.Request{InputTokens: 100, OutputTokens: 1, Stream: true})
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -98,7 +98,7 @@ func faultyUpstream(allOpen <-chan struct{}) http.HandlerFunc {
 
 // openStream returns once the first chunk has arrived. The trace id tells the Records apart.
 func openStream(t *testing.T, client *http.Client, gateway string, id int) (body io.ReadCloser, first []byte, err error) {
-	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, gateway+sim.Path, strings.NewReader(strconv.Itoa(id)))
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, gateway+latencytest.ChatPath, strings.NewReader(strconv.Itoa(id)))
 	req.Header.Set("Traceparent", fmt.Sprintf("00-1%031x-1111111111111111-01", id))
 	resp, err := client.Do(req)
 	if err != nil {

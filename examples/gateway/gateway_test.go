@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 )
 
 const (
@@ -177,17 +177,17 @@ func TestSimulatedByDefault(t *testing.T) {
 	t.Parallel()
 	p := start(t)
 	p.awaitLog("simulated")
-	resp := fetch(t, http.MethodPost, p.url+sim.Path, string(sim.Request{InputTokens: 10, OutputTokens: 5, Stream: true}.Body("")))
+	resp := fetch(t, http.MethodPost, p.url+latencytest.ChatPath, string(latencytest.Request{InputTokens: 10, OutputTokens: 5, Stream: true}.Body("")))
 	assert.True(t, strings.HasSuffix(resp.body, "data: [DONE]\n\n"), resp.body)
-	assert.Equal(t, []record{{"POST " + sim.Path, "sim", "P1", "served", "ok", 5}}, p.awaitRecords("served", 1))
+	assert.Equal(t, []record{{"POST " + latencytest.ChatPath, "sim", "P1", "served", "ok", 5}}, p.awaitRecords("served", 1))
 	assert.Equal(t, http.StatusOK, fetch(t, http.MethodGet, p.url+"/readyz", "").StatusCode)
 
 	metrics := fetch(t, http.MethodGet, p.debug+"/metrics", "").body
 	assert.Contains(t, metrics, "\ninferlat_slots 16\n")
-	assert.Contains(t, metrics, `op="POST `+sim.Path)
+	assert.Contains(t, metrics, `op="POST `+latencytest.ChatPath)
 	page := fetch(t, http.MethodGet, p.debug, "").body
 	assert.Contains(t, page, "Gateway to a simulated server")
-	assert.Contains(t, page, "POST "+sim.Path)
+	assert.Contains(t, page, "POST "+latencytest.ChatPath)
 	assert.Equal(t, http.StatusNotFound, fetch(t, http.MethodGet, p.url+"/metrics", "").StatusCode, "clients do not get ours")
 	p.interrupt()
 	assert.NoError(t, p.wait())
@@ -332,7 +332,7 @@ func TestAlertsReachTheLogAndThePage(t *testing.T) {
 		go g.logAlerts(t.Context())
 		front := g.handler()
 		for range 600 {
-			front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, sim.Path, nil))
+			front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, latencytest.ChatPath, nil))
 			time.Sleep(500 * time.Millisecond)
 		}
 		p.awaitLog(`level=WARN msg=alert alert.name=availability/fast_burn alert.severity=page alert.state=firing`)

@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -98,14 +98,14 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 func simulate(cfg *config, all *servers) error {
 	all.log.Info("no -upstream: the model server is simulated")
 	cfg.simulated = true
-	full, err := all.start("127.0.0.1:0", sim.New(sim.Config{Slots: cfg.slots, Decode: 2 * time.Millisecond, Jitter: 0.2}))
+	full, err := all.start("127.0.0.1:0", latencytest.Simulate(latencytest.Simulation{Slots: cfg.slots, Gap: 2 * time.Millisecond, Jitter: 0.2}))
 	if err != nil {
 		return err
 	}
 	if cfg.upstream = full.url; cfg.fallback != nil {
 		return nil
 	}
-	light, err := all.start("127.0.0.1:0", sim.New(sim.Config{Model: "sim-light", Slots: 4 * cfg.slots, Decode: time.Millisecond}))
+	light, err := all.start("127.0.0.1:0", latencytest.Simulate(latencytest.Simulation{Name: "sim-light", Slots: 4 * cfg.slots, Gap: time.Millisecond}))
 	if err == nil {
 		cfg.fallback = light.url
 	}

@@ -18,9 +18,9 @@ import (
 	"unicode"
 
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -70,11 +70,11 @@ func (c *client) simulate() error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: sim.New(sim.Config{Decode: time.Millisecond, Jitter: 0.2, Seed: c.seed})}
+	server := &http.Server{Handler: latencytest.Simulate(latencytest.Simulation{Gap: time.Millisecond, Jitter: 0.2, Seed: c.seed})}
 	go server.Serve(listener) //nolint:errcheck // if it stops, the requests fail and say so
 	closeConnections := c.close
 	c.close = func() { closeConnections(); server.Close() }
-	c.endpoint = &url.URL{Scheme: "http", Host: listener.Addr().String(), Path: sim.Path}
+	c.endpoint = &url.URL{Scheme: "http", Host: listener.Addr().String(), Path: latencytest.ChatPath}
 	return nil
 }
 
@@ -89,7 +89,7 @@ func endpointOf(raw string) (*url.URL, error) {
 	}
 	switch u.Path = strings.TrimRight(u.Path, "/"); {
 	case u.Path == "":
-		u.Path = sim.Path
+		u.Path = latencytest.ChatPath
 	case !strings.HasSuffix(u.Path, "/completions"):
 		u.Path += "/chat/completions"
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 )
 
@@ -104,7 +104,7 @@ func read(t *testing.T, path string) string {
 
 func TestEachRequestIsCountedOnce(t *testing.T) {
 	var seen atomic.Int64
-	model := sim.New(sim.Config{})
+	model := latencytest.Simulate(latencytest.Simulation{})
 	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { seen.Add(1); model.ServeHTTP(w, r) }))
 	log := write(t, "")
 	// Ten of these are the warm-up.
@@ -246,7 +246,7 @@ func TestAKeptConnectionThatClosesIsNoFailure(t *testing.T) {
 }
 
 func TestATimeout(t *testing.T) {
-	url := serve(t, sim.New(sim.Config{Prefill: time.Minute}))
+	url := serve(t, latencytest.Simulate(latencytest.Simulation{Prefill: time.Minute}))
 	assert.Equal(t, map[string]int{"timeout": 2}, asJSON(t, failed, "-url", url, "-requests", "2", "-timeout", "30ms").Series[0].Outcomes)
 }
 
@@ -285,7 +285,7 @@ func TestAnInterruptReportsWhatThereIs(t *testing.T) {
 
 func TestASweepShowsItsHighestPassingRun(t *testing.T) {
 	var seen atomic.Int64
-	model := sim.New(sim.Config{})
+	model := latencytest.Simulate(latencytest.Simulation{})
 	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if seen.Add(1) > 30 {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -321,7 +321,7 @@ func TestAPartOfATraceHasItsOwnRate(t *testing.T) {
 
 func TestAcceptanceExplainsARateLostToTheLastAnswers(t *testing.T) {
 	// Five requests in 50 ms are the 100 a second that it asks for, but their answers take 300 ms.
-	url := serve(t, sim.New(sim.Config{Preprocess: 300 * time.Millisecond}))
+	url := serve(t, latencytest.Simulate(latencytest.Simulation{Preprocess: 300 * time.Millisecond}))
 	args := []string{"-url", url, "-trace", write(t, trace(20, 10*time.Millisecond)), "-duration", "50ms", "-acceptance"}
 	assert.Contains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 100}`))...).Notes), "The server kept up")
 	assert.NotContains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 200}`))...).Notes), "The server kept up")
@@ -355,7 +355,7 @@ func TestAcceptance(t *testing.T) {
 
 func TestABaselineCatchesARegression(t *testing.T) {
 	baseline := write(t, "")
-	slow := serve(t, sim.New(sim.Config{Slots: 64, Preprocess: 300 * time.Millisecond}))
+	slow := serve(t, latencytest.Simulate(latencytest.Simulation{Slots: 64, Preprocess: 300 * time.Millisecond}))
 	asJSON(t, passed, "-requests", "64", "-concurrency", "1", "-save-baseline", baseline)
 	r := asJSON(t, failed, "-url", slow, "-requests", "64", "-concurrency", "64", "-baseline", baseline)
 	assert.Equal(t, []string{"regression check: missed"}, r.Reasons)

@@ -13,7 +13,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"
 )
@@ -195,7 +195,7 @@ func (p *plan) readTrace() (none load.Schedule, err error) {
 // chat traffic. Each run of a sweep thus sends the same sizes.
 func (p *plan) size(i int) (input, output int) {
 	rng := rand.New(rand.NewPCG(p.seed, uint64(i)))
-	chat := sim.Conversation(rng.Uint64()).Next()
+	chat := latencytest.Conversation(rng.Uint64()).Next()
 	if input, output = chat.InputTokens, chat.OutputTokens; i < len(p.recorded) {
 		input, output = cmp.Or(p.recorded[i].input, input), cmp.Or(p.recorded[i].output, output)
 	}

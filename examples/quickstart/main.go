@@ -14,10 +14,10 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/latency/latencytest"
 )
 
 const (
@@ -37,7 +37,7 @@ func run(out io.Writer, duration time.Duration) error {
 
 	// Your handler goes here. This one times its queue, prefill and decode with span.Time.
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", sim.New(sim.Config{Slots: slots, Decode: time.Millisecond}))
+	mux.Handle("POST /v1/chat/completions", latencytest.Simulate(latencytest.Simulation{Slots: slots, Gap: time.Millisecond}))
 
 	// The middleware reads chunks, token counts and the model from each response as it passes.
 	rec, err := latency.New(latency.Config{})
@@ -47,7 +47,7 @@ func run(out io.Writer, duration time.Duration) error {
 	server := httptest.NewServer(latencyhttp.Handler(rec, mux))
 	defer server.Close()
 
-	traffic := sim.Conversation(1)
+	traffic := latencytest.Conversation(1)
 	_, err = load.Run(context.Background(), load.Config{Schedule: load.Poisson(qps, 1), Duration: duration},
 		func(ctx context.Context) error { return chat(ctx, server.URL, traffic.Next()) })
 	if err != nil {
@@ -68,7 +68,7 @@ func run(out io.Writer, duration time.Duration) error {
 	return nil
 }
 
-func chat(ctx context.Context, url string, r sim.Request) error {
+func chat(ctx context.Context, url string, r latencytest.Request) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/chat/completions", bytes.NewReader(r.Body("")))
 	if err != nil {
 		return err

@@ -13,28 +13,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
 // usual is a healthy service at 40% of its capacity: a request takes 120 ms on average.
 func usual(edit func(*service)) service {
-	s := service{Config: sim.Config{Slots: 16, Decode: 5 * ms}, requests: 500, qps: 52, shape: brief, seed: 1}
+	s := service{Simulation: latencytest.Simulation{Slots: 16, Gap: 5 * ms}, requests: 500, qps: 52, shape: brief, seed: 1}
 	if edit != nil {
 		edit(&s)
 	}
 	return s
 }
 
-type serveFunc = func(context.Context, *sim.Server, sim.Request) error
+type serveFunc = func(context.Context, *latencytest.Model, latencytest.Request) error
 
 // after spends d in a stage before the model, in one request of every so many. With no name, it spends it in none.
 func after(stage string, d time.Duration, every int64) serveFunc {
 	var n atomic.Int64
-	return func(ctx context.Context, s *sim.Server, req sim.Request) error {
+	return func(ctx context.Context, s *latencytest.Model, req latencytest.Request) error {
 		var timer *span.Stage
 		if stage != "" {
 			timer = span.Time(ctx, stage)
@@ -54,14 +54,14 @@ func gated(t *testing.T, cfg admit.Config) serveFunc {
 		assert.NoError(t, err)
 		return g
 	})
-	return func(ctx context.Context, s *sim.Server, req sim.Request) error {
+	return func(ctx context.Context, s *latencytest.Model, req latencytest.Request) error {
 		return gate().Enter(ctx, admit.P0).Do(admit.Work{Run: func(ctx context.Context) error { return s.Serve(ctx, req) }})
 	}
 }
 
 // inBatches is a model that emits size tokens at once, as speculative decoding does.
 func inBatches(size func() int) serveFunc {
-	return func(ctx context.Context, _ *sim.Server, _ sim.Request) error {
+	return func(ctx context.Context, _ *latencytest.Model, _ latencytest.Request) error {
 		defer span.Time(ctx, span.Inference).End()
 		for range 12 {
 			time.Sleep(60 * ms)
@@ -102,9 +102,9 @@ func TestEachFaultComesFirst(t *testing.T) {
 			s.requests, s.rate = 2000, func(i int) float64 { return map[bool]float64{true: 4, false: 1}[i > 1500] }
 		}, want{diagnose.QueueGrowing, diagnose.MetByExclusion}, span.Queue},
 		"a slow model":  {func(s *service) { s.Prefill, s.qps = 400*time.Microsecond, 5 }, want{diagnose.SlowExecution}, span.Prefill},
-		"slow decoding": {func(s *service) { s.Decode, s.qps, s.objectives = 40*ms, 5, objective(slo.TPOT, 25*ms) }, want{diagnose.SlowExecution}, span.Decode},
+		"slow decoding": {func(s *service) { s.Gap, s.qps, s.objectives = 40*ms, 5, objective(slo.TPOT, 25*ms) }, want{diagnose.SlowExecution}, span.Decode},
 		"long prompts": {func(s *service) {
-			s.shape = func(i int, req *sim.Request) {
+			s.shape = func(i int, req *latencytest.Request) {
 				if brief(i, req); i%20 == 0 {
 					req.InputTokens = 100_000
 				}
@@ -117,10 +117,10 @@ func TestEachFaultComesFirst(t *testing.T) {
 		"a model that is loaded again and again": {func(s *service) { s.serve = after("load", time.Second, 10) }, want{diagnose.ColdStarts}, "load"},
 		"stalls": {func(s *service) {
 			s.Stall, s.qps, s.shape = time.Second, 5, nil
-			s.requests, s.Decode = 100, ms
+			s.requests, s.Gap = 100, ms
 		}, want{diagnose.Stalls}, ""},
 		"stalls in short answers": {func(s *service) {
-			s.Stall, s.qps, s.shape = time.Second, 5, func(_ int, req *sim.Request) { req.OutputTokens = 6 }
+			s.Stall, s.qps, s.shape = time.Second, 5, func(_ int, req *latencytest.Request) { req.OutputTokens = 6 }
 		}, want{diagnose.Stalls}, ""},
 		"short stalls that miss an objective": {func(s *service) {
 			s.Stall, s.qps, s.objectives = 150*ms, 20, objective(slo.LongestGap, 100*ms)
@@ -146,9 +146,14 @@ func TestHealthyServicesHaveNoFindings(t *testing.T) {
 		"rising load":   func(s *service) { s.rate = func(i int) float64 { return 0.2 + float64(i)/400 } },
 		"no objectives": func(s *service) { s.objectives, s.Prefill, s.qps = []slo.Objective{}, 400*time.Microsecond, 5 },
 		"unstreamed": func(s *service) {
-			s.shape, s.Decode, s.objectives = unstreamed, 500*time.Microsecond, objective(slo.Total, time.Second)
+			s.shape, s.Gap, s.objectives = unstreamed, 500*time.Microsecond, objective(slo.Total, time.Second)
 		},
-		"jitter, batching and a few errors":      func(s *service) { s.Jitter, s.Batching, s.ErrorRate = 0.5, 0.02, 0.03 },
+		"jitter, batching and a few errors": func(s *service) {
+			s.Jitter, s.ErrorRate = 0.5, 0.03
+			s.Step = func(decoding, prefill, _ int) time.Duration {
+				return 5*ms + time.Duration(decoding)*100*time.Microsecond + time.Duration(prefill)*2*time.Microsecond
+			}
+		},
 		"inference at 60%":                       func(s *service) { s.Preprocess, s.Postprocess = 40*ms, 40*ms },
 		"retrieval that is most of a short TTFT": func(s *service) { s.serve = after("retrieval", 60*ms, 1) },
 		"one outlier":                            func(s *service) { s.serve = after("retrieval", 10*time.Minute, 499) },
@@ -156,7 +161,7 @@ func TestHealthyServicesHaveNoFindings(t *testing.T) {
 		"batches of 3":                           func(s *service) { s.serve = inBatches(func() int { return 3 }) },
 		"batches of 5":                           func(s *service) { s.serve = inBatches(func() int { return 5 }) },
 		"answers from a cache": func(s *service) {
-			s.serve = func(ctx context.Context, _ *sim.Server, _ sim.Request) error {
+			s.serve = func(ctx context.Context, _ *latencytest.Model, _ latencytest.Request) error {
 				time.Sleep(ms)
 				for range 20 {
 					span.FromContext(ctx).Chunk()
@@ -165,7 +170,7 @@ func TestHealthyServicesHaveNoFindings(t *testing.T) {
 			}
 		},
 		"stages of its own inside inference": func(s *service) {
-			s.serve = func(ctx context.Context, _ *sim.Server, _ sim.Request) error {
+			s.serve = func(ctx context.Context, _ *latencytest.Model, _ latencytest.Request) error {
 				ctx, inference := span.Start(ctx, span.Inference)
 				defer inference.End()
 				time.Sleep(ms)
@@ -175,7 +180,7 @@ func TestHealthyServicesHaveNoFindings(t *testing.T) {
 			}
 		},
 		"a model stage by another name": func(s *service) {
-			s.serve = func(ctx context.Context, _ *sim.Server, _ sim.Request) error {
+			s.serve = func(ctx context.Context, _ *latencytest.Model, _ latencytest.Request) error {
 				defer span.Time(ctx, "embed").End()
 				time.Sleep(100 * ms)
 				return nil
@@ -212,7 +217,7 @@ func TestThinEvidenceGivesNoFindings(t *testing.T) {
 // A missed objective that picks both series must not be laid at the door of the healthy one.
 func TestOnlyTheSickSeriesIsNamed(t *testing.T) {
 	healthy := usual(func(s *service) { s.serve = after("retrieval", 60*ms, 1) }).records(t)
-	sick := usual(func(s *service) { s.Model, s.Prefill, s.qps = "big", 400*time.Microsecond, 5 }).records(t)
+	sick := usual(func(s *service) { s.Name, s.Prefill, s.qps = "big", 400*time.Microsecond, 5 }).records(t)
 	found := diagnose.Findings(snapshotOf(t, nil, append(healthy, sick...)))
 	require.Len(t, found, 1, "%v", found)
 	assert.Equal(t, []string{"chat", "big", "latency"}, []string{found[0].Op, found[0].Model, found[0].Objective})
@@ -220,7 +225,7 @@ func TestOnlyTheSickSeriesIsNamed(t *testing.T) {
 
 func TestAGrowingQueueSaysWhoWaits(t *testing.T) {
 	run := func(model string, qps float64, requests int) []*span.Record {
-		return usual(func(s *service) { s.Model, s.qps, s.requests = model, qps, requests }).records(t)
+		return usual(func(s *service) { s.Name, s.qps, s.requests = model, qps, requests }).records(t)
 	}
 	first := func(runs ...[]*span.Record) diagnose.Finding {
 		found := diagnose.Findings(snapshotOf(t, []slo.Objective{}, slices.Concat(runs...)))
@@ -238,8 +243,8 @@ func TestAGrowingQueueSaysWhoWaits(t *testing.T) {
 }
 
 func TestABusierSeriesComesFirst(t *testing.T) {
-	rare := usual(func(s *service) { s.Model, s.requests, s.Preprocess = "a", 30, 5*time.Second }).records(t)
-	busy := usual(func(s *service) { s.Model, s.Preprocess = "b", 300*ms }).records(t)
+	rare := usual(func(s *service) { s.Name, s.requests, s.Preprocess = "a", 30, 5*time.Second }).records(t)
+	busy := usual(func(s *service) { s.Name, s.Preprocess = "b", 300*ms }).records(t)
 	found := diagnose.Findings(snapshotOf(t, nil, append(rare, busy...)))
 	require.Len(t, found, 2)
 	assert.Equal(t, "b", found[0].Model)
@@ -266,9 +271,9 @@ func TestFindingsSurviveMergingAndStorage(t *testing.T) {
 func TestTheRecentWindowShowsWhatTheWholeRunHides(t *testing.T) {
 	s := usual(func(s *service) { s.requests, s.qps, s.objectives = 1200, 1, []slo.Objective{} })
 	var served atomic.Int64
-	s.serve = func(ctx context.Context, server *sim.Server, req sim.Request) error {
+	s.serve = func(ctx context.Context, server *latencytest.Model, req latencytest.Request) error {
 		if served.Add(1) == 850 {
-			server.Change(func(c *sim.Config) { c.Postprocess = 180 * ms })
+			server.Change(func(c *latencytest.Simulation) { c.Postprocess = 180 * ms })
 		}
 		return server.Serve(ctx, req)
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -75,7 +75,7 @@ func (l *link) serve(t *testing.T, h http.Handler) *http.Transport {
 
 // A gateway is a reverse proxy before the simulated model server, with a client before it.
 type gateway struct {
-	model    sim.Config
+	model    latencytest.Simulation
 	upstream link
 	server   func(http.Handler) http.Handler // wraps the model server
 	handler  func(http.Handler) http.Handler // wraps the proxy
@@ -93,22 +93,22 @@ func (g gateway) run(t *testing.T) (snap *latency.Snapshot) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		rec := newRecorder(t, nil)
-		calls := g.upstream.serve(t, wrap(g.server, sim.New(g.model)))
+		calls := g.upstream.serve(t, wrap(g.server, latencytest.Simulate(g.model)))
 		if g.calls != nil {
 			g.calls(calls)
 		}
 		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "model"})
 		proxy.Transport = latencyhttp.Transport(rec, calls)
 		mux := http.NewServeMux()
-		mux.Handle(sim.Path, wrap(g.handler, readFirst(t, proxy)))
+		mux.Handle(latencytest.ChatPath, wrap(g.handler, readFirst(t, proxy)))
 		client := http.Client{Transport: new(link).serve(t, latencyhttp.Handler(rec, mux))}
 
 		var wg sync.WaitGroup
 		for range 60 {
 			time.Sleep(g.gap)
 			wg.Go(func() {
-				body := sim.Request{InputTokens: 100, OutputTokens: 40, Stream: true}.Body("")
-				resp, err := client.Post("http://gateway"+sim.Path, "application/json", bytes.NewReader(body))
+				body := latencytest.Request{InputTokens: 100, OutputTokens: 40, Stream: true}.Body("")
+				resp, err := client.Post("http://gateway"+latencytest.ChatPath, "application/json", bytes.NewReader(body))
 				if !assert.NoError(t, err) {
 					return
 				}
@@ -141,7 +141,7 @@ func readFirst(t *testing.T, proxy http.Handler) http.Handler {
 
 // usualGateway has a TTFT of 50 ms and a total of 245 ms, all upstream.
 func usualGateway(edit func(*gateway)) gateway {
-	g := gateway{model: sim.Config{Prefill: 500 * time.Microsecond, Decode: 5 * ms, Slots: 100}, upstream: link{dial: 30 * ms}, gap: 100 * ms}
+	g := gateway{model: latencytest.Simulation{Prefill: 500 * time.Microsecond, Gap: 5 * ms, Slots: 100}, upstream: link{dial: 30 * ms}, gap: 100 * ms}
 	if edit != nil {
 		edit(&g)
 	}
@@ -191,7 +191,7 @@ func TestEachFaultOfAGatewayComesFirst(t *testing.T) {
 		"too few connections":         {func(g *gateway) { g.calls = func(c *http.Transport) { c.MaxConnsPerHost = 1 } }, want{diagnose.SlowStage}, span.Called},
 		"a distant upstream":          {func(g *gateway) { g.upstream.roundTrip, g.server = 250*ms, timed }, want{diagnose.SlowNetwork}, span.Called},
 		"a missing Flush here":        {func(g *gateway) { g.handler = unflushed }, want{diagnose.Buffering}, span.Served},
-		"a missing Flush upstream":    {func(g *gateway) { g.server, g.model.Decode = unflushed, 50*ms }, want{diagnose.Buffering}, span.Called},
+		"a missing Flush upstream":    {func(g *gateway) { g.server, g.model.Gap = unflushed, 50*ms }, want{diagnose.Buffering}, span.Called},
 		"a slow client":               {func(g *gateway) { g.reading = 600 * ms }, want{diagnose.SlowClient}, span.Served},
 		"stalls upstream":             {func(g *gateway) { g.model.Stall = time.Second }, want{diagnose.Stalls}, span.Called},
 		"an unreported wait upstream": {func(g *gateway) { g.server = delayed(400 * ms) }, want{diagnose.SlowUpstream}, span.Served},

@@ -13,16 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
 // manySeries returns chat traffic over some series, in which a stage of that name takes 300 ms.
 func manySeries(tb testing.TB, series, requests int, name string) *latency.Snapshot {
-	rec, workload := newRecorder(tb, nil), sim.Conversation(1)
+	rec, workload := newRecorder(tb, nil), latencytest.Conversation(1)
 	for i := range requests {
 		size, at := workload.Next(), epoch.Add(time.Duration(i)*10*ms)
 		ctx, req := rec.StartAt(tb.Context(), fmt.Sprint(name, i%series), at)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -21,16 +21,16 @@ const ms = time.Millisecond
 
 // A service is the simulated model server under Poisson load, in fake time.
 type service struct {
-	sim.Config
+	latencytest.Simulation
 	objectives []slo.Objective // nil for the defaults
 	requests   int
 	qps        float64
 	seed       uint64
 
-	rate  func(i int) float64                                             // multiplies qps; may be nil
-	even  bool                                                            // arrivals are evenly spaced
-	shape func(i int, req *sim.Request)                                   // edits a request; may be nil
-	serve func(ctx context.Context, s *sim.Server, req sim.Request) error // wraps the server; may be nil
+	rate  func(i int) float64                                                            // multiplies qps; may be nil
+	even  bool                                                                           // arrivals are evenly spaced
+	shape func(i int, req *latencytest.Request)                                          // edits a request; may be nil
+	serve func(ctx context.Context, s *latencytest.Model, req latencytest.Request) error // wraps the server; may be nil
 }
 
 // records runs the service and returns every request.
@@ -43,10 +43,12 @@ func (s service) records(t *testing.T) (all []*span.Record) {
 			defer mu.Unlock()
 			all = append(all, r.Clone())
 		})}})
-		server, workload, rng := sim.New(s.Config), sim.Conversation(s.seed), rand.New(rand.NewPCG(s.seed, 3))
+		server, workload, rng := latencytest.Simulate(s.Simulation), latencytest.Conversation(s.seed), rand.New(rand.NewPCG(s.seed, 3))
 		serve := s.serve
 		if serve == nil {
-			serve = func(ctx context.Context, s *sim.Server, req sim.Request) error { return s.Serve(ctx, req) }
+			serve = func(ctx context.Context, s *latencytest.Model, req latencytest.Request) error {
+				return s.Serve(ctx, req)
+			}
 		}
 		var wg sync.WaitGroup
 		for i := range s.requests {
@@ -95,8 +97,8 @@ func snapshotOf(tb testing.TB, objectives []slo.Objective, records []*span.Recor
 }
 
 // unstreamed and brief keep a run cheap: each streamed token is a timer.
-func unstreamed(_ int, req *sim.Request) { req.Stream = false }
-func brief(_ int, req *sim.Request)      { req.OutputTokens = 1 + req.OutputTokens/10 }
+func unstreamed(_ int, req *latencytest.Request) { req.Stream = false }
+func brief(_ int, req *latencytest.Request)      { req.OutputTokens = 1 + req.OutputTokens/10 }
 
 func rules(findings []diagnose.Finding) (list []diagnose.Rule) {
 	for _, f := range findings {

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -35,7 +35,7 @@ func faster(speedup float64, stages ...string) diagnose.Change {
 
 // with returns the service with the change made.
 func (s service) with(c diagnose.Change) service {
-	for stage, d := range map[string]*time.Duration{span.Preprocess: &s.Preprocess, span.Prefill: &s.Prefill, span.Decode: &s.Decode} {
+	for stage, d := range map[string]*time.Duration{span.Preprocess: &s.Preprocess, span.Prefill: &s.Prefill, span.Decode: &s.Gap} {
 		if slices.Contains(c.Stages, stage) {
 			*d = time.Duration(float64(*d) / c.Speedup)
 		}
@@ -46,7 +46,7 @@ func (s service) with(c diagnose.Change) service {
 // loaded is a service with four slots that are in use for a share of the time.
 func loaded(utilization float64, requests int) service {
 	return service{
-		Config: sim.Config{Slots: 4, Prefill: 20 * time.Microsecond, Decode: 5 * ms}, shape: brief, seed: 1,
+		Simulation: latencytest.Simulation{Slots: 4, Prefill: 20 * time.Microsecond, Gap: 5 * ms}, shape: brief, seed: 1,
 		requests: requests, qps: utilization * 4 / 0.1184, objectives: objective(slo.Total, 200*ms),
 	}
 }
@@ -166,7 +166,7 @@ func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
 // One request in 70 is slow. The sample may have 2 of them or 15, but the sketches know.
 func TestWhatIfWeighsARareSlowStage(t *testing.T) {
 	s := loaded(0.1, 5000)
-	s.shape, s.Decode = unstreamed, 500*time.Microsecond
+	s.shape, s.Gap = unstreamed, 500*time.Microsecond
 	want := measured(s.run(t))
 	s.serve = after("retrieval", 3*time.Second, 70)
 	records := s.records(t)
@@ -248,7 +248,7 @@ func TestChangesAreRankedBySavingPerCost(t *testing.T) {
 // The other model's requests fill the slots too, so speeding them up shortens this one's wait.
 func TestOtherSeriesShareTheSlots(t *testing.T) {
 	s := loaded(0.8, 500)
-	s.serve = func(ctx context.Context, s *sim.Server, req sim.Request) error {
+	s.serve = func(ctx context.Context, s *latencytest.Model, req latencytest.Request) error {
 		if req.OutputTokens < 8 {
 			span.FromContext(ctx).SetOp("short")
 		}

@@ -3,17 +3,12 @@ package latencytest
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"iter"
-	"net/http"
+	"math/rand/v2"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
-	"github.com/inferlat/inferlat/internal/sleep"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -36,11 +31,18 @@ type Script struct {
 // A Model stands in for a streaming model. It sleeps where a real one computes, so under
 // testing/synctest its times are exact.
 //
-// Make one with [NewModel]. Any number of goroutines may use it.
+// [NewModel] makes one that plays scripts, whatever it is asked. [Simulate] makes one that answers
+// each request at the length that it asks for, and that can batch. Any number of goroutines may use a Model.
 type Model struct {
-	scripts []Script
-	slots   chan struct{} // nil if there is no limit
-	calls   atomic.Uint64
+	scripts []Script      // nil if it is simulated
+	slots   chan struct{} // nil if there is no limit, or it batches; blocked senders are served in order
+	batcher *batcher      // nil unless it batches
+
+	mu         sync.Mutex
+	calls      uint64
+	simulation Simulation
+	rng        *rand.Rand
+	loadedAt   time.Time // when the cold start ends; zero before the first request
 }
 
 // NewModel returns a Model that runs so many requests at once, or any number for 0; the rest queue,
@@ -57,139 +59,50 @@ func NewModel(slots int, scripts ...Script) *Model {
 	return m
 }
 
-const token = "word "
-
 // Stream yields the tokens of the next answer, each when it is due. If the script fails or ctx ends,
 // it yields that error last. It records its stages and token counts on the request in ctx.
+// A simulated Model answers with 64 tokens.
 //
 // Chunks and the outcome are left to the code under test or its middleware, whose job they are in
 // production too.
 func (m *Model) Stream(ctx context.Context, prompt string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		if err := m.next(len(prompt)).run(ctx, func() bool { return yield(token, nil) }); err != nil {
+		a := m.answer(Request{InputTokens: tokensIn(len(prompt)), Stream: true})
+		a.emit = func() bool { return yield(a.token, nil) }
+		if err := a.run(ctx); err != nil {
 			yield("", err)
 		}
 	}
 }
 
-// An answer is a script being played.
-type answer struct {
-	Script
-	slots              chan struct{}
-	sent               int
-	start, slot, first time.Time // when it was asked for, got a slot and had its first token
+// Serve answers req in place of a whole handler. On the request in ctx, if there is one, it records
+// the stages, the model's name, the token counts and, if req is streamed, each token as a chunk.
+// Failing and ending that request is left to the caller. A script's token counts overrule req's.
+func (m *Model) Serve(ctx context.Context, req Request) error {
+	a, request := m.answer(req), span.FromContext(ctx)
+	request.SetModel(a.name)
+	if req.Stream {
+		request.MarkStreamed()
+		a.markChunksOn(request)
+	}
+	return a.run(ctx)
 }
 
-func (m *Model) next(promptBytes int) *answer {
-	s := m.scripts[(m.calls.Add(1)-1)%uint64(len(m.scripts))]
-	s.InputTokens = cmp.Or(max(s.InputTokens, 0), (promptBytes+3)/4)
-	s.OutputTokens = cmp.Or(max(s.OutputTokens, 0), 16)
-	s.Prefill = max(s.Prefill, 0)
+// answer decides how the next request will be answered.
+func (m *Model) answer(req Request) *answer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.scripts == nil {
+		return m.simulatedAnswer(req)
+	}
+	s := m.scripts[m.calls%uint64(len(m.scripts))]
+	m.calls++
+	s.InputTokens = cmp.Or(max(s.InputTokens, 0), max(req.InputTokens, 0))
+	s.OutputTokens = cmp.Or(max(s.OutputTokens, 0), max(req.OutputTokens, 0), 16)
+	s.Prefill, s.Gap, s.Stall = max(s.Prefill, 0), max(s.Gap, 0), max(s.Stall, 0)
 	s.StallAfter, s.ErrAfter = max(s.StallAfter, 0), min(max(s.ErrAfter, 0), s.OutputTokens)
-	return &answer{Script: s, slots: m.slots, start: time.Now()}
+	return &answer{Script: s, model: m, name: "scripted", token: "word "}
 }
 
-// run calls emit for each token, until that returns false.
-func (a *answer) run(ctx context.Context, emit func() bool) error {
-	req := span.FromContext(ctx)
-	req.Infer(span.Inferred{InputTokens: a.InputTokens})
-	defer func() { req.Infer(span.Inferred{OutputTokens: a.sent}) }()
-	if err := a.queue(ctx); err != nil {
-		return err
-	}
-	if a.slots != nil {
-		defer func() { <-a.slots }()
-	}
-
-	prefill := span.Time(ctx, span.Prefill)
-	err := a.await(ctx, time.Duration(min(float64(a.Prefill)*float64(a.InputTokens), 1<<62)))
-	if prefill.End(); err != nil {
-		return err
-	}
-	if a.first, a.sent = time.Now(), 1; !emit() {
-		return nil
-	}
-	defer span.Time(ctx, span.Decode).End()
-	for a.sent < a.OutputTokens {
-		if err := a.await(ctx, a.Gap); err != nil {
-			return err
-		}
-		if a.sent++; !emit() {
-			return nil
-		}
-	}
-	return a.await(ctx, 0)
-}
-
-// queue waits for a slot, and holds it unless it returns an error.
-func (a *answer) queue(ctx context.Context) error {
-	defer span.Time(ctx, span.Queue).End()
-	if err := sleep.For(ctx, a.Queue); err != nil {
-		return err
-	}
-	if a.slots != nil {
-		select {
-		case a.slots <- struct{}{}:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	a.slot = time.Now()
-	return nil
-}
-
-// await waits for the next token, and plays a stall or an error that is due before it.
-func (a *answer) await(ctx context.Context, d time.Duration) error {
-	err := sleep.For(ctx, d)
-	if err == nil && a.sent == a.StallAfter {
-		err = sleep.For(ctx, a.Stall)
-	}
-	if err == nil && a.sent == a.ErrAfter {
-		err = a.Err
-	}
-	return err
-}
-
-// ServeHTTP answers any request with an OpenAI chat completion stream, with usage and with timings as
-// vLLM reports them. The body is the prompt. A script's error is status 500 before the first token
-// and an error event after it, except that io.ErrUnexpectedEOF then cuts the stream short.
-func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	size, err := io.Copy(io.Discard, r.Body)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	control := http.NewResponseController(w)
-	event := func(fields string, args ...any) {
-		fmt.Fprintf(w, `data: {"object":"chat.completion.chunk","model":"scripted",`+fields+"}\n\n", args...)
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	a := m.next(int(size))
-	err = a.run(r.Context(), func() bool {
-		event(`"choices":[{"index":0,"delta":{"content":%q},"finish_reason":null}]`, token)
-		_ = control.Flush() // a client that has left cancels the context
-		return true
-	})
-	if err != nil {
-		a.fail(w, err)
-		return
-	}
-	ms := func(from, to time.Time) float64 { return float64(to.Sub(from)) / float64(time.Millisecond) }
-	event(`"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]`)
-	event(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d},`+
-		`"metrics":{"queue_time_ms":%f,"time_to_first_token_ms":%f,"generation_time_ms":%f}`,
-		a.InputTokens, a.sent, a.InputTokens+a.sent, ms(a.start, a.slot), ms(a.slot, a.first), ms(a.first, time.Now()))
-	fmt.Fprint(w, "data: [DONE]\n\n")
-}
-
-func (a *answer) fail(w http.ResponseWriter, err error) {
-	message, _ := json.Marshal(err.Error()) // a string always encodes
-	body := `{"error":{"message":` + string(message) + "}}"
-	if a.sent == 0 {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusInternalServerError)
-		fmt.Fprint(w, body)
-	} else if !errors.Is(err, io.ErrUnexpectedEOF) {
-		fmt.Fprint(w, "data: "+body+"\n\n")
-	}
-}
+// tokensIn counts a token for every four bytes of text.
+func tokensIn(bytes int) int { return (bytes + 3) / 4 }

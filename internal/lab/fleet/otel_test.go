@@ -27,10 +27,10 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/inferlat/inferlat/internal/lab/rig"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/latency/latencyotel"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
@@ -179,7 +179,7 @@ func TestCollectorReceivesMetricsAndTraces(t *testing.T) {
 	collector, output := startCollector(t)
 	gateway, model := newService(t, "gateway", collector), newService(t, "model", collector)
 	chat := latencyhttp.WithOp(func(*http.Request) string { return "chat" })
-	back := httptest.NewServer(latencyhttp.Handler(model.rec, sim.New(sim.Config{Jitter: 0.5}), chat))
+	back := httptest.NewServer(latencyhttp.Handler(model.rec, latencytest.Simulate(latencytest.Simulation{Jitter: 0.5}), chat))
 	defer back.Close()
 	target, err := url.Parse(back.URL)
 	require.NoError(t, err)
@@ -195,7 +195,7 @@ func TestCollectorReceivesMetricsAndTraces(t *testing.T) {
 		if i == 0 {
 			traceparent = "00-" + traceID + "-" + callerID + "-01"
 		}
-		ask(t, front.URL, sim.Request{InputTokens: 10 + 5*i, OutputTokens: tokens, Stream: true}, traceparent)
+		ask(t, front.URL, latencytest.Request{InputTokens: 10 + 5*i, OutputTokens: tokens, Stream: true}, traceparent)
 	}
 	front.Close() // waits for the handlers
 	back.Close()

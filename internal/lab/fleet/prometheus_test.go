@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/lab/rig"
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/quantile"
 )
 
@@ -42,15 +42,15 @@ type logged struct {
 func startGateways(t *testing.T) (gateways []gateway) {
 	binary := rig.Example(t, "gateway")
 	for _, one := range []struct {
-		model         sim.Config
+		model         latencytest.Simulation
 		clients, each int
 	}{
-		{sim.Config{Decode: time.Millisecond}, 4, 150},
-		{sim.Config{Decode: 2 * time.Millisecond, ErrorRate: 0.1}, 6, 50},
-		{sim.Config{Decode: 8 * time.Millisecond}, 5, 20},
+		{latencytest.Simulation{Gap: time.Millisecond}, 4, 150},
+		{latencytest.Simulation{Gap: 2 * time.Millisecond, ErrorRate: 0.1}, 6, 50},
+		{latencytest.Simulation{Gap: 8 * time.Millisecond}, 5, 20},
 	} {
 		one.model.Jitter, one.model.Prefill = 0.5, 5*time.Microsecond
-		upstream := httptest.NewServer(sim.New(one.model))
+		upstream := httptest.NewServer(latencytest.Simulate(one.model))
 		t.Cleanup(upstream.Close)
 		listen := rig.Addr(t)
 		g := gateway{"http://" + listen, rig.Addr(t), filepath.Join(t.TempDir(), "records"), one.clients, one.each}
@@ -65,7 +65,7 @@ const tracePrefix = "0af7651916cd43dd8448eb21"
 // drive sends every gateway its requests, and returns them as they were logged.
 func drive(t *testing.T, gateways []gateway) (served []logged) {
 	var wg sync.WaitGroup
-	workload, sent := sim.Conversation(1), 0
+	workload, sent := latencytest.Conversation(1), 0
 	for _, g := range gateways {
 		sent += g.clients * g.each
 		for client := range g.clients {

@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/lab/rig"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency/latencyprom"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 )
 
@@ -62,8 +62,8 @@ func get(t require.TestingT, address string) []byte {
 }
 
 // ask sends a chat request and reads the whole answer, whatever it is.
-func ask(t *testing.T, server string, req sim.Request, traceparent string) {
-	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server+sim.Path, bytes.NewReader(req.Body("sim")))
+func ask(t *testing.T, server string, req latencytest.Request, traceparent string) {
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server+latencytest.ChatPath, bytes.NewReader(req.Body("sim")))
 	if !assert.NoError(t, err) {
 		return
 	}

@@ -18,10 +18,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/lab/rig"
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 )
 
@@ -66,8 +66,8 @@ func stream(t *testing.T, url string) *latency.Snapshot {
 	var wg sync.WaitGroup
 	for range 24 {
 		wg.Go(func() {
-			body := sim.Request{InputTokens: 100, OutputTokens: 60, Stream: true}.Body("")
-			resp, err := client.Post(url+sim.Path, "application/json", bytes.NewReader(body))
+			body := latencytest.Request{InputTokens: 100, OutputTokens: 60, Stream: true}.Body("")
+			resp, err := client.Post(url+latencytest.ChatPath, "application/json", bytes.NewReader(body))
 			if assert.NoError(t, err) {
 				defer resp.Body.Close()
 				_, err = io.Copy(io.Discard, resp.Body)
@@ -82,7 +82,7 @@ func stream(t *testing.T, url string) *latency.Snapshot {
 }
 
 func TestBufferingIsFoundOnlyWhenNginxBuffers(t *testing.T) {
-	model := httptest.NewServer(sim.New(sim.Config{Slots: 24, Decode: 25 * time.Millisecond}))
+	model := httptest.NewServer(latencytest.Simulate(latencytest.Simulation{Slots: 24, Gap: 25 * time.Millisecond}))
 	defer model.Close()
 	const gzip = "gzip on; gzip_types text/event-stream;"
 	for name, c := range map[string]struct {

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/inferlat/inferlat/internal/sim"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/latency/latencyui"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/alert"
@@ -59,8 +59,8 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 		var wg sync.WaitGroup
 		wg.Go(func() { alerts.Watch(ctx, func(alert.Event) {}) })
 		surgeAt := time.Now().Add(240 * time.Second)
-		drive := func(op string, qps, surge float64, cfg sim.Config) {
-			server, workload, rng := sim.New(cfg), sim.Conversation(cfg.Seed), rand.New(rand.NewPCG(cfg.Seed, 2))
+		drive := func(op string, qps, surge float64, cfg latencytest.Simulation) {
+			server, workload, rng := latencytest.Simulate(cfg), latencytest.Conversation(cfg.Seed), rand.New(rand.NewPCG(cfg.Seed, 2))
 			for ctx.Err() == nil {
 				rate := qps
 				if time.Now().After(surgeAt) {
@@ -72,7 +72,7 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 					id[i] = byte(rng.Uint32())
 				}
 				if op == "embed" {
-					request = sim.Request{InputTokens: request.InputTokens, OutputTokens: 1}
+					request = latencytest.Request{InputTokens: request.InputTokens, OutputTokens: 1}
 				}
 				wg.Go(func() {
 					ctx, cancel := context.WithTimeout(traced(ctx, id), 7*time.Second)
@@ -86,14 +86,14 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 		for i, load := range []struct {
 			op         string
 			qps, surge float64
-			sim.Config
+			latencytest.Simulation
 		}{
-			{"chat", 6, surge, sim.Config{Model: "llama-70b", Decode: 5 * ms}},
-			{"chat", 3, 1, sim.Config{Model: "llama-8b", Decode: 2 * ms}},
-			{"embed", 2, 1, sim.Config{Model: "bge-m3"}},
+			{"chat", 6, surge, latencytest.Simulation{Name: "llama-70b", Gap: 5 * ms}},
+			{"chat", 3, 1, latencytest.Simulation{Name: "llama-8b", Gap: 2 * ms}},
+			{"embed", 2, 1, latencytest.Simulation{Name: "bge-m3"}},
 		} {
 			load.Prefill, load.Preprocess, load.Jitter, load.Seed = 14*time.Microsecond, 6*ms, 0.2, uint64(i+1)
-			wg.Go(func() { drive(load.op, load.qps, load.surge, load.Config) })
+			wg.Go(func() { drive(load.op, load.qps, load.surge, load.Simulation) })
 		}
 		time.Sleep(299 * time.Second)
 		rec.RegisterGauge("kv_cache_hit_ratio", func() float64 { return 0.62 })

@@ -1,4 +1,4 @@
-package sim
+package latencytest
 
 import (
 	"math"
@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Request is the size of one model call.
+// A Request is the size of one call to a [Model].
 type Request struct {
 	InputTokens, OutputTokens int
 	Stream                    bool
@@ -22,7 +22,7 @@ var (
 	conversationOutput = []knot{{0, 8}, {0.1, 54}, {0.5, 129}, {0.9, 424}, {0.99, 601}, {1, 1000}}
 )
 
-// Workload is a seeded source of requests. Any number of goroutines may use it.
+// A Workload is a seeded source of requests. Make one with [Conversation]. Any number of goroutines may use it.
 type Workload struct {
 	mu  sync.Mutex
 	rng *rand.Rand

@@ -1,4 +1,4 @@
-package sim_test
+package latencytest_test
 
 import (
 	"bytes"
@@ -14,21 +14,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/inferlat/inferlat/internal/sim"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
 
-const ms = time.Millisecond
-
 // Each takes 100 ms on a slow server: 10 ms of prefill, and 9 gaps of 10 ms.
 var (
-	slow     = sim.Config{Slots: 1, Prefill: 100 * time.Microsecond, Decode: 10 * ms}
-	streamed = sim.Request{InputTokens: 100, OutputTokens: 10, Stream: true}
-	whole    = sim.Request{InputTokens: 100, OutputTokens: 10}
+	slow            = latencytest.Simulation{Slots: 1, Prefill: 100 * time.Microsecond, Gap: 10 * ms}
+	streamedRequest = latencytest.Request{InputTokens: 100, OutputTokens: 10, Stream: true}
+	wholeRequest    = latencytest.Request{InputTokens: 100, OutputTokens: 10}
 )
 
-func serve(ctx context.Context, s *sim.Server, req sim.Request) (rec *span.Record) {
+func serveOne(ctx context.Context, s *latencytest.Model, req latencytest.Request) (rec *span.Record) {
 	keep := span.SinkFunc(func(r *span.Record) { rec = r.Clone() })
 	ctx, r := span.NewTracer(span.Config{Sinks: []span.Sink{keep}}).Start(ctx, "chat")
 	r.Fail(s.Serve(ctx, req))
@@ -36,32 +34,32 @@ func serve(ctx context.Context, s *sim.Server, req sim.Request) (rec *span.Recor
 	return rec
 }
 
-func TestTimes(t *testing.T) {
+func TestSimulatedTimes(t *testing.T) {
 	for name, tc := range map[string]struct {
-		change           func(*sim.Config)
+		change           func(*latencytest.Simulation)
 		ttft, gap, total time.Duration
 	}{
-		"healthy":     {func(*sim.Config) {}, 10 * ms, 10 * ms, 100 * ms},
-		"preprocess":  {func(c *sim.Config) { c.Preprocess = 7 * ms }, 17 * ms, 10 * ms, 107 * ms},
-		"postprocess": {func(c *sim.Config) { c.Postprocess = 7 * ms }, 10 * ms, 10 * ms, 107 * ms},
-		"cold start":  {func(c *sim.Config) { c.ColdStart = 500 * ms }, 510 * ms, 10 * ms, 600 * ms},
-		"stall":       {func(c *sim.Config) { c.Stall = 300 * ms }, 10 * ms, 310 * ms, 400 * ms},
+		"healthy":     {func(*latencytest.Simulation) {}, 10 * ms, 10 * ms, 100 * ms},
+		"preprocess":  {func(c *latencytest.Simulation) { c.Preprocess = 7 * ms }, 17 * ms, 10 * ms, 107 * ms},
+		"postprocess": {func(c *latencytest.Simulation) { c.Postprocess = 7 * ms }, 10 * ms, 10 * ms, 107 * ms},
+		"cold start":  {func(c *latencytest.Simulation) { c.ColdStart = 500 * ms }, 510 * ms, 10 * ms, 600 * ms},
+		"stall":       {func(c *latencytest.Simulation) { c.Stall = 300 * ms }, 10 * ms, 310 * ms, 400 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				run := func(req sim.Request) *span.Record {
-					s := sim.New(slow)
+				run := func(req latencytest.Request) *span.Record {
+					s := latencytest.Simulate(slow)
 					s.Change(tc.change)
-					return serve(t.Context(), s, req)
+					return serveOne(t.Context(), s, req)
 				}
-				rec := run(streamed)
+				rec := run(streamedRequest)
 				ttft, _ := rec.TTFT()
 				gap, _ := rec.LongestGap()
 				assert.Equal(t, []time.Duration{tc.ttft, tc.gap, tc.total}, []time.Duration{ttft, gap, rec.Total})
 				assert.Equal(t, []int{100, 10, 10}, []int{rec.InputTokens, rec.OutputTokens, rec.Chunks})
 				assert.Equal(t, name == "cold start", rec.Cold)
 
-				rec = run(whole)
+				rec = run(wholeRequest)
 				assert.Equal(t, tc.total, rec.Total)
 				assert.Equal(t, []int{10, 0}, []int{rec.OutputTokens, rec.Chunks})
 			})
@@ -71,11 +69,11 @@ func TestTimes(t *testing.T) {
 
 func TestQueueIsFirstComeFirstServed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := sim.New(slow)
+		s := latencytest.Simulate(slow)
 		var wg sync.WaitGroup
 		for i := range 5 {
 			wg.Go(func() {
-				queued, _ := serve(t.Context(), s, streamed).StageTime(span.Queue)
+				queued, _ := serveOne(t.Context(), s, streamedRequest).StageTime(span.Queue)
 				assert.Equal(t, time.Duration(i)*99*ms, queued)
 			})
 			time.Sleep(ms)
@@ -84,29 +82,19 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 	})
 }
 
-func TestBatchingSlowsTokens(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := sim.New(sim.Config{Slots: 2, Prefill: slow.Prefill, Decode: slow.Decode, Batching: 0.5})
-		var wg sync.WaitGroup
-		for range 2 {
-			wg.Go(func() { assert.Equal(t, 10*ms+9*15*ms, serve(t.Context(), s, whole).Total) })
-		}
-		wg.Wait()
-	})
-}
-
 func TestCancelFreesTheSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := sim.New(slow)
+		s := latencytest.Simulate(slow)
 		for _, after := range []time.Duration{0, 5 * ms, 55 * ms} {
-			for _, req := range []sim.Request{streamed, whole} {
+			for _, req := range []latencytest.Request{streamedRequest, wholeRequest} {
 				ctx, cancel := context.WithTimeout(t.Context(), after)
-				rec := serve(ctx, s, req)
+				rec := serveOne(ctx, s, req)
 				cancel()
 				assert.Equal(t, span.Timeout, rec.Outcome)
 				assert.Equal(t, after, rec.Total)
 				assert.Equal(t, rec.Chunks, rec.OutputTokens)
-				assert.Zero(t, s.Running())
+				queued, _ := serveOne(t.Context(), s, req).StageTime(span.Queue)
+				assert.Zero(t, queued)
 			}
 		}
 	})
@@ -116,10 +104,10 @@ func TestErrorRateAndJitter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := slow
 		cfg.ErrorRate, cfg.Jitter = 0.2, 0.1
-		s := sim.New(cfg)
+		s := latencytest.Simulate(cfg)
 		var ok quantile.Sketch
 		for range 1000 {
-			if rec := serve(t.Context(), s, whole); rec.Outcome == span.OK {
+			if rec := serveOne(t.Context(), s, wholeRequest); rec.Outcome == span.OK {
 				ok.Add(rec.Total)
 			}
 		}
@@ -131,7 +119,7 @@ func TestErrorRateAndJitter(t *testing.T) {
 
 func TestConversationHasThePublishedPercentiles(t *testing.T) {
 	var in, out []int
-	traffic := sim.Conversation(1)
+	traffic := latencytest.Conversation(1)
 	for range 50_000 {
 		req := traffic.Next()
 		in, out = append(in, req.InputTokens), append(out, req.OutputTokens)
@@ -145,53 +133,53 @@ func TestConversationHasThePublishedPercentiles(t *testing.T) {
 	}
 }
 
-func call(s *sim.Server, method, path string, body []byte) *httptest.ResponseRecorder {
+func call(s *latencytest.Model, method, path string, body []byte) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	s.ServeHTTP(w, httptest.NewRequest(method, path, bytes.NewReader(body)))
 	return w
 }
 
-func TestHTTP(t *testing.T) {
+func TestSimulatedHTTP(t *testing.T) {
 	const totals = `"usage":{"prompt_tokens":100,"completion_tokens":10,"total_tokens":110},` +
-		`"metrics":{"time_to_first_token_ms":10.000,"generation_time_ms":90.000,"queue_time_ms":0.000}}`
+		`"metrics":{"queue_time_ms":0.000000,"time_to_first_token_ms":10.000000,"generation_time_ms":90.000000}}`
 	synctest.Test(t, func(t *testing.T) {
-		s := sim.New(slow)
-		w := call(s, http.MethodPost, sim.Path, streamed.Body("m"))
+		s := latencytest.Simulate(slow)
+		w := call(s, http.MethodPost, latencytest.ChatPath, streamedRequest.Body("m"))
 		assert.Equal(t, "text/event-stream", w.Header().Get("Content-Type"))
 		assert.Equal(t, 10, strings.Count(w.Body.String(), `"content":"the "`))
 		assert.True(t, strings.HasSuffix(w.Body.String(), totals+"\n\ndata: [DONE]\n\n"), w.Body)
 
-		w = call(s, http.MethodPost, sim.Path, whole.Body(""))
+		w = call(s, http.MethodPost, latencytest.ChatPath, wholeRequest.Body(""))
 		assert.Equal(t, "application/json", w.Header().Get("Content-Type"))
 		assert.True(t, strings.HasSuffix(w.Body.String(), totals), w.Body)
 
-		w = call(s, http.MethodPost, sim.Path, []byte(`{"messages":[{"content":[{"text":"1234"},{"text":"5"}]},{"content":null}]}`))
+		w = call(s, http.MethodPost, latencytest.ChatPath, []byte(`{"messages":[{"content":[{"text":"1234"},{"text":"5"}]},{"content":null}]}`))
 		assert.Contains(t, w.Body.String(), `"prompt_tokens":2,"completion_tokens":64`)
 
 		assert.Equal(t, http.StatusOK, call(s, http.MethodGet, "/health", nil).Code)
 		assert.Equal(t, http.StatusNotFound, call(s, http.MethodPost, "/v2", nil).Code)
-		assert.Equal(t, http.StatusMethodNotAllowed, call(s, http.MethodGet, sim.Path, nil).Code)
-		assert.Equal(t, http.StatusBadRequest, call(s, http.MethodPost, sim.Path, []byte(`{"max_tokens":-1}`)).Code)
-		s.Change(func(c *sim.Config) { c.ErrorRate = 1 })
-		assert.Equal(t, http.StatusInternalServerError, call(s, http.MethodPost, sim.Path, streamed.Body("")).Code)
+		assert.Equal(t, http.StatusMethodNotAllowed, call(s, http.MethodGet, latencytest.ChatPath, nil).Code)
+		assert.Equal(t, http.StatusBadRequest, call(s, http.MethodPost, latencytest.ChatPath, []byte(`{"max_tokens":-1}`)).Code)
+		s.Change(func(c *latencytest.Simulation) { c.ErrorRate = 1 })
+		assert.Equal(t, http.StatusInternalServerError, call(s, http.MethodPost, latencytest.ChatPath, streamedRequest.Body("")).Code)
 	})
 }
 
 func FuzzRequestBody(f *testing.F) {
-	f.Add(streamed.Body("m"))
+	f.Add(streamedRequest.Body("m"))
 	f.Add([]byte(`{"messages":[{"content":[{"text":"a"}]}],"max_completion_tokens":3}`))
 	f.Add([]byte(`{"messages":[{"content":7}],"max_tokens":1e9}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			w := call(sim.New(slow), http.MethodPost, sim.Path, body)
+			w := call(latencytest.Simulate(slow), http.MethodPost, latencytest.ChatPath, body)
 			assert.Contains(t, []int{http.StatusOK, http.StatusBadRequest}, w.Code)
 		})
 	})
 }
 
 func BenchmarkServe(b *testing.B) {
-	s, traffic := sim.New(sim.Config{Prefill: 1, Decode: 1}), sim.Conversation(1)
+	s, traffic := latencytest.Simulate(latencytest.Simulation{Prefill: 1, Gap: 1}), latencytest.Conversation(1)
 	for b.Loop() {
-		serve(b.Context(), s, traffic.Next())
+		serveOne(b.Context(), s, traffic.Next())
 	}
 }
