@@ -82,6 +82,9 @@ func (s *Snapshot) CheckRun(op, model string) *check.Run {
 	}
 	if run.Elapsed > 0 {
 		run.Concurrency = series.busySeconds() / run.Elapsed.Seconds()
+		// A series does not keep the timeouts' totals apart, so they are taken for its slowest failures.
+		stuck := min(series.Failed.SumSeconds(), float64(series.Outcomes[span.Timeout])*series.Failed.Max().Seconds())
+		run.Stuck = stuck / run.Elapsed.Seconds()
 	}
 	for _, g := range s.Gauges {
 		run.Gauges[g.Name] = check.Gauge{Peak: g.Max}

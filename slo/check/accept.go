@@ -89,7 +89,7 @@ func (r *Requirement) judge(which string, run *Run) *Report {
 		}
 	}
 	if want := float64(r.Concurrency); want > 0 {
-		found(run.reached("concurrency", max(0, run.Concurrency-run.Stuck), want, enoughConcurrency, text.Number))
+		found(run.reached("concurrency", max(0, run.Concurrency-run.stuck()), want, enoughConcurrency, text.Number))
 	}
 	if r.QPS > 0 {
 		found(run.sustained(whole, r.QPS))

@@ -79,7 +79,7 @@ func (r *Report) warnLeftOut(which string, run *Run, cold bool) {
 	if n := count(run.Cold); cold && n > 0 {
 		r.warnf("%s: %s left out of the percentiles; the slowest took %s", which, text.Count(n, "cold start"), text.Duration(run.Cold.Max()))
 	}
-	if run.Stuck > 0 && run.Stuck >= run.Concurrency/4 {
+	if run.stuck() > 0 {
 		r.warnf("%s: on average %s of the %s requests in flight were stuck until they timed out",
 			which, text.Number(run.Stuck), text.Number(run.Concurrency))
 	}

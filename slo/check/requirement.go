@@ -19,7 +19,7 @@ type Requirement struct {
 	Total, TTFT, TPOT Limits
 
 	// Concurrency is the load at which the limits must hold. The run's mean must be at least
-	// 90% of it, which leaves room for the ramp-up and the drain. Requests that time out do not count.
+	// 90% of it, which leaves room for the ramp-up and the drain. See also [Run.Stuck].
 	Concurrency int
 
 	// QPS is the rate of ok requests to sustain, and For the least length of the run. Each has

@@ -19,7 +19,8 @@ type Run struct {
 	Concurrency float64       // the mean number of requests in flight
 
 	// Stuck is the part of Concurrency that was requests which went on to time out. A worker that
-	// waits for such a request applies no load, so [Accept] does not count it.
+	// waits for such a request applies no load, so once it is a tenth of Concurrency, [Accept]
+	// leaves it out.
 	Stuck float64
 
 	// Blocks divide the requests by when they started, in order. The first and the last may
@@ -116,6 +117,14 @@ func (r *Run) whole() *Block {
 func (b *Block) failureRate() float64 { return float64(b.Failed) / max(1, b.judged()) }
 
 func (b *Block) judged() float64 { return float64(b.OK) + float64(b.Failed) }
+
+// stuck returns Stuck if it is more than the odd timeout, which the error rate is there to judge.
+func (r *Run) stuck() float64 {
+	if r.Stuck < r.Concurrency/10 {
+		return 0
+	}
+	return r.Stuck
+}
 
 func (r *Run) perSecond(n float64) float64 {
 	if r.Elapsed == 0 {
