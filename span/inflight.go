@@ -184,8 +184,9 @@ func (r *Request) copyInto(rec *Record) bool {
 	if r.state == nil {
 		return false
 	}
-	stages, totals, waits := rec.stages[:0], rec.totals[:0], rec.waits[:0]
+	labels, stages, totals, waits := rec.Labels[:0], rec.stages[:0], rec.totals[:0], rec.waits[:0]
 	*rec = r.state.Record
+	rec.Labels = append(labels, r.state.Labels...)
 	rec.stages = append(stages, r.state.stages...)
 	rec.totals, rec.waits = totals, waits
 	rec.chunks.gaps, rec.chunks.folded, rec.span = nil, nil, nil

@@ -32,6 +32,13 @@ const (
 	Buffering      Rule = "buffering"        // a proxy or a missing Flush holds chunks back
 	MetByShedding  Rule = "met_by_shedding"  // an objective is met only because load is shed
 	MetByExclusion Rule = "met_by_exclusion" // or only because queue time is excluded
+
+	StuckRequests    Rule = "stuck_requests"    // requests in flight have gone far too long without output
+	AbandonedStreams Rule = "abandoned_streams" // streams go silent until their callers leave
+	InvalidRequests  Rule = "invalid_requests"  // many requests are refused as the caller's fault
+	ShedLoad         Rule = "shed_load"         // many requests are rejected
+	Fallbacks        Rule = "fallbacks"         // many requests go to the admission gate's fallback
+	DeferredFailures Rule = "deferred_failures" // deferred jobs fail after their callers were told that they were accepted
 )
 
 // A Finding is one reason why a service is slow, or slower than it looks. It is a plain value.

@@ -75,6 +75,7 @@ func instruments(legacy bool) []instrument {
 		of("", "inferlat.requests.started", requests, from("requests_started_total")),
 		of("", "inferlat.requests.good", requests, from("requests_good_total")),
 		of("", "inferlat.requests.inflight", requests, from("requests_inflight")),
+		of("", "inferlat.requests.overdue", requests, from(catalog.Overdue)),
 		of("", "inferlat.slo.requests", requests, from(catalog.Judged)),
 		of("", "inferlat.slo.violations", requests, from(catalog.Violations)),
 		of("", "inferlat.slo.left_out", requests, from("slo_left_out_total")),
