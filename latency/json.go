@@ -75,6 +75,7 @@ type jsonSeries struct {
 	TotalShares  *jsonShares             `json:"shares_of_total,omitempty"`
 	TTFTShares   *jsonShares             `json:"shares_of_ttft,omitempty"`
 	Classes      map[string]jsonClass    `json:"classes,omitempty"`
+	Groups       map[string][]jsonGroup  `json:"groups,omitempty"`
 }
 
 // MarshalJSON writes the fields, and then the counters as further fields of the same object.
@@ -163,7 +164,7 @@ func statusJSON(s slo.Status) jsonStatus {
 
 func seriesJSON(s *Series) jsonSeries {
 	j := jsonSeries{
-		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), Counters: map[string]uint64{},
+		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), Counters: map[string]uint64{}, Groups: groupsJSON(s),
 		Measures: map[string]jsonSketch{}, Stages: map[string]jsonSketch{}, Classes: map[string]jsonClass{},
 	}
 	for _, m := range measures {

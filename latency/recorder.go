@@ -34,6 +34,14 @@ type Config struct {
 	// into one more for each kind, whose op and model are "other".
 	MaxSeries int
 
+	// GroupBy lists the label keys, such as "tenant" and "replica", by which each series is also
+	// split into groups. See span.Request.SetLabel and [Series.By].
+	GroupBy []string
+
+	// MaxGroups is the most groups to keep apart for each key, in all series together, up to 16,384.
+	// 0 means 256. The busiest values are kept, whenever they come, and the rest are "other".
+	MaxGroups int
+
 	// OverdueAfter is how long any request in flight may go without output before it is [Overdue].
 	// 0 means a limit that suits each request, of at least 30 seconds; see slo.Evaluator.Overdue.
 	OverdueAfter time.Duration
@@ -66,6 +74,10 @@ func New(cfg Config) (*Recorder, error) {
 		grid:    grid,
 		series:  newSeriesTable(grid, cmp.Or(cfg.MaxSeries, defaultMaxSeries)),
 		samples: newSamples(grid),
+	}
+	r.series.groups, err = newGrouper(&cfg)
+	if err != nil {
+		return nil, err
 	}
 	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window, OverdueAfter: cfg.OverdueAfter}); err != nil {
 		return nil, err

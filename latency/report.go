@@ -185,6 +185,9 @@ func (r *report) series(s *Series) {
 		r.list("  class "+class.Name+": ", describeOutcomes(class.Outcomes))
 	}
 	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", some(c.In(s), c.Label)) }))
+	for _, key := range s.GroupKeys() {
+		r.groups(key, s.By(key))
+	}
 }
 
 func (r *report) sketch(label string, s *quantile.Sketch) {

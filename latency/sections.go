@@ -28,6 +28,7 @@ func seriesSections() []section[Series] {
 	return []section[Series]{
 		{1, (*encoder).namedMeasures, (*decoder).namedMeasures},
 		{2, (*encoder).namedCounters, (*decoder).namedCounters},
+		{3, (*encoder).groupings, (*decoder).groupings},
 	}
 }
 
@@ -46,10 +47,16 @@ func readSection[T any](d *decoder, sections []section[T], tag uint64, in *wire.
 	if i < 0 {
 		return
 	}
+	d.within(in, func() { sections[i].read(d, into) })
+}
+
+// within has d read from in during a call of read. An error in in becomes that of the outer Reader.
+func (d *decoder) within(in *wire.Reader, read func()) {
 	outer := d.Reader
 	d.Reader = in
-	sections[i].read(d, into)
+	read()
 	d.Reader = outer
+	d.Fail(in.Err())
 }
 
 // sectionsOfEachSeries writes the sections of all series in one place, since the fixed part of the

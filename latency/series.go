@@ -47,6 +47,7 @@ type Series struct {
 	Exemplars []Exemplar
 
 	requests, unattributed bands
+	groupings              []grouping // sorted by key; see By
 }
 
 // Timings are a Series' Total and TTFT, for some of its requests or in some view.
@@ -124,6 +125,7 @@ func (s *Series) Stage(name string) *quantile.Sketch {
 
 // merge adds o, whose stages and classes need not be sorted.
 func (s *Series) merge(o *Series) {
+	s.mergeGroups(o)
 	s.Outcomes.add(&o.Outcomes)
 	for i := range measures {
 		mergeInto(measures[i].field(s), *measures[i].field(o))

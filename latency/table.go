@@ -25,6 +25,7 @@ type seriesTable struct {
 	grid       rolling.Grid // of the recent window
 	limit      int
 	objectives []string  // their names, in the order of a request's verdicts
+	groups     *grouper  // nil if there is nothing to group by
 	timeline   *timeline // up to date after all or recent
 
 	mu    sync.Mutex // for replacing the index, which is never changed in place
@@ -55,7 +56,14 @@ func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Dur
 	if !rec.Nested {
 		t.timeline.add(&b.draft, rec, end)
 	}
+	var evictions []eviction
+	if t.groups != nil {
+		evictions = t.groups.add(&b.groups, s, rec, verdicts)
+	}
 	cell.Unlock()
+	for _, e := range evictions {
+		t.groups.evict(e)
+	}
 }
 
 func (t *seriesTable) storeOf(rec *span.Record) *store {
@@ -86,9 +94,13 @@ func (t *seriesTable) create(key seriesKey) *store {
 	}
 	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
 	s := &store{key: key, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
+	if t.groups != nil {
+		s.groups.recent = rolling.NewRing[groupParts](t.grid, rolling.WindowSlots)
+	}
 	s.batches = rolling.NewBatcher(t.grid, 2, func(when rolling.When, b *batch) {
 		t.timeline.take(&b.draft)
 		s.flush(when, b.series)
+		s.groups.flush(when, &b.groups)
 	})
 	s.stages.folded, s.classes.folded = &t.foldedNames, &t.foldedNames
 	grown := &seriesIndex{old.first, maps.Clone(old.byKey)}
@@ -100,14 +112,22 @@ func (t *seriesTable) create(key seriesKey) *store {
 }
 
 func (t *seriesTable) all() []Series {
-	return t.collect(func(int64) bool { return true }, func(s *store) packed { return s.all })
+	return t.collect(func(int64) bool { return true }, func(s *store, groups groupParts) packed {
+		groups.gather(s.groups.all)
+		return s.all
+	})
 }
 
 func (t *seriesTable) recent(end time.Time) []Series {
 	last := t.grid.Index(end)
 	return t.collect(
 		func(slot int64) bool { return last-rolling.WindowSlots < slot && slot <= last },
-		func(s *store) (parts packed) {
+		func(s *store, groups groupParts) (parts packed) {
+			if t.groups != nil {
+				for _, slot := range s.groups.recent.Last(s.recent.Length(), end) {
+					groups.gather(*slot)
+				}
+			}
 			for _, p := range s.recent.Last(s.recent.Length(), end) {
 				parts = append(parts, *p...)
 			}
@@ -116,24 +136,27 @@ func (t *seriesTable) recent(end time.Time) []Series {
 }
 
 // collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
-func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store) packed) (list []Series) {
+func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store, groupParts) packed) (list []Series) {
 	var memory workspace
 	byKey := t.index.Load().byKey
 	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
 		s, sum := byKey[key], newSeries(key)
 		var parts packed
+		groups := groupParts{}
 		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
 			for when, b := range pending {
 				t.timeline.take(&b.draft)
 				if wanted(t.grid.Index(when.Middle)) {
 					parts = append(parts, pack(b.series))
+					groups.gather(b.groups.pack())
 				}
 			}
-			parts = append(parts, stored(s)...)
+			parts = append(parts, stored(s, groups)...)
 		})
 		parts.addTo(sum, &memory)
 		if sum.Outcomes.Total() > 0 {
 			sum.complete()
+			sum.groupings = t.groups.groupings(groups)
 			list = append(list, *sum)
 		}
 	}
@@ -150,10 +173,12 @@ type store struct {
 
 	all    packed
 	recent rolling.Ring[packed]
+	groups groupStore
 }
 
 type batch struct {
 	series *Series
+	groups groupBatch
 	draft  draft
 }
 
@@ -177,16 +202,22 @@ func pack(s *Series) []byte {
 	return slices.Clone(e.b)
 }
 
-// append adds a part, and merges the parts once the later ones are half the size of the first.
-// That bounds the memory, and spreads the cost if a replay flushes every request on its own.
+// worthMerging reports whether the later parts of a list are half the size of the first, and at least
+// slack bytes. Merging then bounds the memory, and spreads the cost if a replay flushes every request
+// on its own.
+func worthMerging(parts [][]byte, slack int) bool {
+	later := 0
+	for _, part := range parts[1:] {
+		later += len(part)
+	}
+	return later >= max(len(parts[0])/2, slack)
+}
+
+// append adds a part, and merges the parts from time to time.
 func (p *packed) append(part []byte) {
 	const slack = 4 << 10
 	*p = append(*p, part)
-	later := 0
-	for _, part := range (*p)[1:] {
-		later += len(part)
-	}
-	if later >= max(len((*p)[0])/2, slack) {
+	if worthMerging(*p, slack) {
 		sum := newSeries(seriesKey{})
 		p.addTo(sum, new(workspace))
 		*p = packed{pack(sum)}

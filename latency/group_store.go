@@ -1,0 +1,283 @@
+package latency
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/inferlat/inferlat/internal/rolling"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/internal/wire"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A request is added to its groups in the same batch, and under the same lock, as to its series.
+// That is why the groups add up to the series in every Snapshot, even while requests are ending.
+
+const (
+	defaultMaxGroups = 256
+	maxMaxGroups     = 16384
+)
+
+// A grouper holds what all the series of a Recorder share to group their requests.
+type grouper struct {
+	keys    []string  // sorted
+	busiest []busiest // by key
+}
+
+// newGrouper returns nil if there is nothing to group by.
+func newGrouper(cfg *Config) (*grouper, error) {
+	if cfg.MaxGroups < 0 || cfg.MaxGroups > maxMaxGroups {
+		return nil, fmt.Errorf("latency: MaxGroups is %d, want 0 to %d", cfg.MaxGroups, maxMaxGroups)
+	}
+	if len(cfg.GroupBy) > span.MaxLabels {
+		return nil, fmt.Errorf("latency: GroupBy has %d keys, want at most %d", len(cfg.GroupBy), span.MaxLabels)
+	}
+	for i, key := range cfg.GroupBy {
+		if key == "" || !text.IsName(key) {
+			return nil, fmt.Errorf("latency: GroupBy[%d] is %q, want valid UTF-8 of 1 to %d bytes", i, text.Name(key), text.MaxName)
+		}
+		if slices.Contains(cfg.GroupBy[:i], key) {
+			return nil, fmt.Errorf("latency: GroupBy has %q twice", key)
+		}
+	}
+	if len(cfg.GroupBy) == 0 {
+		return nil, nil
+	}
+	g := &grouper{keys: slices.Sorted(slices.Values(cfg.GroupBy)), busiest: make([]busiest, len(cfg.GroupBy))}
+	for i := range g.busiest {
+		g.busiest[i].limit = cmp.Or(cfg.MaxGroups, defaultMaxGroups)
+	}
+	return g, nil
+}
+
+// A groupBatch holds the groups of a batch. The zero value is empty.
+type groupBatch struct {
+	open    []map[string]*openGroup // for each key, by value
+	evicted groupParts              // what the values that lost their places had, as parts of "other"
+}
+
+// An openGroup is a Group that takes in requests.
+type openGroup struct {
+	Group
+	place    *place // nil for "" and "other", which need none
+	requests uint64
+}
+
+// An eviction is a place that a value has lost, for one of the keys.
+type eviction struct {
+	key   int
+	place *place
+}
+
+// add adds a request to its groups in a batch of its series. The caller must pass any evictions to
+// [grouper.evict], once it has unlocked the batch.
+func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts []slo.Verdict) (evictions []eviction) {
+	if b.open == nil {
+		b.open = make([]map[string]*openGroup, len(g.keys))
+	}
+	var figures groupFigures
+	figures.read(rec)
+	for key, name := range g.keys {
+		value := rec.Label(name)
+		group := b.open[key][value]
+		if group == nil {
+			var evicted *place
+			group, evicted = g.open(b, series, key, value)
+			if evicted != nil {
+				evictions = append(evictions, eviction{key, evicted})
+			}
+		}
+		group.add(&figures)
+		group.Objectives.add(series.objectives, verdicts)
+
+		// A place is shared by all cores, so a busy group tells it of its requests only now and then.
+		const step = 32
+		group.requests++
+		switch {
+		case group.place == nil:
+		case group.requests <= step:
+			g.busiest[key].count(group.place, 1)
+		case group.requests%step == 0:
+			g.busiest[key].count(group.place, step)
+		}
+	}
+	return evictions
+}
+
+// open returns the group for a value that a batch does not have yet: its own, or "other".
+func (g *grouper) open(b *groupBatch, series *store, key int, value string) (group *openGroup, evicted *place) {
+	switch value {
+	case "":
+		return b.group(key, ""), nil
+	case span.Other:
+		return b.group(key, span.Other), nil
+	}
+	answer := g.busiest[key].admit(series, value)
+	if answer.place == nil {
+		return b.group(key, span.Other), nil
+	}
+	group = b.group(key, answer.place.value)
+	group.place, group.Partial = answer.place, answer.late
+	return group, answer.evicted
+}
+
+func (b *groupBatch) group(key int, value string) *openGroup {
+	group := b.open[key][value]
+	if group == nil {
+		if b.open[key] == nil {
+			b.open[key] = map[string]*openGroup{}
+		}
+		group = &openGroup{Group: newGroup(value)}
+		b.open[key][value] = group
+	}
+	return group
+}
+
+// evict moves all that a series holds of a value to "other", which frees its memory.
+func (g *grouper) evict(e eviction) {
+	series, id := e.place.series, groupID{e.key, e.place.value}
+	series.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
+		for _, b := range pending {
+			b.groups.fold(id)
+		}
+		series.groups.all.fold(id)
+		for _, parts := range series.groups.recent.All() {
+			parts.fold(id)
+		}
+	})
+	g.busiest[e.key].release(e.place)
+}
+
+// fold moves a group into "other".
+func (b *groupBatch) fold(id groupID) {
+	if b.open == nil || b.open[id.key][id.value] == nil {
+		return
+	}
+	b.evicted.add(groupParts{{id.key, span.Other}: packGroup(&b.open[id.key][id.value].Group)})
+	delete(b.open[id.key], id.value)
+}
+
+func (b *groupBatch) pack() groupParts {
+	if b.open == nil {
+		return nil
+	}
+	parts := groupParts{}
+	for key, groups := range b.open {
+		for value, group := range groups {
+			parts[groupID{key, value}] = packGroup(&group.Group)
+		}
+	}
+	parts.gather(b.evicted)
+	return parts
+}
+
+// A groupStore holds the groups of one series, packed as the series is, but for what is still in its
+// batches. The lock of the series' Batcher guards it.
+type groupStore struct {
+	all    groupParts
+	recent rolling.Ring[groupParts] // it is given the same slots as the series' own ring
+}
+
+// flush moves the groups of a batch into the store, and frees their memory.
+func (s *groupStore) flush(when rolling.When, b *groupBatch) {
+	parts := b.pack()
+	if parts == nil {
+		return
+	}
+	*b = groupBatch{}
+	s.all.add(parts)
+	if slot := s.recent.At(when.Middle); slot != nil {
+		slot.add(parts)
+	}
+}
+
+// groupParts holds the groups of one series over some time. The zero value is empty.
+type groupParts map[groupID]packedGroup
+
+type groupID struct {
+	key   int
+	value string
+}
+
+func (p *groupParts) add(more groupParts) {
+	for id, parts := range more {
+		if *p == nil {
+			*p = groupParts{}
+		}
+		(*p)[id] = (*p)[id].with(parts)
+	}
+}
+
+// fold moves a group into "other".
+func (p *groupParts) fold(id groupID) {
+	parts, found := (*p)[id]
+	if !found {
+		return
+	}
+	delete(*p, id)
+	other := groupID{id.key, span.Other}
+	(*p)[other] = (*p)[other].with(parts)
+	if len(*p) <= 2*span.MaxLabels {
+		*p = maps.Collect(maps.All(*p)) // a map keeps the memory of its largest size
+	}
+}
+
+// gather adds more to p, which is a reader's own. It does no merging, since a lock is held.
+func (p groupParts) gather(more groupParts) {
+	for id, parts := range more {
+		p[id] = append(p[id], parts...)
+	}
+}
+
+// A packedGroup is a list of encoded Groups that stands for their sum. As with packed, whoever has a
+// copy of the slice can read it without a lock.
+type packedGroup [][]byte
+
+func packGroup(g *Group) packedGroup {
+	var e encoder
+	e.group(g)
+	return packedGroup{slices.Clone(e.b)}
+}
+
+// with returns p and more as one list, which it merges into one part from time to time.
+func (p packedGroup) with(more packedGroup) packedGroup {
+	const slack = 1 << 10
+	p = append(p, more...)
+	if !worthMerging(p, slack) {
+		return p
+	}
+	sum := newGroup("")
+	p.addTo(&sum)
+	return packGroup(&sum)
+}
+
+func (p packedGroup) addTo(sum *Group) {
+	for _, part := range p {
+		d := decoder{Reader: wire.NewReader(part)}
+		group := d.group(sum.Value)
+		sum.merge(&group)
+	}
+}
+
+// groupings decodes the parts. A nil grouper has none.
+func (g *grouper) groupings(parts groupParts) []grouping {
+	if g == nil || len(parts) == 0 {
+		return nil
+	}
+	list := make([]grouping, len(g.keys))
+	for id, packed := range parts {
+		group := newGroup(id.value)
+		packed.addTo(&group)
+		list[id.key].groups = append(list[id.key].groups, group)
+	}
+	for key := range list {
+		list[key].key = g.keys[key]
+		slices.SortFunc(list[key].groups, func(a, b Group) int { return strings.Compare(a.Value, b.Value) })
+	}
+	return list
+}
