@@ -21,6 +21,8 @@ func rows() []row {
 			beat: map[string]float64{"hdr-mutex": 1, "victoriametrics": 1, "prometheus-native": 10}},
 		{title: "Request with 5 stages", benchmark: "Request", unit: ns, timed: true,
 			beat: map[string]float64{"prometheus-timers": 1, "opentelemetry": 4}, limit: map[string]float64{allocs: 2}},
+		{title: "Request with 2 grouped labels", benchmark: "Labels", unit: ns, timed: true,
+			beat: map[string]float64{"no-labels": 1 / 1.25}, limit: map[string]float64{allocs: 2}},
 		{title: "Request.Chunk", benchmark: "Chunk", unit: ns, timed: true,
 			beat: map[string]float64{"clock-read": 1 / 1.5}, limit: map[string]float64{allocs: 0}},
 		{title: "HTTP middleware, empty handler", benchmark: "Middleware", unit: ns, timed: true,
