@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"log/slog"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,13 +8,12 @@ import (
 
 	"github.com/inferlat/inferlat/latency/latencyprom"
 	"github.com/inferlat/inferlat/latency/latencyui"
-	"github.com/inferlat/inferlat/slo/alert"
 )
 
 // debugHandler is what operators talk to.
 func (g *gateway) debugHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(latencyprom.NewCollector(g.rec, latencyprom.Config{}))
+	registry.MustRegister(latencyprom.NewCollector(g.rec, latencyprom.Config{Buckets: g.buckets}))
 
 	title := "Gateway to " + g.upstream.Host
 	if g.simulated {
@@ -27,15 +24,4 @@ func (g *gateway) debugHandler() http.Handler {
 	mux.Handle("GET /{$}", latencyui.Handler(g.rec,
 		latencyui.WithTitle(title), latencyui.WithCapacity(g.capacity), latencyui.WithAlerts(g.alerts)))
 	return mux
-}
-
-// logAlerts logs each alert that fires or resolves, until ctx ends.
-func (g *gateway) logAlerts(ctx context.Context) {
-	g.alerts.Watch(ctx, func(e alert.Event) {
-		level := slog.LevelInfo
-		if e.Firing && e.Severity > alert.Info {
-			level = slog.LevelWarn
-		}
-		g.log.Log(ctx, level, "alert", "alert", e)
-	})
 }

@@ -1,70 +1,130 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"net/url"
 	"os"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/slo"
 )
+
+const defaultSlots = 16
 
 type config struct {
 	listen, debug      string
 	upstream, fallback *url.URL
 	simulated          bool // the upstream is
-	slots              int
-	capacity           float64
-	tier, tierHeader   string
-	timeout, grace     time.Duration
-	objectives         []slo.Objective
-	records            string
+	pass               []string
+	readyPath          string
+	timeout, grace     time.Duration // a timeout of 0 is none
+
+	slots            slots
+	waits            waits
+	queue            int
+	tier, tierHeader string
+
+	objectives       []slo.Objective
+	alerting         string
+	capacity         float64
+	buckets          []time.Duration
+	records, budgets string
+	printRules       bool
+
+	set map[string]bool // the flags that were given
 }
+
+// gated reports whether requests go through a gate, and are not only measured.
+func (c *config) gated() bool { return c.slots != slots{} }
+
+const usage = `Usage: gateway [flags]
+
+A reverse proxy that measures a model server, and can keep it within its capacity.
+
+  gateway -upstream http://127.0.0.1:8000 -slots 0       only measure
+  gateway -upstream http://127.0.0.1:8000 -slots auto    also find and hold a concurrency limit
+  gateway -print-rules > rules.yml                       write the Prometheus rules
+
+Clients then use the address of -listen, and the live page is at that of -debug.
+See docs/gateway.md. Flags:
+`
 
 // parseFlags tells stderr what is wrong with args, if anything is.
 func parseFlags(args []string, stderr io.Writer) (config, error) {
-	var cfg config
+	cfg := config{slots: slots{fixed: defaultSlots}, waits: waits{}, alerting: alertsPresets, set: map[string]bool{}}
 	fs := flag.NewFlagSet("gateway", flag.ContinueOnError)
-	fs.SetOutput(stderr)
-	fs.StringVar(&cfg.listen, "listen", "127.0.0.1:8080", "the `address` for clients")
-	fs.StringVar(&cfg.debug, "debug", "127.0.0.1:8081", "the `address` of the live page and /metrics, which have no authentication")
-	fs.Func("upstream", "the model server's base `URL`, without /v1 (default: a simulated one)", urlFlag(&cfg.upstream))
-	fs.Func("fallback", "the base `URL` of a lighter model, for P1 requests that get no slot", urlFlag(&cfg.fallback))
-	fs.IntVar(&cfg.slots, "slots", 16, "how many requests the upstream gets at once")
-	fs.Float64Var(&cfg.capacity, "capacity", 0, "the `QPS` that the upstream holds, to show and alert on 60%, 80% and 100% of it")
-	fs.StringVar(&cfg.tier, "tier", admit.P1, "the `tier` of requests: P0, P1 or P2")
-	fs.StringVar(&cfg.tierHeader, "tier-header", "", "a `header` that overrides -tier; only behind a proxy that overwrites it")
-	fs.DurationVar(&cfg.timeout, "timeout", 10*time.Minute, "the longest that a request may take")
-	fs.DurationVar(&cfg.grace, "grace", 30*time.Second, "how long a shutdown waits for requests under way")
-	fs.StringVar(&cfg.records, "records", "", "a `file` to append each request to, as a line of JSON")
-	fs.Func("objectives", "a JSON `file` of objectives (default: latency and availability)", func(path string) error {
-		data, err := os.ReadFile(path)
-		if err == nil {
-			cfg.objectives, err = slo.ParseObjectives(data)
-		}
-		return err
-	})
-	if err := fs.Parse(args); err != nil {
-		return cfg, err
+	cfg.addProxyFlags(fs)
+	cfg.addGateFlags(fs)
+	cfg.addMeasuringFlags(fs)
+
+	err := report.ParseFlags(fs, args, usage, stderr)
+	if err == nil {
+		fs.Visit(func(f *flag.Flag) { cfg.set[f.Name] = true })
+		err = cmp.Or(cfg.checkRanges(fs.Args()), cfg.checkCombinations())
 	}
-	err := cfg.check(fs.Args())
-	if err != nil {
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "gateway:", err)
+	}
+	if !cfg.gated() && !cfg.set["timeout"] {
+		cfg.timeout = 0
 	}
 	return cfg, err
 }
 
-func (c config) check(rest []string) error {
+func (c *config) addProxyFlags(fs *flag.FlagSet) {
+	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the `address` for clients")
+	fs.StringVar(&c.debug, "debug", "127.0.0.1:8081", "the `address` of the live page and /metrics, which have no authentication")
+	fs.Func("upstream", "the model server's base `URL`, without /v1 (default: a simulated one)", urlFlag(&c.upstream))
+	fs.Func("pass", "`paths`, such as /tokenize,/detokenize, whose POSTs are neither gated nor measured", pathsFlag(&c.pass))
+	fs.StringVar(&c.readyPath, "ready-path", "", "a `path` of the upstream, such as /health, that must answer for /readyz to say ready")
+	fs.DurationVar(&c.timeout, "timeout", 10*time.Minute, "the longest that a request may take; with -slots 0, only if it is given")
+	fs.DurationVar(&c.grace, "grace", 30*time.Second, "how long a shutdown waits for requests under way")
+}
+
+func (c *config) addGateFlags(fs *flag.FlagSet) {
+	fs.Var(&c.slots, "slots", "the `number` of requests that the upstream gets at once; 0 only measures, and auto finds the limit")
+	fs.Var(c.waits, "wait", "the longest `time` that a request waits for a slot, or times such as P0=1s,P1=5s,deferred=10m "+
+		"(default P0=50ms,P1=200ms,P2=500ms,deferred=1m)")
+	fs.IntVar(&c.queue, "queue", 0, "the `number` of requests that may wait for a slot (default: twice the slots)")
+	fs.StringVar(&c.tier, "tier", admit.P1, "the `tier` of requests: P0, P1 or P2")
+	fs.StringVar(&c.tierHeader, "tier-header", "", "a `header` that overrides -tier; only behind a proxy that overwrites it")
+	fs.Func("fallback", "the base `URL` of a lighter model, for P1 requests that get no slot", urlFlag(&c.fallback))
+}
+
+// gateFlags mean nothing without a gate.
+var gateFlags = []string{"wait", "queue", "tier", "tier-header", "fallback"}
+
+func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
+	fs.Func("objectives", "a JSON `file` of objectives (default: latency and availability)", func(path string) error {
+		data, err := os.ReadFile(path)
+		if err == nil {
+			c.objectives, err = slo.ParseObjectives(data)
+		}
+		return err
+	})
+	fs.Func("alerts", "the `set` of alerts in the log and on the page: presets, objectives or off (default presets)",
+		report.OneOf(&c.alerting, alertsPresets, alertsObjectives, alertsOff))
+	fs.Float64Var(&c.capacity, "capacity", 0, "the `QPS` that the upstream holds, to show and alert on 60%, 80% and 100% of it")
+	fs.Func("buckets", "the classic histograms' `bounds`, such as 100ms,1s,10s; or 2, 4 or 8 for that many to each doubling (default 1)",
+		bucketsFlag(&c.buckets))
+	fs.StringVar(&c.records, "records", "", "a `file` to append each request to, as a line of JSON; SIGHUP reopens it")
+	fs.StringVar(&c.budgets, "error-budgets", "", "a `file` that keeps the error budgets through a restart")
+	fs.BoolVar(&c.printRules, "print-rules", false, "print the Prometheus rule file for the objectives, and exit")
+}
+
+func (c *config) checkRanges(rest []string) error {
 	switch {
 	case len(rest) > 0:
 		return fmt.Errorf("unexpected argument %q; name the model server with -upstream", rest[0])
-	case c.slots < 1:
-		return fmt.Errorf("-slots is %d, want 1 or more", c.slots)
+	case c.queue < 0:
+		return fmt.Errorf("-queue is %d, want 0 or more", c.queue)
 	case c.capacity != 0 && !(c.capacity >= 0.001 && c.capacity <= 1e9):
 		return fmt.Errorf("-capacity is %v, want 0.001 to 1e9 QPS", c.capacity)
 	case !isTier(c.tier):
@@ -75,21 +135,22 @@ func (c config) check(rest []string) error {
 		return fmt.Errorf("-grace is %v, want 0 or more", c.grace)
 	case c.listen == "" || c.debug == "":
 		return errors.New("-listen and -debug each need an address, such as 127.0.0.1:8080")
+	case c.readyPath != "" && !isPath(c.readyPath):
+		return fmt.Errorf("-ready-path is %q, want a path such as /health", c.readyPath)
 	}
 	return nil
 }
 
-func isTier(name string) bool {
-	return slices.ContainsFunc(admit.DefaultTiers(), func(t admit.Tier) bool { return t.Name == name })
+func (c *config) checkCombinations() error {
+	for _, name := range gateFlags {
+		if c.set[name] && !c.gated() {
+			return fmt.Errorf("-%s is about the gate, and -slots 0 has none", name)
+		}
+	}
+	if c.budgets != "" {
+		return report.CheckOutputs([]string{c.budgets}, []string{c.records})
+	}
+	return nil
 }
 
-func urlFlag(dst **url.URL) func(string) error {
-	return func(s string) error {
-		u, err := url.Parse(s)
-		if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New("want a URL such as http://127.0.0.1:8000, with no user name")
-		}
-		*dst = u
-		return nil
-	}
-}
+func isPath(s string) bool { return strings.HasPrefix(s, "/") && !strings.ContainsAny(s, "?# ") }

@@ -1,15 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
 	"log/slog"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
+	"path"
+	"slices"
+	"sync/atomic"
 
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/latency"
@@ -18,13 +16,10 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// maxBody bounds what is held in memory: a request's body, and the answer to a deferred request.
-const maxBody = 8 << 20
-
-// Each of these is an op. The last stands for all other paths, so that clients cannot make series.
+// Each of these is an op. All other paths share the op "POST /", so that clients cannot make series.
 var modelRoutes = []string{
 	"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages",
-	"/api/chat", "/api/generate", "/generate", "/generate_stream", "/completion", "/",
+	"/api/chat", "/api/generate", "/generate", "/generate_stream", "/completion",
 }
 
 // gateway is what clients talk to.
@@ -32,117 +27,88 @@ type gateway struct {
 	config
 	log       *slog.Logger
 	rec       *latency.Recorder
-	gate      *admit.Gate
-	alerts    *alert.Watcher
+	gate      *admit.Gate    // nil with -slots 0
+	alerts    *alert.Watcher // nil with -alerts off
 	transport *http.Transport
+
+	underWay         atomic.Int64 // measured requests whose handlers have not returned
+	draining, cutOff atomic.Bool  // the shutdown has begun, and its grace is over
+	hasShed          atomic.Bool
 }
 
 func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, error) {
-	rec, err := latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks})
+	g := &gateway{config: cfg, log: log, transport: newTransport(cfg)}
+	sinks = append(sinks, span.SinkFunc(g.warnOfShedding))
+	var err error
+	g.rec, err = latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks})
 	if err != nil {
 		return nil, err
 	}
-	gate, err := admit.New(admit.Config{Slots: cfg.slots})
-	if err != nil {
-		return nil, err
+	if cfg.gated() {
+		g.gate, err = newGate(cfg)
+		if err != nil {
+			return nil, err
+		}
+		g.gate.RegisterGauges(g.rec.RegisterGauge)
 	}
-	gate.RegisterGauges(rec.RegisterGauge)
-	var rules alert.Config
-	if cfg.capacity > 0 {
-		rules.Loads = alert.CapacityLevels(cfg.capacity)
+	if cfg.alerting != alertsOff {
+		g.alerts, err = g.rec.NewWatcher(alertRules(cfg))
+		if err != nil {
+			return nil, err
+		}
 	}
-	alerts, err := rec.NewWatcher(rules)
-	if err != nil {
-		return nil, err
-	}
-
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DisableCompression = true // the client's own Accept-Encoding decides
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, cfg.slots
-	return &gateway{config: cfg, log: log, rec: rec, gate: gate, alerts: alerts, transport: transport}, nil
+	return g, nil
 }
 
-// handler measures and gates every POST. Other requests, such as GET /v1/models, pass straight through.
+// handler measures every POST, and gates it unless there is no gate. Other requests, such as
+// GET /v1/models, pass straight through.
 func (g *gateway) handler() http.Handler {
-	measured := latencyhttp.Transport(g.rec, g.transport, latencyhttp.WithTCPInfo())
-	upstream := g.proxy(g.upstream, measured)
-	jobs := newJobs(g.rec, g.withTimeout(upstream))
-	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare)}
-	if g.fallback != nil {
-		options = append(options, admit.WithFallback(g.proxy(g.fallback, measured)))
+	calls := latencyhttp.Transport(g.rec, g.transport, latencyhttp.WithTCPInfo())
+	unmeasured := streamBody(g.proxy(g.upstream, g.transport))
+	model, progress := streamBody(g.proxy(g.upstream, calls)), unmeasured
+	if g.gate != nil {
+		model, progress = g.gatedHandlers(calls)
 	}
-	model := g.withTimeout(latencyhttp.Handler(g.rec, readBody(g.gate.Handler(upstream, options...))))
+	model = g.blameShutdown(askForReadable(model))
+	model = g.tracked(g.withTimeout(latencyhttp.Handler(g.rec, model, g.measuring()...)))
 
-	mux := http.NewServeMux()
-	for _, path := range modelRoutes {
-		mux.Handle("POST "+path, model)
-	}
-	mux.Handle("GET "+jobsPath+"{id}", jobs)
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !g.gate.Ready() {
-			writeError(w, http.StatusServiceUnavailable, "shutting down")
+	// A ServeMux would answer a path such as //v1/completions itself, with a redirect.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		folder, name := path.Split(r.URL.Path)
+		reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+		switch {
+		case r.Method == http.MethodPost && !slices.Contains(g.pass, r.URL.Path):
+			model.ServeHTTP(w, r)
+		case reading && r.URL.Path == "/readyz":
+			g.serveReady(w, r)
+		case reading && folder == jobsPath && name != "":
+			progress.ServeHTTP(w, r)
+		default:
+			unmeasured.ServeHTTP(w, r)
 		}
 	})
-	mux.Handle("/", g.proxy(g.upstream, g.transport))
-	return mux
 }
 
-func (g *gateway) tierOf(r *http.Request) string {
-	if tier := r.Header.Get(g.tierHeader); isTier(tier) {
-		return tier
-	}
-	return g.tier
+// measuring returns the options of the middleware.
+func (g *gateway) measuring() []latencyhttp.HandlerOption {
+	return []latencyhttp.HandlerOption{latencyhttp.WithOp(opOf)}
 }
 
-func (g *gateway) proxy(target *url.URL, transport http.RoundTripper) http.Handler {
-	return &httputil.ReverseProxy{
-		Transport: transport,
-		ErrorLog:  slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(target)
-			r.SetXForwarded()
-		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			switch span.OutcomeOf(err) {
-			case span.Canceled:
-				return
-			case span.Timeout:
-				writeError(w, http.StatusGatewayTimeout, "the model server did not answer in time")
-			default:
-				writeError(w, http.StatusBadGateway, "the model server did not answer")
-			}
-			span.FromContext(r.Context()).Fail(err)
-			g.log.Warn("no answer", "upstream", target.Host, "error", err)
-		},
+func opOf(r *http.Request) string {
+	if route := path.Clean(r.URL.Path); slices.Contains(modelRoutes, route) {
+		return "POST " + route
 	}
+	return "POST /"
 }
 
 func (g *gateway) withTimeout(next http.Handler) http.Handler {
+	if g.timeout == 0 {
+		return next
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), g.timeout)
 		defer cancel()
 		next.ServeHTTP(w, r.WithContext(ctx))
-	})
-}
-
-// readBody takes in the whole request first. So a slow upload holds no slot, net/http notices a
-// client that leaves while it is queued, and a deferred request can be sent later.
-func readBody(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		upload := span.Time(r.Context(), span.Network)
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-		upload.End()
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			writeError(w, http.StatusRequestEntityTooLarge, "the request is over 8 MiB")
-			return
-		} else if err != nil {
-			writeError(w, http.StatusBadRequest, "the request's body was cut short")
-			return
-		}
-		r = r.Clone(r.Context())
-		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-		r.Header.Del("Expect")
-		next.ServeHTTP(w, r)
 	})
 }
 

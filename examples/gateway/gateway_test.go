@@ -95,21 +95,23 @@ type record struct {
 	Chunks                          int
 }
 
-// awaitRecords returns those of a kind, once there are n.
-func (p *process) awaitRecords(kind string, n int) (records []record) {
-	p.t.Helper()
-	require.Eventually(p.t, func() bool {
-		data, _ := os.ReadFile(p.records)
-		records = nil
-		for line := range bytes.Lines(data) {
-			var r record
-			if json.Unmarshal(line, &r) == nil && r.Kind == kind {
-				records = append(records, r)
-			}
+// readRecords returns those of a kind that have been written.
+func (p *process) readRecords(kind string) (records []record) {
+	data, _ := os.ReadFile(p.records)
+	for line := range bytes.Lines(data) {
+		var r record
+		if json.Unmarshal(line, &r) == nil && r.Kind == kind {
+			records = append(records, r)
 		}
-		return len(records) >= n
-	}, patience, tick)
+	}
 	return records
+}
+
+// awaitRecords returns those of a kind, once there are n.
+func (p *process) awaitRecords(kind string, n int) []record {
+	p.t.Helper()
+	require.Eventually(p.t, func() bool { return len(p.readRecords(kind)) >= n }, patience, tick)
+	return p.readRecords(kind)
 }
 
 type response struct {
@@ -383,7 +385,16 @@ func TestBadFlags(t *testing.T) {
 		"want a URL such as":  {"-upstream", "127.0.0.1:8000"},
 		"with no user name":   {"-fallback", "http://user@127.0.0.1"},
 		"-capacity is NaN":    {"-capacity", "NaN"},
-		"-slots is 0":         {"-slots", "0"},
+		"0 to only measure":   {"-slots", "-1"},
+		"-slots 0 has none":   {"-slots", "0", "-wait", "1s"},
+		`"P3" is not P0`:      {"-wait", "P3=1s"},
+		"want a time above 0": {"-wait", "5"},
+		"-queue is -1":        {"-queue", "-1"},
+		"rising times":        {"-buckets", "1s,500ms"},
+		"want presets or":     {"-alerts", "all"},
+		"want paths such as":  {"-pass", "tokenize"},
+		"-ready-path is":      {"-ready-path", "http://127.0.0.1/health"},
+		"another output":      {"-records", "state", "-error-budgets", "state"},
 		`-tier is "gold"`:     {"-tier", "gold"},
 		"-timeout is 0s":      {"-timeout", "0"},
 		"-grace is -1s":       {"-grace", "-1s"},

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/outcome"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -61,13 +63,16 @@ func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error)
 		},
 		Done: func(err error) {
 			defer cancel()
+			if errors.Is(err, context.Canceled) {
+				err = errCutOff // nothing but a shutdown cancels a job
+			}
 			if refusal, ok := errors.AsType[*admit.RefusedError](err); ok {
 				reply = failed(http.StatusServiceUnavailable, refusal.Error())
 			} else if err != nil {
 				reply = failed(http.StatusBadGateway, "the answer broke off, or is over 8 MiB")
 			}
 			call.Fail(err)
-			call.SetOutcome(reply.outcome()) // the first failure stands
+			call.SetOutcome(outcome.OfStatus(reply.status)) // the first failure stands
 			call.End()
 			j.finish(id, reply, errors.Is(err, admit.ErrFull) || errors.Is(err, admit.ErrClosed))
 		},
@@ -78,7 +83,8 @@ func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error)
 func (j *jobs) finish(id string, reply *answer, refused bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if delete(j.pending, id); refused {
+	delete(j.pending, id)
+	if refused {
 		return
 	}
 	j.answers[id], j.finished, j.bytes = reply, append(j.finished, id), j.bytes+reply.body.Len()
@@ -97,8 +103,9 @@ type progress struct {
 
 // ServeHTTP answers 202 with a job's progress until it is done, and then with the upstream's response.
 func (j *jobs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	id := strings.TrimPrefix(r.URL.Path, jobsPath)
 	j.mu.Lock()
-	ticket, reply := j.pending[r.PathValue("id")], j.answers[r.PathValue("id")]
+	ticket, reply := j.pending[id], j.answers[id]
 	j.mu.Unlock()
 
 	switch {
@@ -132,18 +139,6 @@ func failed(status int, message string) *answer {
 	a := newAnswer()
 	writeError(a, status, message)
 	return a
-}
-
-func (a *answer) outcome() span.Outcome {
-	switch {
-	case a.status >= http.StatusInternalServerError:
-		return span.Error
-	case a.status == http.StatusTooManyRequests:
-		return span.Rejected
-	case a.status >= http.StatusBadRequest:
-		return span.Invalid
-	}
-	return span.OK
 }
 
 func (a *answer) Header() http.Header    { return a.header }

@@ -1,13 +1,13 @@
-// Gateway is a reverse proxy that measures a model server and keeps it within its capacity.
+// Gateway is a reverse proxy that measures a model server and, if asked, keeps it within its capacity.
 //
-//	go run ./examples/gateway -upstream http://127.0.0.1:8000 -slots 32
+//	gateway -upstream http://127.0.0.1:8000 -slots 0      # only measure
+//	gateway -upstream http://127.0.0.1:8000 -slots auto   # also find and hold a concurrency limit
 //
 // Without -upstream it stands in front of a simulated server. See docs/gateway.md.
 package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -17,9 +17,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"time"
 
-	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -30,9 +28,14 @@ func main() {
 	} else if err != nil {
 		os.Exit(2)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, cfg, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil {
+	if cfg.printRules {
+		err = writeRules(os.Stdout, cfg)
+	} else {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		context.AfterFunc(ctx, stop) // a second signal ends the process at once
+		err = run(ctx, cfg, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "gateway:", err)
 		os.Exit(1)
 	}
@@ -40,22 +43,27 @@ func main() {
 
 // run serves until ctx ends, and then lets the requests under way finish.
 func run(ctx context.Context, cfg config, log *slog.Logger) error {
-	all := &servers{log: log, timeout: cfg.timeout, failed: make(chan error, 1)}
-	defer all.close()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 
+	all := &servers{log: log, timeout: cfg.timeout, gated: cfg.gated(), failed: make(chan error, 1)}
+	defer all.close()
 	if cfg.upstream == nil {
 		if err := simulate(&cfg, all); err != nil {
 			return err
 		}
 	}
+
 	var sinks []span.Sink
+	var records *recordFile
 	if cfg.records != "" {
-		file, err := os.OpenFile(cfg.records, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-		if err != nil {
-			return fmt.Errorf("-records: %w", err)
+		records = &recordFile{path: cfg.records, log: log}
+		if err := records.open(); err != nil {
+			return err
 		}
-		defer file.Close()
-		sinks = append(sinks, recordLog(file, log))
+		defer records.close()
+		sinks = append(sinks, records)
 	}
 	g, err := newGateway(cfg, log, sinks...)
 	if err != nil {
@@ -63,61 +71,39 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 	}
 	defer g.transport.CloseIdleConnections()
 
-	debug, err := all.start(cfg.debug, g.debugHandler())
+	// The addresses come first: a second gateway that is started by mistake must not touch the budgets.
+	debug, err := all.listen(cfg.debug, g.debugHandler())
 	if err != nil {
 		return fmt.Errorf("-debug: %w", err)
 	}
-	front, err := all.start(cfg.listen, g.handler())
+	front, err := all.listen(cfg.listen, g.handler())
 	if err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go g.logAlerts(ctx)
-	log.Info("serving", "url", front.url, "debug", debug.url, "upstream", cfg.upstream, "slots", cfg.slots)
-	if ip := net.ParseIP(debug.url.Hostname()); !ip.IsLoopback() {
+	if err := g.restoreBudgets(); err != nil {
+		return err
+	}
+	all.serve(debug)
+	all.serve(front)
+	log.Info("serving", "url", front.url, "debug", debug.url, "upstream", cfg.upstream, "slots", cfg.slots.String())
+	if !net.ParseIP(debug.url.Hostname()).IsLoopback() {
 		log.Warn("the debug address is open to other machines, and has no authentication")
 	}
-	select {
-	case <-ctx.Done():
-	case err := <-all.failed:
-		return err
-	}
+	g.warnOfDefaults()
 
-	// The gate closes first, so that progress URLs still work while deferred work finishes.
-	log.Info("shutting down", "grace", cfg.grace)
-	grace, cancel := context.WithTimeout(context.Background(), cfg.grace)
-	defer cancel()
-	if errors.Join(g.gate.Shutdown(grace), front.Shutdown(grace)) != nil {
-		return fmt.Errorf("requests were still under way after %v, and were cut off", cfg.grace)
-	}
-	return nil
-}
-
-// simulate starts a model server and, unless there is a fallback, a lighter one.
-func simulate(cfg *config, all *servers) error {
-	all.log.Info("no -upstream: the model server is simulated")
-	cfg.simulated = true
-	full, err := all.start("127.0.0.1:0", latencytest.Simulate(latencytest.Simulation{Slots: cfg.slots, Gap: 2 * time.Millisecond, Jitter: 0.2}))
-	if err != nil {
-		return err
-	}
-	if cfg.upstream = full.url; cfg.fallback != nil {
-		return nil
-	}
-	light, err := all.start("127.0.0.1:0", latencytest.Simulate(latencytest.Simulation{Name: "sim-light", Slots: 4 * cfg.slots, Gap: time.Millisecond}))
-	if err == nil {
-		cfg.fallback = light.url
-	}
-	return err
-}
-
-// recordLog writes each Record before its request ends, so a slow disk holds up the end of a response.
-func recordLog(file *os.File, log *slog.Logger) span.Sink {
-	var complain sync.Once
-	return span.SinkFunc(func(rec *span.Record) {
-		if err := json.NewEncoder(file).Encode(rec); err != nil { // one write, so lines do not mix
-			complain.Do(func() { log.Error("records are being lost", "error", err) })
+	var chores sync.WaitGroup
+	ctx, stop := context.WithCancel(ctx)
+	chores.Go(func() { g.logAlerts(ctx) })
+	chores.Go(func() { g.keepBudgets(ctx) })
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-hangups:
+			reopen(records, log)
+		case err = <-all.failed:
+		case <-ctx.Done():
 		}
-	})
+	}
+	stop()
+	chores.Wait()
+	return errors.Join(err, g.shutdown(front.Server), g.saveBudgets())
 }

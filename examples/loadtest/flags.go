@@ -80,7 +80,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 
 	flags.Var(&c.workers, "concurrency", "requests in flight, or a `list` such as 1,2,4 to sweep; with -rate or -trace, the most in flight (default 8)")
 	flags.Var(&c.rates, "rate", "requests a second, sent whether or not earlier ones have returned, or a `list` to sweep")
-	flags.Func("arrivals", "the `spacing` of -rate: poisson or constant (default poisson)", oneOf(&c.arrivals, poisson, constant))
+	flags.Func("arrivals", "the `spacing` of -rate: poisson or constant (default poisson)", report.OneOf(&c.arrivals, poisson, constant))
 	flags.StringVar(&c.trace, "trace", "", "send the arrivals and sizes of this `file`; -rate changes its speed")
 	report.DecimalFlag(flags, &c.decimal, "a trace")
 	flags.BoolVar(&c.sweep, "sweep", false, "search for the highest rate that passes; with -concurrency alone, double the workers up to it")
@@ -91,7 +91,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.DurationVar(&c.timeout, "timeout", 2*time.Minute, "each request's deadline")
 
 	flags.Func("slo-type", "the binding `view`: execution_only leaves out the queue time that the server reports, end_to_end does not "+
-		"(default execution_only; in a sweep, end_to_end)", oneOf(&c.sloType, executionOnly, endToEnd))
+		"(default execution_only; in a sweep, end_to_end)", report.OneOf(&c.sloType, executionOnly, endToEnd))
 	flags.DurationVar(&c.budget, "budget", 200*time.Millisecond, "the default objective's budget, to which each 1,000 input tokens add 15ms")
 	flags.StringVar(&c.objectives, "objectives", "", "judge by the objectives in this JSON `file`, in place of the defaults")
 	flags.StringVar(&c.acceptance, "acceptance", "", "judge by the requirement in this JSON `file`, which also sets the load")
@@ -145,15 +145,6 @@ func (c *config) checkCombinations() error {
 		return errors.New("-trace has its own arrivals, so it does not go with -arrivals")
 	}
 	return nil
-}
-
-func oneOf(choice *string, words ...string) func(string) error {
-	return func(s string) error {
-		if *choice = strings.ReplaceAll(strings.ToLower(s), "-", "_"); !slices.Contains(words, *choice) {
-			return errors.New("want " + strings.Join(words, " or "))
-		}
-		return nil
-	}
 }
 
 const maxTokens = 2_000_000

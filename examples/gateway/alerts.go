@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"io"
+	"log/slog"
+
+	"github.com/inferlat/inferlat/latency/latencyprom"
+	"github.com/inferlat/inferlat/slo/alert"
+)
+
+// The values of -alerts.
+const (
+	alertsPresets    = "presets"
+	alertsObjectives = "objectives"
+	alertsOff        = "off"
+)
+
+func alertRules(cfg config) alert.Config {
+	var rules alert.Config
+	if cfg.alerting == alertsObjectives {
+		// These presets have limits of their own, which the objectives may contradict.
+		rules.Percentiles, rules.Drops = []alert.Percentile{}, []alert.Drop{}
+	}
+	if cfg.capacity > 0 {
+		rules.Loads = alert.CapacityLevels(cfg.capacity)
+	}
+	return rules
+}
+
+// logAlerts logs each alert that fires or resolves, until ctx ends.
+func (g *gateway) logAlerts(ctx context.Context) {
+	if g.alerts == nil {
+		return
+	}
+	g.alerts.Watch(ctx, func(e alert.Event) {
+		level := slog.LevelInfo
+		if e.Firing && e.Severity > alert.Info {
+			level = slog.LevelWarn
+		}
+		g.log.Log(ctx, level, "alert", "alert", e)
+	})
+}
+
+// writeRules writes the Prometheus rule file for the objectives.
+func writeRules(w io.Writer, cfg config) error {
+	return latencyprom.WriteRules(w, cfg.objectives, latencyprom.RulesConfig{})
+}

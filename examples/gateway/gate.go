@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/span"
+)
+
+// maxBody bounds what is held in memory: a gated request's body, and the answer to a deferred request.
+const maxBody = 8 << 20
+
+func newGate(cfg config) (*admit.Gate, error) {
+	gate := admit.Config{Slots: cfg.slots.fixed, Queue: cfg.queue, Tiers: cfg.waits.tiers(), DeferredWait: cfg.waits[deferredWait]}
+	if cfg.set["queue"] && cfg.queue == 0 {
+		gate.Queue = -1 // to admit, zero is the default
+	}
+	return admit.New(gate)
+}
+
+// gatedHandlers returns the handler of model requests behind the gate, and that of the progress
+// URLs of those that it defers.
+func (g *gateway) gatedHandlers(calls http.RoundTripper) (model, progress http.Handler) {
+	upstream := g.proxy(g.upstream, calls)
+	jobs := newJobs(g.rec, g.withTimeout(upstream))
+	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare)}
+	if g.fallback != nil {
+		options = append(options, admit.WithFallback(g.proxy(g.fallback, calls)))
+	}
+	return readBody(g.gate.Handler(upstream, options...)), jobs
+}
+
+func (g *gateway) tierOf(r *http.Request) string {
+	if tier := r.Header.Get(g.tierHeader); isTier(tier) {
+		return tier
+	}
+	return g.tier
+}
+
+// readBody takes in the whole request first. So a slow upload holds no slot, net/http notices a
+// client that leaves while it is queued, and a deferred request can be sent later.
+func readBody(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		upload := span.Time(r.Context(), span.Network)
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+		upload.End()
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			writeError(w, http.StatusRequestEntityTooLarge, "the request is over 8 MiB")
+			return
+		} else if err != nil {
+			writeError(w, http.StatusBadRequest, "the request's body was cut short")
+			return
+		}
+		r = r.Clone(r.Context())
+		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+		r.Header.Del("Expect")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// warnOfDefaults speaks up at the start if the gate has limits that nobody chose. They suit answers of
+// under a second, and a model that batches long answers holds far more than they let through.
+func (g *gateway) warnOfDefaults() {
+	if g.gate == nil || g.simulated || g.slots.auto || g.set["slots"] && g.set["wait"] {
+		return
+	}
+	g.log.Warn("requests will be turned away "+g.shedsWhen(), "remedy", g.remedy())
+}
+
+// warnOfShedding is a sink that speaks up for the first request that the gate keeps from the upstream.
+func (g *gateway) warnOfShedding(rec *span.Record) {
+	if g.gate == nil || g.hasShed.Load() {
+		return
+	}
+	refused := errors.Is(rec.Err, admit.ErrFull) || errors.Is(rec.Err, admit.ErrExpired)
+	diverted := strings.HasSuffix(rec.Class, "/degraded") || strings.HasSuffix(rec.Class, "/deferred")
+	if (refused || diverted) && g.hasShed.CompareAndSwap(false, true) {
+		g.log.Warn("the gate has begun to turn requests away, as it does "+g.shedsWhen(), "remedy", g.remedy())
+	}
+}
+
+func (g *gateway) shedsWhen() string {
+	if g.slots.auto {
+		return "when more would miss the latency target"
+	}
+	return fmt.Sprintf("when %d are running and none ends within %v, or the queue is full", g.slots.fixed, g.waits.of(g.tier))
+}
+
+func (g *gateway) remedy() string {
+	if g.slots.auto {
+		return "add capacity, or raise -target, -wait or -queue"
+	}
+	return "if the upstream holds more, raise -slots, -wait or -queue; -slots auto finds the limit, and -slots 0 only measures"
+}
