@@ -19,6 +19,9 @@ func (r *Recorder) NewWatcher(cfg alert.Config) (*alert.Watcher, error) {
 	if cfg.Evaluator == nil {
 		cfg.Evaluator = r.evaluator
 	}
+	if cfg.InFlight == nil {
+		cfg.InFlight = r.tracer.AllInFlight
+	}
 	w, err := alert.New(cfg)
 	if err != nil {
 		return nil, err

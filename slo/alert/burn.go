@@ -119,12 +119,17 @@ type burnRule struct {
 	Burn
 	objective slo.Objective
 	evaluator *slo.Evaluator
-	aftermath bool // it has resolved, but the long window still holds the incident
+	early     *earlyTally // the long streams in flight, which count in both windows as if they had just ended
+	aftermath bool        // it has resolved, but the long window still holds the incident
 }
 
 func (r *burnRule) check(now time.Time, was bool) (firing bool, detail string) {
 	long, _ := r.evaluator.TallyAt(r.objective.Name, r.Long, now)
 	short, _ := r.evaluator.TallyAt(r.objective.Name, r.Short, now)
+	for _, tally := range []*slo.Tally{&long, &short} {
+		tally.Good += r.early.Good
+		tally.Bad += r.early.Bad
+	}
 	if firing = r.decide(long, short, was); !firing && !was {
 		return false, ""
 	}

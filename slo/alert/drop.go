@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/stats"
@@ -23,6 +23,7 @@ type Drop struct {
 
 	// BaselineQPS is the usual QPS. 0 means the median of the 15 times For before the drop. That
 	// follows a daily cycle, and takes a lower QPS for the new normal after 60 times For, unless it is 0.
+	// A return to the QPS from before a surge is no drop.
 	BaselineQPS float64
 }
 
@@ -62,7 +63,7 @@ func (b baseline) rulesOut(count float64) bool {
 	return stats.BinomialCDF(k, k+uint64(b.count*b.windows), 1/(b.windows+1)) < chance
 }
 
-func newDropRule(d Drop, ok *atomic.Uint64) *dropRule {
+func newDropRule(d Drop, ok func() uint64) *dropRule {
 	d.Share, d.For = cmp.Or(d.Share, defaultShare), cmp.Or(d.For, defaultWindow)
 	return &dropRule{Drop: d, history: history{counter: ok, window: d.For, windows: 4 * longestStretch}}
 }
@@ -130,7 +131,33 @@ func (r *dropRule) dropped() bool {
 		if window > 4*r.For && r.BaselineQPS == 0 {
 			return count == 0 // over so long, traffic can halve just because it is evening
 		}
-		return count < limit && ends*stepsInWindow < limit && r.baseline.rulesOut(count)
+		return count < limit && ends*stepsInWindow < limit && r.baseline.rulesOut(count) && !r.endsSurge(window, count)
+	}
+	return false
+}
+
+// endsSurge reports whether a window's low count is only a return to what QPS was before a surge, which
+// has become the baseline by lasting long enough or by coming soon after the start.
+func (r *dropRule) endsSurge(window time.Duration, count float64) bool {
+	if r.BaselineQPS > 0 {
+		return false
+	}
+	h, step := &r.history, window/2
+	for surge := step; surge <= newNormal*r.For; surge += step {
+		// The calm before must not be much shorter than the surge, or a slow start would pass for one.
+		calm := min(h.length()-window-surge, baselineWindows*r.For)
+		if calm < max(step, surge/4) {
+			return false
+		}
+		var counts []float64
+		for age := window + surge; age+step <= window+surge+calm; age += step {
+			counts = append(counts, 2*h.count(age+step, age))
+		}
+		slices.Sort(counts)
+		before := counts[(len(counts)-1)/2]
+		if before > 0 && before < r.Share*r.baseline.count && count >= r.Share*before {
+			return true
+		}
 	}
 	return false
 }

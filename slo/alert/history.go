@@ -2,13 +2,12 @@ package alert
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 )
 
 // A history holds past readings of a counter, to give its increase over any stretch of time.
 type history struct {
-	counter  *atomic.Uint64
+	counter  func() uint64
 	window   time.Duration // readings are kept a fraction of this apart, however often it is read
 	windows  int           // and for this many of them
 	readings []reading     // oldest first
@@ -25,7 +24,7 @@ func (h *history) read(now time.Time) {
 	if n > 0 && h.readings[n-1].at.Equal(now) || n > 1 && h.readings[n-1].at.Sub(h.readings[n-2].at) < h.window/(2*stepsInWindow) {
 		h.readings = h.readings[:n-1]
 	}
-	h.readings = append(h.readings, reading{now, h.counter.Load()})
+	h.readings = append(h.readings, reading{now, h.counter()})
 	h.keep(time.Duration(h.windows) * h.window)
 }
 

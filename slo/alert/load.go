@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
@@ -38,7 +37,7 @@ type loadRule struct {
 	history history
 }
 
-func newLoadRule(l Load, arrivals *atomic.Uint64) *loadRule {
+func newLoadRule(l Load, arrivals func() uint64) *loadRule {
 	l.Window = cmp.Or(l.Window, defaultWindow)
 	return &loadRule{l, history{counter: arrivals, window: l.Window, windows: 1}}
 }

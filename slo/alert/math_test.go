@@ -66,7 +66,7 @@ func TestMultiwindowMatchesReference(t *testing.T) {
 
 func TestHistoryIsBoundedHoweverOftenItIsRead(t *testing.T) {
 	var w Watcher
-	h := history{counter: &w.ok, window: time.Second, windows: 4}
+	h := history{counter: w.ok.Load, window: time.Second, windows: 4}
 	now := time.Now()
 	for range 100_000 {
 		w.ok.Add(3)

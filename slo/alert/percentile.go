@@ -15,6 +15,7 @@ import (
 // A Percentile fires when a percentile has been over its limit for some windows in a row, and
 // resolves after one in which it is not. Each request is compared with the limit, so nothing is
 // estimated. A window with no requests is skipped, but as many of those in a row resolve it.
+// A long stream's first chunk counts half a minute after it came, and not again when the stream ends.
 type Percentile struct {
 	// Objective names the alert, picks the requests and the measure, and gives the limit as its Budget
 	// and the percentile as its Target. With a Confidence, the run of windows must also hold too many
@@ -52,6 +53,7 @@ const (
 type percentileRule struct {
 	Percentile
 	within, over atomic.Uint64 // in the window under way
+	early        countedEarly
 
 	due          time.Time // when that ends
 	run          slo.Tally // of the windows in a row that were over
@@ -78,7 +80,25 @@ func (r *percentileRule) observe(rec *span.Record) {
 	if r.Objective.Measure == slo.TTFT && !rec.Streamed {
 		return // or an endpoint that never streams would be judged by its failures alone
 	}
-	switch j := r.Objective.Judge(rec); {
+	if endsAtFirstChunk(&r.Objective) && isLongStream(rec) && r.early.take(rec) {
+		return
+	}
+	r.count(r.Objective.Judge(rec))
+}
+
+// observeInFlight counts a long stream by its first chunk, once that can be judged.
+func (r *percentileRule) observeInFlight(rec *span.Record) {
+	if !endsAtFirstChunk(&r.Objective) {
+		return
+	}
+	j := judgeEarly(&r.Objective, rec)
+	if j.Verdict != slo.NoData && r.early.isNew(rec) {
+		r.count(j)
+	}
+}
+
+func (r *percentileRule) count(j slo.Judgment) {
+	switch {
 	case j.Verdict == slo.Met:
 		r.within.Add(1)
 	case j.Verdict == slo.Missed && j.Measured > j.Budget:

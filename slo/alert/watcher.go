@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,22 +27,58 @@ type Config struct {
 	Percentiles []Percentile // nil means DefaultPercentiles, and empty means none
 	Drops       []Drop       // nil means DefaultDrops, and empty means none
 	Loads       []Load       // such as CapacityLevels
+
+	// For these two, empty means none, and nil means DefaultStuck and DefaultShares. But a Config that
+	// takes no other preset, since it gives its own Burns, Percentiles and Drops, takes neither of these.
+	Stuck  []Stuck
+	Shares []Share
+
+	// InFlight lists the requests that have not ended, as span.Tracer.AllInFlight does. Without it, no
+	// Stuck can fire, and a long stream counts only when it ends. latency.Recorder.NewWatcher sets it.
+	InFlight func(now time.Time) iter.Seq2[*span.Record, int]
 }
 
-// A Watcher holds the state of some alerts, in fixed memory. It is a span.LiveSink, and must see the
+func (c Config) withDefaults() Config {
+	takesPresets := c.Burns == nil && c.Evaluator != nil || c.Percentiles == nil || c.Drops == nil
+	if c.Stuck == nil && takesPresets && c.InFlight != nil {
+		c.Stuck = DefaultStuck()
+	}
+	if c.Shares == nil && takesPresets {
+		c.Shares = DefaultShares()
+	}
+	if c.Burns == nil {
+		c.Burns = DefaultBurns
+	}
+	if c.Percentiles == nil {
+		c.Percentiles = DefaultPercentiles()
+	}
+	if c.Drops == nil {
+		c.Drops = DefaultDrops()
+	}
+	return c
+}
+
+// A Watcher holds the state of some alerts, in bounded memory. It is a span.LiveSink, and must see the
 // requests to judge any rule but a [Burn]. It runs no goroutine: alerts change only in [Watcher.Watch]
 // or [Watcher.Check].
 //
 // Make one with [New]. Any number of goroutines may use it.
 type Watcher struct {
-	arrivals, ok atomic.Uint64
-	percentiles  []*percentileRule
-	interval     time.Duration
+	arrivals, ok, notOK atomic.Uint64
+	symptoms            symptomCounts
+	percentiles         []*percentileRule
+	interval            time.Duration
+	evaluator           *slo.Evaluator                                   // may be nil
+	inFlight            func(now time.Time) iter.Seq2[*span.Record, int] // may be nil
 
 	mu      sync.Mutex
 	alerts  []alert
 	checked time.Time
+	overdue overdueCount  // as of the last check
+	early   []*earlyTally // likewise
 }
+
+func (w *Watcher) ended() uint64 { return w.ok.Load() + w.notOK.Load() }
 
 // A rule decides whether its alert fires at a time, given whether it has been firing.
 // It need only give the detail if either is so.
@@ -52,25 +89,26 @@ type rule interface {
 type alert struct {
 	rule
 	Event
+	resolved Event // the last time that it resolved, if it ever has
 }
 
 // New returns a Watcher, or an error that names what is wrong with cfg.
 func New(cfg Config) (*Watcher, error) {
-	if cfg.Burns == nil {
-		cfg.Burns = DefaultBurns
+	cfg = cfg.withDefaults()
+	if len(cfg.Stuck) > 0 && cfg.InFlight == nil {
+		return nil, errors.New("alert: a Stuck can never fire without Config.InFlight")
 	}
-	if cfg.Percentiles == nil {
-		cfg.Percentiles = DefaultPercentiles()
-	}
-	if cfg.Drops == nil {
-		cfg.Drops = DefaultDrops()
-	}
-	w := &Watcher{interval: 10 * time.Second}
+	w := &Watcher{interval: 10 * time.Second, evaluator: cfg.Evaluator, inFlight: cfg.InFlight}
 	var errs []error
 	if cfg.Evaluator != nil {
 		for _, o := range cfg.Evaluator.Objectives() {
+			early := &earlyTally{objective: o}
+			if endsAtFirstChunk(&o) {
+				w.early = append(w.early, early)
+			}
 			for _, b := range cfg.Burns(o) {
-				errs = append(errs, w.add(o.Name+"/"+b.Name, b.Severity, b.Short, &burnRule{Burn: b, objective: o, evaluator: cfg.Evaluator}, b.check(o)))
+				r := &burnRule{Burn: b, objective: o, evaluator: cfg.Evaluator, early: early}
+				errs = append(errs, w.add(o.Name+"/"+b.Name, b.Severity, b.Short, r, b.check(o)))
 			}
 		}
 	}
@@ -80,12 +118,20 @@ func New(cfg Config) (*Watcher, error) {
 		errs = append(errs, w.add(p.Objective.Name, p.Severity, r.Window, r, r.validate()))
 	}
 	for _, d := range cfg.Drops {
-		r := newDropRule(d, &w.ok)
+		r := newDropRule(d, w.ok.Load)
 		errs = append(errs, w.add(r.Name, r.Severity, r.For, r, r.validate()))
 	}
 	for _, l := range cfg.Loads {
-		r := newLoadRule(l, &w.arrivals)
+		r := newLoadRule(l, w.arrivals.Load)
 		errs = append(errs, w.add(l.Name, l.Severity, r.Window, r, r.validate()))
+	}
+	for _, s := range cfg.Stuck {
+		r := newStuckRule(s, &w.overdue, w.arrivals.Load)
+		errs = append(errs, w.add(r.Name, r.Severity, 2*r.For, r, r.Stuck.check()))
+	}
+	for _, s := range cfg.Shares {
+		r := newShareRule(s, w)
+		errs = append(errs, w.add(r.Name, r.Severity, r.Window, r, r.Share.check()))
 	}
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
@@ -100,7 +146,7 @@ func (w *Watcher) add(name string, severity Severity, window time.Duration, r ru
 	if slices.ContainsFunc(w.alerts, func(a alert) bool { return a.Name == name }) {
 		invalid = cmp.Or(invalid, errors.New("another alert has the same name"))
 	}
-	w.alerts = append(w.alerts, alert{r, Event{Name: name, Severity: severity}})
+	w.alerts = append(w.alerts, alert{rule: r, Event: Event{Name: name, Severity: severity}})
 	w.interval = min(w.interval, window/stepsInWindow)
 	return named(name, cmp.Or(invalid, severity.check()))
 }
@@ -144,9 +190,14 @@ func (w *Watcher) Ended(rec *span.Record) {
 	if rec == nil {
 		return
 	}
-	if !rec.Nested && rec.Outcome == span.OK {
+	switch {
+	case rec.Nested:
+	case rec.Outcome == span.OK:
 		w.ok.Add(1)
+	default:
+		w.notOK.Add(1)
 	}
+	w.symptoms.observe(rec)
 	for _, r := range w.percentiles {
 		r.observe(rec)
 	}
@@ -193,15 +244,19 @@ func (w *Watcher) CheckAt(t time.Time) (changes []Event) {
 		return nil
 	}
 	w.checked = t
+	w.look(t)
 	for i := range w.alerts {
 		a := &w.alerts[i]
 		was := a.Firing
 		a.At = t
-		if a.Firing, a.Detail = a.check(t, was); a.Firing == was {
+		a.Firing, a.Detail = a.check(t, was)
+		if a.Firing == was {
 			continue
 		}
 		if a.Firing {
 			a.Since = t
+		} else {
+			a.resolved = a.Event
 		}
 		changes = append(changes, a.Event)
 	}
@@ -222,6 +277,22 @@ func (w *Watcher) Firing() (firing []Event) {
 		}
 	}
 	return bySeverity(firing)
+}
+
+// Resolved returns the alerts that have fired and are not firing now, each as the Event with which it
+// last resolved, most severe first. A nil Watcher has none.
+func (w *Watcher) Resolved() (resolved []Event) {
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := range w.alerts {
+		if a := &w.alerts[i]; !a.Firing && a.resolved.Name != "" {
+			resolved = append(resolved, a.resolved)
+		}
+	}
+	return bySeverity(resolved)
 }
 
 func bySeverity(events []Event) []Event {

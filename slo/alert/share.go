@@ -1,0 +1,223 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A Share fires when too many requests have a symptom that the objectives may not count. The share must
+// be over the limit in both halves of a window, with at least 5 such requests and too many to be chance.
+// In light traffic the window stretches, up to 8 times. It resolves at half the limit.
+type Share struct {
+	Name     string
+	Severity Severity
+	Symptom  slo.Symptom
+	Limit    float64       // a fraction above 0 and below 1
+	Window   time.Duration // 0 means 2 minutes
+
+	// Jump adds the usual share to Limit: that of the 30 windows before. Until that is known, the sum is
+	// taken to be at least 0.3. A share that stays high for 60 windows becomes the usual one.
+	Jump bool
+}
+
+// DefaultShares returns these alerts, each over 2 minutes:
+//
+//	abandoned_streams  page    over 2% of streams go silent until their callers leave
+//	deferred_failures  page    over 10% of deferred jobs fail
+//	shed_load          ticket  over 5% of requests are rejected
+//	fallbacks          ticket  over 20% of requests go to the fallback
+//	invalid_jump       ticket  the share of invalid requests is 10 points over the usual one
+func DefaultShares() []Share {
+	return []Share{
+		{Name: "abandoned_streams", Severity: Page, Symptom: slo.Abandoned, Limit: 0.02, Window: defaultShareWindow},
+		{Name: "deferred_failures", Severity: Page, Symptom: slo.DeferredFailed, Limit: 0.1, Window: defaultShareWindow},
+		{Name: "shed_load", Severity: Ticket, Symptom: slo.Shed, Limit: 0.05, Window: defaultShareWindow},
+		{Name: "fallbacks", Severity: Ticket, Symptom: slo.Fallback, Limit: 0.2, Window: defaultShareWindow},
+		{Name: "invalid_jump", Severity: Ticket, Symptom: slo.Invalid, Limit: 0.1, Window: defaultShareWindow, Jump: true},
+	}
+}
+
+const (
+	defaultShareWindow = 2 * time.Minute
+	shareStretch       = 8
+	usualWindows       = 30
+	minWithSymptom     = 5
+	shareChance        = 1e-4 // for a service that runs exactly at the limit
+
+	minForUsualShare  = 20
+	limitWithoutUsual = 0.3
+)
+
+// Normalized returns s with the defaults in place of its zeros, or an error that names what is wrong with it.
+func (s Share) Normalized() (Share, error) {
+	s.Window = cmp.Or(s.Window, defaultShareWindow)
+	return s, named(s.Name, s.check())
+}
+
+func (s Share) check() error {
+	switch {
+	case s.Symptom > slo.DeferredFailed:
+		return fmt.Errorf("symptom is %d, want one of those of package slo", s.Symptom)
+	case !(s.Limit > 0 && s.Limit < 1):
+		return fmt.Errorf("limit is %v, want a fraction above 0 and below 1", s.Limit)
+	}
+	return cmp.Or(checkName(s.Name), s.Severity.check(), checkWindow(s.Window))
+}
+
+// symptomCounts are the running counts behind every Share. A plain ok request adds to none of them.
+type symptomCounts struct {
+	with                  [slo.DeferredFailed + 1]atomic.Uint64
+	streams, deferredJobs atomic.Uint64
+}
+
+func (c *symptomCounts) observe(rec *span.Record) {
+	if rec.Kind == span.Called {
+		c.count(slo.DeferredFailed, rec, &c.deferredJobs)
+	}
+	if rec.Nested {
+		return
+	}
+	if rec.Streamed {
+		c.count(slo.Abandoned, rec, &c.streams)
+	}
+	if rec.Class != "" {
+		c.count(slo.Fallback, rec, nil)
+	}
+	if rec.Outcome != span.OK {
+		c.count(slo.Invalid, rec, nil)
+		c.count(slo.Shed, rec, nil)
+	}
+}
+
+// count adds a request to the count of those with a symptom, and to that of those that could have it.
+func (c *symptomCounts) count(symptom slo.Symptom, rec *span.Record, could *atomic.Uint64) {
+	verdict := symptom.Judge(rec)
+	if verdict != slo.NoData && could != nil {
+		could.Add(1)
+	}
+	if verdict == slo.Missed {
+		c.with[symptom].Add(1)
+	}
+}
+
+type shareRule struct {
+	Share
+	with, could, arrivals, ended history
+
+	// As of when it fired.
+	since  time.Time
+	window time.Duration
+	usual  float64
+}
+
+func newShareRule(s Share, w *Watcher) *shareRule {
+	s.Window = cmp.Or(s.Window, defaultShareWindow)
+	of := func(counter func() uint64) history {
+		return history{counter: counter, window: s.Window, windows: shareStretch + usualWindows}
+	}
+	could := w.ended
+	switch s.Symptom {
+	case slo.Abandoned:
+		could = w.symptoms.streams.Load
+	case slo.DeferredFailed:
+		could = w.symptoms.deferredJobs.Load
+	default:
+	}
+	with := &w.symptoms.with[min(s.Symptom, slo.DeferredFailed)]
+	return &shareRule{Share: s, with: of(with.Load), could: of(could), arrivals: of(w.arrivals.Load), ended: of(w.ended)}
+}
+
+func (r *shareRule) histories() []*history {
+	return []*history{&r.with, &r.could, &r.arrivals, &r.ended}
+}
+
+// counts returns the requests with the symptom between two ages, and all that could have had it.
+// Refusals end at once and long streams do not, so a rise in the number in flight is added to the latter.
+func (r *shareRule) counts(from, to time.Duration) (with, all float64) {
+	with, all = r.with.count(from, to), r.could.count(from, to)
+	if r.Symptom != slo.DeferredFailed {
+		all += max(r.arrivals.count(from, to)-r.ended.count(from, to), 0)
+	}
+	return with, max(all, with)
+}
+
+func (r *shareRule) over(limit float64, from, to time.Duration) bool {
+	with, all := r.counts(from, to)
+	return with > limit*all
+}
+
+// usualBefore returns what a Jump adds to the limit for a window. The share is raised by two standard
+// errors, so that a short history does not make an ordinary share look like a jump.
+func (r *shareRule) usualBefore(window time.Duration) float64 {
+	if !r.Jump {
+		return 0
+	}
+	with, all := r.counts(window+usualWindows*r.Window, window)
+	if all < minForUsualShare {
+		return max(limitWithoutUsual-r.Limit, 0)
+	}
+	share := with / all
+	return share + 2*math.Sqrt(share*(1-share)/all)
+}
+
+func (r *shareRule) check(now time.Time, was bool) (firing bool, detail string) {
+	for _, h := range r.histories() {
+		h.read(now)
+	}
+	if !was {
+		if !r.starts() {
+			return false, ""
+		}
+		r.since = now
+	}
+	detail = r.describe()
+	firing = r.over(r.usual+r.Limit/2, r.window, 0)
+	switch {
+	case firing && r.Jump && now.Sub(r.since) >= newNormal*r.Window:
+		return false, detail + "; this is the usual share now"
+	case !firing && r.Jump:
+		for _, h := range r.histories() {
+			h.keep(r.window / 2) // the incident must not become the usual share for the next one
+		}
+	}
+	return firing, detail
+}
+
+// starts reports whether some window is over the limit, and keeps that window.
+func (r *shareRule) starts() bool {
+	for window := r.Window; window <= min(shareStretch*r.Window, r.with.length()); window *= 2 {
+		with, all := r.counts(window, 0)
+		if with < minWithSymptom {
+			continue
+		}
+		r.window, r.usual = window, r.usualBefore(window)
+		limit := r.usual + r.Limit
+		// The latest quarter must be over too, or a longer window would revive an incident that has passed.
+		lasting := r.over(limit, window, window/2) && r.over(limit, window/2, 0) && r.over(limit, window/4, 0)
+		if lasting && stats.BinomialTail(uint64(with), uint64(math.Ceil(all)), limit) < shareChance {
+			return true
+		}
+		if limit*all >= 2*minWithSymptom {
+			return false // this window had requests enough to tell
+		}
+	}
+	return false
+}
+
+func (r *shareRule) describe() string {
+	with, all := r.counts(r.window, 0)
+	what := [...]string{
+		slo.Abandoned: "streams abandoned in silence", slo.Invalid: "requests invalid", slo.Shed: "requests rejected",
+		slo.Fallback: "requests sent to the fallback", slo.DeferredFailed: "deferred jobs failed",
+	}[r.Symptom]
+	return fmt.Sprintf("%.0f of %.0f %s over %s (%s), limit %s",
+		with, all, what, spell(r.window), text.Percent(with/max(all, 1)), text.Percent(r.usual+r.Limit))
+}
