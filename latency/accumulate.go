@@ -1,10 +1,6 @@
 package latency
 
 import (
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
@@ -140,28 +136,4 @@ func (s *Series) complete() {
 		s.Total.Merge(t.Total)
 		s.TTFT.Merge(t.TTFT)
 	}
-}
-
-const maxNames = 32
-
-// names are the stage or class names that a series keeps apart: the first to arrive.
-type names struct {
-	mu     sync.Mutex
-	list   []string
-	folded *atomic.Uint64
-}
-
-// admit returns the name to file under.
-func (n *names) admit(name string) string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	switch i := slices.Index(n.list, name); {
-	case i >= 0:
-		return n.list[i]
-	case len(n.list) < maxNames:
-		n.list = append(n.list, strings.Clone(name)) // it may be part of a longer string
-		return n.list[len(n.list)-1]
-	}
-	n.folded.Add(1)
-	return span.Other
 }

@@ -30,8 +30,9 @@ type Config struct {
 	// Window is the length of [Recorder.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
 
-	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. Later ones are folded
-	// into one more for each kind, whose op and model are "other".
+	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. The requests of later
+	// ones go to their op's series for the model "other", or, past that many ops, to one whose op is
+	// "other" too. A later series that proves busy takes the place of the least busy one.
 	MaxSeries int
 
 	// GroupBy lists the label keys, such as "tenant" and "replica", by which each series is also
@@ -194,6 +195,7 @@ func (r *Recorder) Snapshot() *Snapshot {
 	s.Series = r.series.all()
 	s.Timeline = r.series.timeline.all(s.Rates)
 	s.kept = r.samples.all()
+	s.followClock(r.grid.Start(0), time.Now())
 	r.findOverdue(s, time.Now())
 	return s
 }
@@ -211,6 +213,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	s.Series = r.series.recent(t)
 	s.Timeline = r.series.timeline.recent(s.Rates)
 	s.kept = r.samples.recent(t)
+	s.followClock(r.grid.Start(0), t)
 	r.findOverdue(s, t)
 	return s
 }
@@ -218,6 +221,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 func (r *Recorder) snapshot(results slo.Results, rates capacity.Rates) *Snapshot {
 	s := &Snapshot{Objectives: results.Objectives, Good: results.Good, Rates: rates, Gauges: r.gauges.read()}
 	s.Anomalies = r.tracer.Anomalies()
+	s.note(span.BadTime, r.meter.Misdated())
 	s.note(BadGauge, r.gauges.bad.Load())
 	s.note(span.BadName, r.gauges.badNames.Load())
 	s.note(TooManySeries, r.series.foldedSeries.Load())
@@ -227,7 +231,11 @@ func (r *Recorder) snapshot(results slo.Results, rates capacity.Rates) *Snapshot
 
 // The anomalies that a Recorder counts, on top of those of package span.
 const (
-	TooManySeries span.Anomaly = "too_many_series" // a request went to the "other" series
+	TooManySeries span.Anomaly = "too_many_series" // a request went to an "other" series
 	TooManyNames  span.Anomaly = "too_many_names"  // a stage or class past a series' 32nd went to "other"
 	BadGauge      span.Anomaly = "bad_gauge"       // a gauge panicked or was not finite, or there were over 128
+
+	// UnevenPeriods is counted by [Snapshot.Merge] when the two cover different times. The counts of
+	// their sum are right, but its rates are too low.
+	UnevenPeriods span.Anomaly = "uneven_periods"
 )

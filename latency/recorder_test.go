@@ -174,7 +174,7 @@ func TestSeriesPastTheLimitAreFolded(t *testing.T) {
 		}
 		snap := rec.Snapshot()
 		assert.Len(t, snap.Series, min(models, 129))
-		assert.Equal(t, folded, snap.Select(span.Other, span.Other).Total.Count())
+		assert.Equal(t, folded, snap.Select("chat", span.Other).Total.Count())
 		assert.Equal(t, folded, snap.Anomalies[latency.TooManySeries])
 		assert.EqualValues(t, models, snap.Select("", "").Total.Count())
 	}

@@ -178,10 +178,7 @@ func compareStages(a, b string) int {
 	if a == b {
 		return 0
 	}
-	order := [...]string{
-		span.ConnWait, span.DNS, span.Connect, span.TLS, span.Network, span.Preprocess, span.Queue,
-		span.Upstream, span.Inference, span.Prefill, span.Decode, span.Postprocess, span.Hold, span.Client,
-	}
+	order := standardStages()
 	rank := func(name string) uint { return uint(slices.Index(order[:], name)) } // the others come last
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a, b))
 }

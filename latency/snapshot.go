@@ -12,6 +12,8 @@ import (
 // A Snapshot is what a [Recorder] had seen at some moment. It shares nothing with the Recorder, and
 // any number of goroutines may read it. The zero value is empty, and ready to merge others into.
 //
+// A copy made by assignment shares its parts with the original. To merge into a copy, use [Snapshot.Clone].
+//
 // Print it for a report. json.Marshal gives the same report as JSON, and [Snapshot.MarshalBinary]
 // the Snapshot itself.
 type Snapshot struct {
@@ -95,9 +97,22 @@ func (s *Snapshot) Goodput() float64 {
 	return slo.Results{Good: s.Good, Period: s.Rates.Period()}.Goodput()
 }
 
+// Clone returns a copy of s that shares nothing with it, or nil if s is nil.
+func (s *Snapshot) Clone() *Snapshot {
+	if s == nil {
+		return nil
+	}
+	clone := &Snapshot{Objectives: slices.Clone(s.Objectives)}
+	clone.mergeFigures(s)
+	return clone
+}
+
 // Merge adds the Snapshot of another instance, as if one Recorder had seen the requests of both.
 // other may be nil, and is left as it was. If two objectives share a name but differ, Merge
 // returns an error and leaves s unchanged.
+//
+// Merge changes the parts of s in place, and so also those of any copy that was made by assignment
+// rather than by [Snapshot.Clone]. If the two cover different times, it counts [UnevenPeriods].
 func (s *Snapshot) Merge(other *Snapshot) error {
 	if other == nil {
 		return nil
@@ -111,6 +126,15 @@ func (s *Snapshot) Merge(other *Snapshot) error {
 		}
 	}
 	s.Objectives = objectives
+	if unevenPeriods(s.Rates, other.Rates) {
+		s.note(UnevenPeriods, 1)
+	}
+	s.mergeFigures(other)
+	return nil
+}
+
+// mergeFigures adds all of other but its objectives.
+func (s *Snapshot) mergeFigures(other *Snapshot) {
 	for i := range other.Series {
 		key := other.Series[i].key()
 		find(&s.Series, key, func(s Series, k seriesKey) int { return s.key().compare(k) },
@@ -128,7 +152,6 @@ func (s *Snapshot) Merge(other *Snapshot) error {
 	s.Rates.Merge(other.Rates)
 	s.Timeline = mergeTimelines(s.Timeline, other.Timeline)
 	s.kept.merge(&other.kept)
-	return nil
 }
 
 func (s *Snapshot) note(a span.Anomaly, n uint64) {

@@ -4,7 +4,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,8 +27,12 @@ type seriesTable struct {
 	groups     *grouper  // nil if there is nothing to group by
 	timeline   *timeline // up to date after all or recent
 
-	mu    sync.Mutex // for replacing the index, which is never changed in place
-	index atomic.Pointer[seriesIndex]
+	mu      sync.Mutex // for replacing the index, which is never changed in place
+	index   atomic.Pointer[seriesIndex]
+	places  places
+	created int // the series made so far
+
+	reading sync.RWMutex // readers share it, so that no series moves into another while they gather
 
 	foldedSeries, foldedNames atomic.Uint64
 }
@@ -41,6 +44,7 @@ type seriesIndex struct {
 
 func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
 	t := &seriesTable{grid: grid, limit: limit, timeline: newTimeline(grid)}
+	t.places.ops = map[opKey]int{}
 	t.index.Store(&seriesIndex{byKey: map[seriesKey]*store{}})
 	return t
 }
@@ -48,6 +52,11 @@ func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
 func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Duration) {
 	s := t.storeOf(rec)
 	cell := s.batches.Lock(end)
+	for s.retired.Load() { // it gave way to another series after it was looked up
+		cell.Unlock()
+		s = t.storeOf(rec)
+		cell = s.batches.Lock(end)
+	}
 	b := &cell.Value.Data
 	if b.series == nil {
 		b.series = newSeries(s.key)
@@ -77,34 +86,35 @@ func (t *seriesTable) storeOf(rec *span.Record) *store {
 	if s := index.byKey[key]; s != nil {
 		return s
 	}
-	return t.create(key)
+	return t.place(key)
 }
 
+// create adds a series to the index. The caller holds the table's mutex.
 func (t *seriesTable) create(key seriesKey) *store {
 	const few = 4
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	old := t.index.Load()
-	if old.byKey[key] == nil && len(old.byKey) >= t.limit {
-		t.foldedSeries.Add(1)
-		key.op, key.model = span.Other, span.Other
+	key = key.clone()
+	t.created++
+	if key != key.otherOps() {
+		t.places.ops[key.opKey()]++
 	}
-	if s := old.byKey[key]; s != nil {
-		return s
-	}
-	key.op, key.model = strings.Clone(key.op), strings.Clone(key.model) // they may be parts of longer strings
-	s := &store{key: key, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
+	s := &store{key: key, serial: t.created, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
 	if t.groups != nil {
 		s.groups.recent = rolling.NewRing[groupParts](t.grid, rolling.WindowSlots)
 	}
 	s.batches = rolling.NewBatcher(t.grid, 2, func(when rolling.When, b *batch) {
+		if b.series == nil {
+			return // a writer that finds the store retired leaves its batch empty
+		}
 		t.timeline.take(&b.draft)
 		s.flush(when, b.series)
 		s.groups.flush(when, &b.groups)
 	})
+	s.stages.standard = reservedStages()
 	s.stages.folded, s.classes.folded = &t.foldedNames, &t.foldedNames
 	grown := &seriesIndex{old.first, maps.Clone(old.byKey)}
-	if grown.byKey[key] = s; len(old.first) < few {
+	grown.byKey[key] = s
+	if len(old.first) < few {
 		grown.first = append(slices.Clip(old.first), s)
 	}
 	t.index.Store(grown)
@@ -138,9 +148,30 @@ func (t *seriesTable) recent(end time.Time) []Series {
 // collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
 func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store, groupParts) packed) (list []Series) {
 	var memory workspace
-	byKey := t.index.Load().byKey
-	for _, key := range slices.SortedFunc(maps.Keys(byKey), seriesKey.compare) {
-		s, sum := byKey[key], newSeries(key)
+	gathered := t.gather(wanted, stored)
+	for _, key := range slices.SortedFunc(maps.Keys(gathered), seriesKey.compare) {
+		sum, groups := newSeries(key), gathered[key].groups
+		gathered[key].series.addTo(sum, &memory)
+		if sum.Outcomes.Total() > 0 {
+			sum.complete()
+			sum.groupings = t.groups.groupings(groups)
+			list = append(list, *sum)
+		}
+	}
+	return list
+}
+
+// seriesParts are the encoded parts of a series and of its groups, which can be read without a lock.
+type seriesParts struct {
+	series packed
+	groups groupParts
+}
+
+func (t *seriesTable) gather(wanted func(slot int64) bool, stored func(*store, groupParts) packed) map[seriesKey]seriesParts {
+	t.reading.RLock()
+	defer t.reading.RUnlock()
+	gathered := map[seriesKey]seriesParts{}
+	for key, s := range t.index.Load().byKey {
 		var parts packed
 		groups := groupParts{}
 		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
@@ -153,14 +184,9 @@ func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store, 
 			}
 			parts = append(parts, stored(s, groups)...)
 		})
-		parts.addTo(sum, &memory)
-		if sum.Outcomes.Total() > 0 {
-			sum.complete()
-			sum.groupings = t.groups.groupings(groups)
-			list = append(list, *sum)
-		}
+		gathered[key] = seriesParts{parts, groups}
 	}
-	return list
+	return gathered
 }
 
 // A store holds one series. Only the current slot of the window is held as sketches, in two stripes.
@@ -169,11 +195,16 @@ type store struct {
 	key             seriesKey
 	objectives      []string // as in the table
 	stages, classes names
-	batches         *rolling.Batcher[batch] // its lock guards the rest
 
-	all    packed
-	recent rolling.Ring[packed]
-	groups groupStore
+	serial  int         // how many series the table had made, this one included
+	earned  uint64      // the requests with which it won its place; the table's mutex guards it
+	retired atomic.Bool // it has given way to a busier series
+
+	batches *rolling.Batcher[batch] // its lock guards the rest
+	flushed uint64                  // the requests in all
+	all     packed
+	recent  rolling.Ring[packed]
+	groups  groupStore
 }
 
 type batch struct {
@@ -184,6 +215,7 @@ type batch struct {
 
 func (s *store) flush(when rolling.When, series *Series) {
 	part := pack(series)
+	s.flushed += series.Outcomes.Total()
 	series.reset()
 	s.all.append(part)
 	if p := s.recent.At(when.Middle); p != nil {

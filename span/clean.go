@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
@@ -84,6 +85,20 @@ func (t *Tracer) misdated(at time.Time) bool {
 	}
 	t.note(BadTime)
 	return true
+}
+
+// onOwnClock returns the same time as at, but with a reading of the monotonic clock if the wall clock
+// has been stepped since t was made. Windows follow the monotonic clock, so without one a time that
+// was parsed from text would miss them by the length of the step.
+func (t *Tracer) onOwnClock(at time.Time) time.Time {
+	if t == nil || at.Before(t.created) || at != at.Round(0) {
+		return at
+	}
+	now := time.Now()
+	if rolling.ClockStep(t.created, now) == 0 {
+		return at
+	}
+	return now.Add(at.Sub(now))
 }
 
 func (t *Tracer) markLive() {

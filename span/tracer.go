@@ -46,6 +46,7 @@ type Tracer struct {
 	onStart, onEnd, onObserve []func(*Record) // the sinks' methods
 
 	otel      trace.Tracer
+	created   time.Time
 	live      atomic.Bool // some request took its time from the clock
 	states    sync.Pool
 	inFlight  flightTable
@@ -54,7 +55,7 @@ type Tracer struct {
 
 // NewTracer returns a Tracer. Nil sinks are ignored.
 func NewTracer(cfg Config) *Tracer {
-	t := new(Tracer)
+	t := &Tracer{created: time.Now()}
 	for _, s := range cfg.Sinks {
 		switch s := s.(type) {
 		case nil:
@@ -104,7 +105,8 @@ func (t *Tracer) startAt(ctx context.Context, kind Kind, op string, at time.Time
 	case t.misdated(at):
 		return t.start(ctx, kind, op, &at, new(time.Now()))
 	}
-	return t.start(ctx, kind, op, &at, &at)
+	start := t.onOwnClock(at)
+	return t.start(ctx, kind, op, &at, &start)
 }
 
 func (t *Tracer) newState() *state {
@@ -152,6 +154,8 @@ func (t *Tracer) Observe(rec *Record) {
 		t.markLive()
 	} else if t.misdated(st.EndTime()) {
 		st.Start = time.Now().Add(-st.Total)
+	} else {
+		st.Start = t.onOwnClock(st.Start)
 	}
 	t.tell(t.onObserve, &st.Record)
 	st.Record = own

@@ -280,7 +280,7 @@ func TestTenThousandModels(t *testing.T) {
 		rec.Observe(&span.Record{Op: "chat", Model: fmt.Sprint("m\xff", i), Start: noon, Total: ms})
 	}
 	assert.Subset(t, lines(t, register(t, rec, latencyprom.Config{Buckets: []time.Duration{}})), []string{
-		`inferlat_requests_total{kind="served",model="other",op="other",outcome="ok"} 9872`,
+		`inferlat_requests_total{kind="served",model="other",op="chat",outcome="ok"} 9872`,
 		`inferlat_anomalies_total{anomaly="too_many_series"} 9872`,
 		`inferlat_anomalies_total{anomaly="bad_name"} 10000`,
 	})

@@ -46,7 +46,7 @@ func TestSeriesLimit(t *testing.T) {
 		}
 	}, func(t *testing.T, snap *latency.Snapshot, n int) {
 		assert.Len(t, snap.Series, min(n, 129))
-		assert.EqualValues(t, n-128, snap.Select(span.Other, span.Other).Total.Count())
+		assert.EqualValues(t, n-128, snap.Select("chat", span.Other).Total.Count())
 		assert.EqualValues(t, n, snap.Select("", "").Total.Count())
 	})
 }

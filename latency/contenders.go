@@ -1,0 +1,31 @@
+package latency
+
+// contenders counts the requests of names that have no place of their own, in bounded memory. It is
+// the Misra-Gries summary: a count is never too high, and a name that makes up more than one in
+// limit of all that it is given is always in it. The zero value is empty.
+type contenders[K comparable] struct {
+	counts map[K]uint64
+}
+
+// add counts a request of key and returns the count so far. keep gives the copy of key to hold on to.
+func (c *contenders[K]) add(key K, limit int, keep func(K) K) uint64 {
+	if c.counts == nil {
+		c.counts = map[K]uint64{}
+	}
+	n := c.counts[key]
+	if n > 0 || len(c.counts) < limit {
+		c.counts[keep(key)] = n + 1 // an assignment replaces the key as well
+		return n + 1
+	}
+	// There is no room. The newcomer cancels one request of each of the others, which clears out one-offs.
+	for other, n := range c.counts {
+		if n == 1 {
+			delete(c.counts, other)
+		} else {
+			c.counts[other] = n - 1
+		}
+	}
+	return 0
+}
+
+func (c *contenders[K]) remove(key K) { delete(c.counts, key) }
