@@ -548,3 +548,233 @@ groups:
           / clamp_min(sum by (job, objective) (increase(inferlat_slo_requests_total{objective="availability", exclude_queue="false"}[30d])), 1) / 0.001
         labels:
           objective: "availability"
+  - name: "inferlat health"
+    rules:
+      - alert: inferlat_stuck_requests
+        expr: |
+          (
+            sum by (job) (inferlat_requests_overdue{})
+            >= clamp_min(0.01 * (60 * sum by (job) (rate(inferlat_requests_started_total{}[2m])) or 0 * sum by (job) (inferlat_requests_overdue{})), 3)
+          )
+          or on (job) (
+            (
+              max_over_time(sum by (job) (inferlat_requests_overdue{})[1m:10s])
+              >= clamp_min(0.01 * (60 * sum by (job) (rate(inferlat_requests_started_total{}[2m])) or 0 * sum by (job) (inferlat_requests_overdue{})), 3) / 2
+            )
+            and on (job) ALERTS{alertname="inferlat_stuck_requests", alertstate="firing"}
+          )
+        for: 30s
+        labels:
+          severity: "page"
+        annotations:
+          summary: "Requests in flight have gone far too long without output"
+          description: "{{ printf \"%.0f\" $value }} requests are overdue. inferlat_requests_overdue says in which stage."
+      - alert: inferlat_abandoned_streams
+        expr: |
+          (
+            (
+              (sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[2m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[2m])))
+              / ((sum by (job) (increase(inferlat_streams_total{kind="served"}[2m])) or sum by (job) (increase(inferlat_streams_total{kind="called"}[2m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m])), 0))
+              > 0.02
+            )
+            and on (job) (
+              (sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[2m] offset 2m)) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[2m] offset 2m)))
+              / ((sum by (job) (increase(inferlat_streams_total{kind="served"}[2m] offset 2m)) or sum by (job) (increase(inferlat_streams_total{kind="called"}[2m] offset 2m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m] offset 2m)), 0))
+              > 0.02
+            )
+            and on (job) (
+              (
+                sqrt((1 - 0.02) * ((sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[4m]))) >= 5))
+                - sqrt(0.02 * (1 + clamp_min(((sum by (job) (increase(inferlat_streams_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_streams_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0)) - (sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[4m]))), 0)))
+                > 1.86
+              )
+              or on (job) (
+                sqrt((1 - 0.02) * ((sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[16m]))) >= 5))
+                - sqrt(0.02 * (1 + clamp_min(((sum by (job) (increase(inferlat_streams_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_streams_total{kind="called"}[16m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[16m])), 0)) - (sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[16m]))), 0)))
+                > 1.86
+              )
+            )
+          )
+          or on (job) (
+            (
+              (sum by (job) (increase(inferlat_abandoned_streams_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_abandoned_streams_total{kind="called"}[4m])))
+              / ((sum by (job) (increase(inferlat_streams_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_streams_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0))
+              > 0.01
+            )
+            and on (job) ALERTS{alertname="inferlat_abandoned_streams", alertstate="firing"}
+          )
+        labels:
+          severity: "page"
+        annotations:
+          summary: "The share of requests with the symptom abandoned is over 2%"
+          description: "The share is {{ $value | humanizePercentage }}."
+      - alert: inferlat_deferred_failures
+        expr: |
+          (
+            (
+              sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[2m]))
+              / sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred"}[2m]))
+              > 0.1
+            )
+            and on (job) (
+              sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[2m] offset 2m))
+              / sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred"}[2m] offset 2m))
+              > 0.1
+            )
+            and on (job) (
+              (
+                sqrt((1 - 0.1) * (sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[4m])) >= 5))
+                - sqrt(0.1 * (1 + clamp_min(sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred"}[4m])) - sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[4m])), 0)))
+                > 1.86
+              )
+              or on (job) (
+                sqrt((1 - 0.1) * (sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[16m])) >= 5))
+                - sqrt(0.1 * (1 + clamp_min(sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred"}[16m])) - sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[16m])), 0)))
+                > 1.86
+              )
+            )
+          )
+          or on (job) (
+            (
+              sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred", outcome!="ok"}[4m]))
+              / sum by (job) (increase(inferlat_requests_total{kind="called", op="deferred"}[4m]))
+              > 0.05
+            )
+            and on (job) ALERTS{alertname="inferlat_deferred_failures", alertstate="firing"}
+          )
+        labels:
+          severity: "page"
+        annotations:
+          summary: "The share of requests with the symptom deferred_failed is over 10%"
+          description: "The share is {{ $value | humanizePercentage }}."
+      - alert: inferlat_shed_load
+        expr: |
+          (
+            (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[2m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[2m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m])), 0))
+              > 0.05
+            )
+            and on (job) (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[2m] offset 2m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[2m] offset 2m)))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m] offset 2m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m] offset 2m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m] offset 2m)), 0))
+              > 0.05
+            )
+            and on (job) (
+              (
+                sqrt((1 - 0.05) * ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[4m]))) >= 5))
+                - sqrt(0.05 * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0)) - (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[4m]))), 0)))
+                > 1.86
+              )
+              or on (job) (
+                sqrt((1 - 0.05) * ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[16m]))) >= 5))
+                - sqrt(0.05 * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[16m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[16m])), 0)) - (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[16m]))), 0)))
+                > 1.86
+              )
+            )
+          )
+          or on (job) (
+            (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="rejected"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="rejected"}[4m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0))
+              > 0.025
+            )
+            and on (job) ALERTS{alertname="inferlat_shed_load", alertstate="firing"}
+          )
+        labels:
+          severity: "ticket"
+        annotations:
+          summary: "The share of requests with the symptom shed is over 5%"
+          description: "The share is {{ $value | humanizePercentage }}."
+      - alert: inferlat_fallbacks
+        expr: |
+          (
+            (
+              (sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[2m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[2m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m])), 0))
+              > 0.2
+            )
+            and on (job) (
+              (sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[2m] offset 2m)) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[2m] offset 2m)))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m] offset 2m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m] offset 2m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m] offset 2m)), 0))
+              > 0.2
+            )
+            and on (job) (
+              (
+                sqrt((1 - 0.2) * ((sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[4m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[4m]))) >= 5))
+                - sqrt(0.2 * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0)) - (sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[4m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[4m]))), 0)))
+                > 1.86
+              )
+              or on (job) (
+                sqrt((1 - 0.2) * ((sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[16m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[16m]))) >= 5))
+                - sqrt(0.2 * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[16m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[16m])), 0)) - (sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[16m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[16m]))), 0)))
+                > 1.86
+              )
+            )
+          )
+          or on (job) (
+            (
+              (sum by (job) (increase(inferlat_class_requests_total{kind="served", class=~".*/degraded"}[4m])) or sum by (job) (increase(inferlat_class_requests_total{kind="called", class=~".*/degraded"}[4m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0))
+              > 0.1
+            )
+            and on (job) ALERTS{alertname="inferlat_fallbacks", alertstate="firing"}
+          )
+        labels:
+          severity: "ticket"
+        annotations:
+          summary: "The share of requests with the symptom fallback is over 20%"
+          description: "The share is {{ $value | humanizePercentage }}."
+      - alert: inferlat_invalid_jump
+        expr: |
+          (
+            (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[2m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[2m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m])), 0))
+              > (0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                or 0.2 * group by (job) (inferlat_requests_inflight{})))
+            )
+            and on (job) (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[2m] offset 2m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[2m] offset 2m)))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[2m] offset 2m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[2m] offset 2m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[2m] offset 2m)), 0))
+              > (0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                or 0.2 * group by (job) (inferlat_requests_inflight{})))
+            )
+            and on (job) (
+              (
+                sqrt((1 - (0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                  / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                  or 0.2 * group by (job) (inferlat_requests_inflight{})))) * ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[4m]))) >= 5))
+                - sqrt((0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                  / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                  or 0.2 * group by (job) (inferlat_requests_inflight{}))) * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0)) - (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[4m]))), 0)))
+                > 1.86
+              )
+              or on (job) (
+                sqrt((1 - (0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                  / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                  or 0.2 * group by (job) (inferlat_requests_inflight{})))) * ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[16m]))) >= 5))
+                - sqrt((0.1 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                  / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                  or 0.2 * group by (job) (inferlat_requests_inflight{}))) * (1 + clamp_min(((sum by (job) (increase(inferlat_requests_total{kind="served"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[16m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[16m])), 0)) - (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[16m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[16m]))), 0)))
+                > 1.86
+              )
+            )
+          )
+          or on (job) (
+            (
+              (sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[4m])))
+              / ((sum by (job) (increase(inferlat_requests_total{kind="served"}[4m])) or sum by (job) (increase(inferlat_requests_total{kind="called"}[4m]))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[4m])), 0))
+              > (0.05 + ((sum by (job) (increase(inferlat_requests_total{kind="served", outcome="invalid"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called", outcome="invalid"}[1h] offset 4m)))
+                / (((sum by (job) (increase(inferlat_requests_total{kind="served"}[1h] offset 4m)) or sum by (job) (increase(inferlat_requests_total{kind="called"}[1h] offset 4m))) + clamp_min(sum by (job) (delta(inferlat_requests_inflight{}[1h] offset 4m)), 0)) >= 20)
+                or 0.2 * group by (job) (inferlat_requests_inflight{})))
+            )
+            and on (job) ALERTS{alertname="inferlat_invalid_jump", alertstate="firing"}
+          )
+        labels:
+          severity: "ticket"
+        annotations:
+          summary: "The share of requests with the symptom invalid is over 10% more than the usual share"
+          description: "The share is {{ $value | humanizePercentage }}."

@@ -5,6 +5,7 @@
 //
 // The gate reports through the request in the context. The wait is its queue stage; its class
 // is the tier, as "P1", "P1/degraded" or "P2/deferred"; and a refusal is the outcome rejected.
+// Deferred work is recorded as a call inside its request, with the op "deferred".
 // [Gate.RegisterGauges] adds the queue's depth and the slots in use.
 package admit
 

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/gatemark"
+	"github.com/inferlat/inferlat/span"
 )
 
 // postpone moves a ticket whose wait ran out to the deferred lane. Unless it returns a
@@ -17,9 +20,27 @@ func (t *Ticket) postpone(run func(context.Context) error, done func(error)) err
 		return err
 	}
 	t.classify(request, "deferred")
-	go t.runJob(ctx, run, done)
+	// The request ends now and counts as ok, so the job is recorded as a call inside it.
+	ctx, call := span.StartCall(ctx, gatemark.DeferredOp)
+	waiting := span.Time(ctx, span.Queue)
+	start := func(ctx context.Context) error {
+		waiting.End()
+		return run(ctx)
+	}
+	finish := func(err error) {
+		if err != nil && ctx.Err() != nil {
+			call.Fail(errCutOff)
+		}
+		call.Fail(err)
+		call.End()
+		done(err)
+	}
+	go t.runJob(ctx, start, finish)
 	return nil
 }
+
+// errCutOff is why a canceled job failed. Only a shutdown cancels one, so its caller did not leave.
+var errCutOff = errors.New("admit: a shutdown cut deferred work off")
 
 func (t *Ticket) runJob(ctx context.Context, run func(context.Context) error, done func(error)) {
 	defer t.gate.removeJob(t)

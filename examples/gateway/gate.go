@@ -27,7 +27,7 @@ func newGate(cfg config) (*admit.Gate, error) {
 // URLs of those that it defers.
 func (g *gateway) gatedHandlers(calls http.RoundTripper) (model, progress http.Handler) {
 	upstream := g.proxy(g.upstream, calls)
-	jobs := newJobs(g.rec, g.withTimeout(upstream))
+	jobs := newJobs(g.withTimeout(upstream))
 	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare)}
 	if g.fallback != nil {
 		options = append(options, admit.WithFallback(g.proxy(g.fallback, calls)))

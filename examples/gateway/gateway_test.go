@@ -276,7 +276,7 @@ func TestDeferredWork(t *testing.T) {
 
 func TestKeptAnswersAreBounded(t *testing.T) {
 	t.Parallel()
-	j := newJobs(nil, nil)
+	j := newJobs(nil)
 	for i := range maxAnswers + 1 {
 		j.finish(fmt.Sprint(i), newAnswer(), false)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/internal/outcome"
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -26,7 +25,6 @@ const (
 
 // jobs runs deferred requests and serves their progress URLs. Whoever knows an id can read that answer.
 type jobs struct {
-	rec      *latency.Recorder
 	upstream http.Handler
 
 	mu       sync.Mutex
@@ -36,18 +34,15 @@ type jobs struct {
 	bytes    int
 }
 
-func newJobs(rec *latency.Recorder, upstream http.Handler) *jobs {
-	return &jobs{rec: rec, upstream: upstream, pending: map[string]*admit.Ticket{}, answers: map[string]*answer{}}
+func newJobs(upstream http.Handler) *jobs {
+	return &jobs{upstream: upstream, pending: map[string]*admit.Ticket{}, answers: map[string]*answer{}}
 }
 
 // prepare makes a job of a request that has been through readBody. The request itself ends with
-// the 202, so the job is recorded as a call inside it, and is not counted as a second arrival.
+// the 202, and the gate records the job as a call inside it, so it is not counted as a second arrival.
 func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error) {
 	id, reply := rand.Text(), newAnswer()
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	ctx, call := j.rec.StartCall(ctx, "deferred")
-	waiting := span.Time(ctx, span.Queue)
-	r = r.Clone(ctx)
+	r = r.Clone(r.Context())
 	r.Header.Del("Accept-Encoding") // whoever fetches the answer may accept none
 
 	j.mu.Lock()
@@ -56,24 +51,16 @@ func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error)
 	return admit.Job{
 		Location: jobsPath + id,
 		Run: func(run context.Context) error {
-			waiting.End()
-			defer context.AfterFunc(run, cancel)()
-			j.upstream.ServeHTTP(reply, r) // panics if the answer breaks off, which the gate makes an error
+			j.upstream.ServeHTTP(reply, r.WithContext(run)) // panics if the answer breaks off, which the gate makes an error
+			span.FromContext(run).SetOutcome(outcome.OfStatus(reply.status))
 			return run.Err()
 		},
 		Done: func(err error) {
-			defer cancel()
-			if errors.Is(err, context.Canceled) {
-				err = errCutOff // nothing but a shutdown cancels a job
-			}
 			if refusal, ok := errors.AsType[*admit.RefusedError](err); ok {
 				reply = failed(http.StatusServiceUnavailable, refusal.Error())
 			} else if err != nil {
 				reply = failed(http.StatusBadGateway, "the answer broke off, or is over 8 MiB")
 			}
-			call.Fail(err)
-			call.SetOutcome(outcome.OfStatus(reply.status)) // the first failure stands
-			call.End()
 			j.finish(id, reply, errors.Is(err, admit.ErrFull) || errors.Is(err, admit.ErrClosed))
 		},
 	}, nil

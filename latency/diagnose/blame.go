@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -60,7 +59,7 @@ type part struct {
 // part returns the time in some stages of the requests between two quantiles of a measure.
 func (s *subject) part(m measure, from, to float64, stages ...string) (p part) {
 	for _, share := range m.shares(from, to) {
-		if slices.Contains(stages, cmp.Or(s.homes[share.Stage], share.Stage)) {
+		if slices.Contains(stages, s.homeOf(share.Stage)) {
 			p.share += share.Fraction
 			p.mean = max(p.mean+share.Mean, p.mean) // which does not wrap
 		}

@@ -25,6 +25,12 @@ func (s *subject) slowExecution() {
 		case o.Measure == slo.StageTime && !slices.Contains(work(), o.Stage):
 		case m.name == s.total.name && s.has(Stalls, SlowClient):
 		case s.has(ColdStarts) && !o.ExcludeColdStarts && !tooMany(status, late-min(s.Cold.Total.Count(), late)):
+		case s.picksSome(o):
+			narrow, m := s.narrowedTo(o)
+			if narrow.explain(status, m) {
+				s.found = narrow.found
+				return
+			}
 		case s.explain(status, m):
 			return
 		}

@@ -41,7 +41,7 @@ const (
 	DeferredFailures Rule = "deferred_failures" // deferred jobs fail after their callers were told that they were accepted
 )
 
-// A Finding is one reason why a service is slow, or slower than it looks. It is a plain value.
+// A Finding is one reason why a service is slow, or worse than it looks. It is a plain value.
 type Finding struct {
 	Rule Rule `json:"rule"`
 
@@ -86,7 +86,7 @@ type ranked struct {
 }
 
 // Findings returns what snap shows to be wrong, most important first. There are none for a healthy
-// service, a nil snap, or a series of fewer than 20 requests.
+// service or a nil snap, and none about the time of a series of fewer than 20 requests.
 //
 // Give it Recorder.Recent for a running service: over a long time, an incident is averaged away.
 func Findings(snap *latency.Snapshot) []Finding {
@@ -101,6 +101,7 @@ func Findings(snap *latency.Snapshot) []Finding {
 	for _, status := range snap.Objectives {
 		found = append(found, flattered(status)...)
 	}
+	found = append(found, unanswered(snap)...)
 	slices.SortStableFunc(found, func(a, b ranked) int { return cmp.Compare(b.weight, a.weight) })
 	var findings []Finding
 	for _, f := range found {

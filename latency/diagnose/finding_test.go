@@ -92,7 +92,7 @@ func TestEachFaultComesFirst(t *testing.T) {
 		"a full queue that holds steady": {func(s *service) {
 			s.serve = gated(t, admit.Config{Slots: 16, Queue: 60, Tiers: []admit.Tier{{Name: admit.P0, MaxWait: time.Minute}}})
 			s.requests, s.qps, s.objectives = 2000, 200, objective(slo.TTFT, 250*ms)
-		}, want{diagnose.QueueHigh}, span.Queue},
+		}, want{diagnose.ShedLoad, diagnose.QueueHigh}, ""},
 		"a burst that has passed": {func(s *service) {
 			s.rate = func(i int) float64 { return map[bool]float64{true: 50, false: 1}[i < 400] }
 			s.requests = 600
@@ -125,7 +125,7 @@ func TestEachFaultComesFirst(t *testing.T) {
 		"short stalls that miss an objective": {func(s *service) {
 			s.Stall, s.qps, s.objectives = 150*ms, 20, objective(slo.LongestGap, 100*ms)
 		}, want{diagnose.Stalls}, ""},
-		"a gate that sheds": {func(s *service) { s.qps, s.serve = 260, gated(t, admit.Config{Slots: 16, Queue: -1}) }, want{diagnose.MetByShedding}, ""},
+		"a gate that sheds": {func(s *service) { s.qps, s.serve = 260, gated(t, admit.Config{Slots: 16, Queue: -1}) }, want{diagnose.ShedLoad, diagnose.MetByShedding}, ""},
 		"a wait that the SLO leaves out": {func(s *service) { s.serve = after(span.Queue, 250*ms, 33) },
 			want{diagnose.MetByExclusion, diagnose.QueueHigh}, span.Queue},
 	} {

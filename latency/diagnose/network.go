@@ -65,7 +65,8 @@ func (s *subject) retransmits() {
 	s.report(rate*ratio(s.RTT.Mean(), s.response().sketch.Mean()), Finding{
 		Rule:      Retransmits,
 		Statement: "the network loses packets.",
-		Evidence:  fmt.Sprintf("TCP sent %d segments again in %d requests.", s.Retransmits, s.total.requests),
-		Remedy:    "Look for a full link, an overloaded NAT or load balancer, or an MTU mismatch on the path.",
+		Evidence: fmt.Sprintf("TCP sent %d segments again in %d requests. That counts only the caller's own resends, so loss in a response is not seen.",
+			s.Retransmits, s.total.requests),
+		Remedy: "Look for a full link, an overloaded NAT or load balancer, or an MTU mismatch on the path.",
 	})
 }

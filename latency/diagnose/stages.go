@@ -1,12 +1,12 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -34,15 +34,27 @@ func (s *subject) starvedModel() {
 	})
 }
 
-// slowStages looks at the stages that have no rule of their own.
+// slowStages looks at the stages that have no rule of their own. If each objective that the series misses
+// picks only some of its requests, it looks at those of the first.
 func (s *subject) slowStages() {
+	picksAll := func(status slo.Status) bool { return !s.picksSome(status.Objective) }
+	if len(s.missed) == 0 || slices.ContainsFunc(s.missed, picksAll) {
+		s.blameOwnStages()
+		return
+	}
+	narrow, _ := s.narrowedTo(s.missed[0].Objective)
+	narrow.blameOwnStages()
+	s.found = narrow.found
+}
+
+func (s *subject) blameOwnStages() {
 	// With no stage known to be the model, the largest may well be it.
 	if s.part(s.total, 0, 1, work()...).mean == 0 && len(s.missed) == 0 || len(s.Stages) == 0 {
 		return
 	}
 	names := []string{span.Other}
 	for _, stage := range s.Stages {
-		if name := cmp.Or(s.homes[stage.Name], stage.Name); !slices.Contains(names, name) {
+		if name := s.homeOf(stage.Name); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -72,7 +84,7 @@ func (s *subject) slowStages() {
 			}
 		}
 		if b, ok := s.blame(name); ok {
-			f.Evidence = "It is " + b.evidence + "."
+			f.Evidence = "It is " + b.evidence + "." + s.besideOf(name)
 			s.report(b.share, f)
 		}
 	}

@@ -16,8 +16,9 @@ type subject struct {
 	*latency.Series
 	snap    *latency.Snapshot
 	sample  []*span.Record
-	homes   map[string]string // see homesOf
-	traffic float64           // its requests, over those of the busiest series
+	homes   map[string]string    // see homesOf
+	sides   map[string]sideStage // see sideStagesOf
+	traffic float64              // its requests, over those of the busiest series
 
 	total, ttft measure
 	missed      []slo.Status // the objectives for which its requests are too often late, end to end
@@ -74,6 +75,7 @@ func subjects(snap *latency.Snapshot) (list []*subject) {
 			total: measure{"total time", n, series.Total, remembered(series.TotalShares)},
 			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, remembered(series.TTFTShares)},
 		}
+		s.sides = sideStagesOf(s.sample)
 		for _, status := range snap.Objectives {
 			if s.misses(status, 0) {
 				s.missed = append(s.missed, status)
@@ -114,11 +116,16 @@ func (s *subject) measureOf(o slo.Objective) measure {
 }
 
 // misses reports whether an objective has too many late requests in a view, and this series has its
-// part in that. Tallies are not kept by series, so the part is judged by the series' own percentile.
+// part in that. Tallies are not kept by series, so the part is judged by the series' own percentile,
+// or by its sample if the objective picks only some of its requests.
 func (s *subject) misses(status slo.Status, without span.Wait) bool {
 	o := status.Objective
 	if !s.pickedBy(o) || !tooMany(status, lateIn(status, without)) {
 		return false
+	}
+	if s.picksSome(o) {
+		picked, late := s.pickedSample(o, without)
+		return late > o.Allowed(uint64(len(picked)))
 	}
 	timings := latency.Timings{Total: s.Total, TTFT: s.TTFT}
 	if without != 0 {

@@ -31,11 +31,18 @@ type RulesConfig struct {
 
 	// Burns gives the alerts of each objective, as in alert.Config. Nil means alert.DefaultBurns.
 	Burns func(slo.Objective) []alert.Burn
+
+	// For these two, empty means none, and nil means alert.DefaultStuck and alert.DefaultShares. But rules
+	// that take no other preset, since they have their own Burns or no objectives, take neither of these.
+	// Each alert is named after the prefix and its own Name, such as inferlat_stuck_requests.
+	Stuck  []alert.Stuck
+	Shares []alert.Share
 }
 
 // WriteRules writes a Prometheus rule file that judges a fleet as an alert.Watcher judges one
 // process: it records each objective's burn rates and error budget, and has an alert for each
-// alert.Burn. Nil objectives mean slo.DefaultObjectives. If an argument is wrong it writes nothing.
+// alert.Burn, alert.Stuck and alert.Share. Nil objectives mean slo.DefaultObjectives.
+// If an argument is wrong it writes nothing.
 func WriteRules(w io.Writer, objectives []slo.Objective, cfg RulesConfig) error {
 	groups, err := cfg.groups(objectives)
 	if err != nil {
@@ -57,7 +64,7 @@ func (c RulesConfig) groups(objectives []slo.Objective) (groups []group, err err
 	if err != nil {
 		return nil, err
 	}
-	by, match, err := c.labels()
+	names, match, err := c.labels()
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +72,15 @@ func (c RulesConfig) groups(objectives []slo.Objective) (groups []group, err err
 	if err != nil {
 		return nil, err
 	}
+	takesPresets := c.Burns == nil && len(evaluator.Objectives()) > 0
+	if c.Stuck == nil && takesPresets {
+		c.Stuck = alert.DefaultStuck()
+	}
+	if c.Shares == nil && takesPresets {
+		c.Shares = alert.DefaultShares()
+	}
+	prefix = strings.TrimSuffix(prefix, "_")
+	by := "(" + strings.Join(append(slices.Clone(names), "objective"), ", ") + ")"
 	if c.Burns == nil {
 		c.Burns = alert.DefaultBurns
 	}
@@ -78,31 +94,36 @@ func (c RulesConfig) groups(objectives []slo.Objective) (groups []group, err err
 				return nil, fmt.Errorf("latencyprom: objective %q has two burns named %q", o.Name, b.Name)
 			}
 		}
-		f := fleet{o, strings.TrimSuffix(prefix, "_"), by, slices.Concat(match, []string{matcher("objective", o.Name)})}
+		f := fleet{o, prefix, by, slices.Concat(match, []string{matcher("objective", o.Name)})}
 		groups = append(groups, f.burnGroup(burns), f.budgetGroup())
 	}
-	return groups, nil
+	whole := fleet{prefix: prefix, by: "(" + strings.Join(names, ", ") + ")", match: match}
+	health, err := whole.healthGroup(c.Stuck, c.Shares)
+	if len(health.rules) > 0 {
+		groups = append(groups, health)
+	}
+	return groups, err
 }
 
 // labels returns what to add up by, and the matchers that pick the instances. Matched labels are
 // kept, so that the results of two rule files stay apart.
-func (c RulesConfig) labels() (by string, match []string, err error) {
+func (c RulesConfig) labels() (names, match []string, err error) {
 	if c.By == nil {
 		c.By = []string{"job"}
 	}
 	own := []string{"objective", "exclude_queue", "window", "burn", "severity", "alertname", "alertstate"}
-	names := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(c.By), maps.Keys(c.Match)))))
+	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(c.By), maps.Keys(c.Match)))))
 	for _, name := range names {
 		if !isIdentifier(name) || slices.Contains(own, name) {
-			return "", nil, fmt.Errorf("latencyprom: By or Match has the label %q, want %s, and none of %s", name, identifier, strings.Join(own, ", "))
+			return nil, nil, fmt.Errorf("latencyprom: By or Match has the label %q, want %s, and none of %s", name, identifier, strings.Join(own, ", "))
 		}
 		if value, ok := c.Match[name]; !utf8.ValidString(value) {
-			return "", nil, fmt.Errorf("latencyprom: Match[%q] is %q, want valid UTF-8", name, value)
+			return nil, nil, fmt.Errorf("latencyprom: Match[%q] is %q, want valid UTF-8", name, value)
 		} else if ok {
 			match = append(match, matcher(name, value))
 		}
 	}
-	return "(" + strings.Join(append(names, "objective"), ", ") + ")", match, nil
+	return names, match, nil
 }
 
 func (f fleet) burnGroup(burns []alert.Burn) group {
@@ -158,6 +179,7 @@ type group struct {
 type rule struct {
 	record, alert       string // one of them
 	expr                string
+	pending             time.Duration // how long expr must hold before an alert fires
 	labels, annotations []pair
 }
 
@@ -183,7 +205,11 @@ func (g group) write(b *strings.Builder) {
 			fmt.Fprintf(b, "      - record: %s\n", r.record)
 		}
 		fmt.Fprintf(b, "        expr: |\n          %s\n", strings.ReplaceAll(r.expr, "\n", "\n          "))
-		if pairs("labels", r.labels); r.annotations != nil {
+		if r.pending > 0 {
+			fmt.Fprintf(b, "        for: %s\n", spell(r.pending))
+		}
+		pairs("labels", r.labels)
+		if r.annotations != nil {
 			pairs("annotations", r.annotations)
 		}
 	}

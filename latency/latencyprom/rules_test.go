@@ -41,7 +41,7 @@ func rulesOf(t *testing.T, objectives []slo.Objective, cfg latencyprom.RulesConf
 func alertsOf(t *testing.T, objectives []slo.Objective, cfg latencyprom.RulesConfig) (alerts []rule) {
 	t.Helper()
 	for _, r := range rulesOf(t, objectives, cfg) {
-		if r.Alert != "" {
+		if r.Alert == "inferlat_slo_burn" {
 			alerts = append(alerts, r)
 		}
 	}
@@ -72,13 +72,28 @@ func TestAnAlertForEachBurn(t *testing.T) {
 	assert.Empty(t, rulesOf(t, []slo.Objective{}, latencyprom.RulesConfig{}))
 }
 
+func TestHealthAlertsComeWithThePresets(t *testing.T) {
+	health := func(cfg latencyprom.RulesConfig) (names []string) {
+		for _, r := range rulesOf(t, nil, cfg) {
+			if r.Alert != "" && r.Alert != "inferlat_slo_burn" {
+				names = append(names, r.Alert)
+			}
+		}
+		return names
+	}
+	assert.Len(t, health(latencyprom.RulesConfig{}), len(alert.DefaultStuck())+len(alert.DefaultShares()))
+	assert.Empty(t, health(latencyprom.RulesConfig{Burns: alert.DefaultBurns}))
+	assert.Equal(t, []string{"inferlat_stuck_requests"}, health(latencyprom.RulesConfig{Shares: []alert.Share{}}))
+	assert.Equal(t, []string{"inferlat_stuck_requests"}, health(latencyprom.RulesConfig{Burns: alert.DefaultBurns, Stuck: alert.DefaultStuck()}))
+}
+
 func TestRulesPickTheirFleet(t *testing.T) {
 	cfg := latencyprom.RulesConfig{Prefix: "llm", By: []string{"region"}, Match: map[string]string{"job": `a"b`}}
 	rules := rulesOf(t, nil, cfg)
 	assert.Equal(t, "llm:slo_requests:increase", rules[0].Record)
 	assert.Equal(t, `sum by (job, region, objective) (increase(llm_slo_requests_total{job="a\"b", objective="latency", exclude_queue="true"}[5m]))`+"\n", rules[0].Expr)
 	for _, r := range rules {
-		assert.Equal(t, strings.Count(r.Expr, "{"), strings.Count(r.Expr, `{job="a\"b", objective=`), "every selector is limited:\n%s", r.Expr)
+		assert.Equal(t, strings.Count(r.Expr, "{"), strings.Count(r.Expr, `{job="a\"b"`), "every selector is limited:\n%s", r.Expr)
 		assert.NotContains(t, r.Expr, "inferlat")
 	}
 	assert.Contains(t, rulesOf(t, nil, latencyprom.RulesConfig{By: []string{}})[0].Expr, "sum by (objective) ")
@@ -114,13 +129,16 @@ func TestBadRules(t *testing.T) {
 	}
 	fine := alert.Burn{Name: "b", Long: time.Hour, Short: time.Minute, Factor: 2}
 	for want, cfg := range map[string]latencyprom.RulesConfig{
-		`Prefix is "a b"`:         {Prefix: "a b"},
-		`the label "a)"`:          {By: []string{"a)"}},
-		`the label ""`:            {By: []string{""}},
-		`the label "window"`:      {Match: map[string]string{"window": "x"}},
-		`Match["job"] is "\xff"`:  {Match: map[string]string{"job": "\xff"}},
-		`can never fire`:          burns(alert.Burn{Name: "b", Long: time.Hour, Short: time.Minute, Factor: 200}),
-		`has two burns named "b"`: burns(fine, fine),
+		`Prefix is "a b"`:           {Prefix: "a b"},
+		`the label "a)"`:            {By: []string{"a)"}},
+		`the label ""`:              {By: []string{""}},
+		`the label "window"`:        {Match: map[string]string{"window": "x"}},
+		`Match["job"] is "\xff"`:    {Match: map[string]string{"job": "\xff"}},
+		`named "inferlat_a b"`:      {Stuck: []alert.Stuck{{Name: "a b"}}},
+		`named "inferlat_slo_burn"`: {Stuck: []alert.Stuck{{Name: "slo_burn"}}},
+		`limit is 0`:                {Shares: []alert.Share{{Name: "x"}}},
+		`can never fire`:            burns(alert.Burn{Name: "b", Long: time.Hour, Short: time.Minute, Factor: 200}),
+		`has two burns named "b"`:   burns(fine, fine),
 	} {
 		var b bytes.Buffer
 		assert.ErrorContains(t, latencyprom.WriteRules(&b, nil, cfg), want)

@@ -30,7 +30,9 @@ type Metric struct {
 }
 
 // All lists the metrics. Their names and labels are API: add to them, but change none.
-func All() []Metric { return slices.Concat(measures(), latencies(), traffic(), stalled(), objectives()) }
+func All() []Metric {
+	return slices.Concat(measures(), latencies(), traffic(), stalled(), objectives())
+}
 
 // Read gives out each sample of the metric, but for empty histograms.
 func (m *Metric) Read(snap *latency.Snapshot, out Emit) {
