@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/inferlat/inferlat/internal/stats"
 )
@@ -15,7 +17,14 @@ var ErrTooLittle = errors.New("engine: too little to go on")
 // minSpans is the fewest decode spans that Fit works from.
 const minSpans = 8
 
-// Fit learns an engine from all the requests that it served in some stretches of time, in any order.
+// Fit learns an engine from its traffic. It needs all the requests that one engine served in some
+// stretches of time, in any order, and it learns the most if their load and their lengths vary.
+//
+// Give the limits that you know, since a limit is invisible until it binds. Fit detects one that has
+// bound, and lists what it could not identify in [Model.Doubts].
+//
+// With fewer than 8 streamed answers of 9 tokens or more, the error is [ErrTooLittle]. An impossible
+// request is an error that gives its index.
 func Fit(requests []Request, limits Limits) (*Model, error) {
 	if err := limits.validate(); err != nil {
 		return nil, err
@@ -24,54 +33,156 @@ func Fit(requests []Request, limits Limits) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs := servedJobs(requests, origin)
-	g, err := newRegression(jobs, limits)
-	if err != nil {
+	f := fitter{jobs: servedJobs(requests, origin), given: limits, model: &Model{Limits: limits}}
+	if err := f.fitSteps(); err != nil {
 		return nil, err
 	}
-	c, _ := g.solve()
-	s := withOverhead(simulator{costs: c, limits: limits}, jobs)
-	return &Model{Step: c.stepTime(), Limits: limits, Overhead: duration(s.overhead), Lookahead: s.lookahead}, nil
+	f.fitOverhead()
+	f.detectLimits()
+	f.backtest()
+	f.measurePeakWork()
+	f.doubtTraffic()
+	f.doubtLimits()
+	if err := f.model.validate(); err != nil {
+		return nil, fmt.Errorf("%w; are the requests' times in the right unit?", err)
+	}
+	return f.model, nil
 }
 
-func newRegression(jobs []job, limits Limits) (regression, error) {
-	prefill, _ := prefillCost(jobs)
+// A fitter fills in a Model, part by part.
+type fitter struct {
+	jobs       []job // in order of arrival
+	given      Limits
+	regression regression
+	model      *Model
+}
+
+// fitSteps sets the model's step time.
+func (f *fitter) fitSteps() error {
+	typicalStep := estimateFirstTokens(f.jobs)
+	prefill, prefillKnown := prefillCost(f.jobs)
+	t := newTimeline(f.jobs, func(j *job) float64 {
+		return max(prefill*float64(j.uncached()), typicalStep*prefillSteps(j, f.given.StepTokens))
+	})
+	spans, seen := t.decodeSpans()
+	if len(spans) < minSpans {
+		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minSpans, minOutput, len(spans))
+	}
+
+	m := f.model
+	g := regression{timeline: t, spans: spans, prefill: prefill, stepTokens: f.given.StepTokens}
+	if !prefillKnown {
+		m.precision.PrefillCeiling = prefillCeiling(f.jobs)
+		g.prefill = g.prefillFromStalls(m.precision.PrefillCeiling)
+	}
+	if g.stepTokens == 0 {
+		g.stepTokens = g.detectStepTokens()
+	}
+	c, rows := g.solve()
+	f.regression = g
+	m.Step, m.Seen, m.Limits.StepTokens = c.stepTime(), seen, g.stepTokens
+	m.precision.TokenVariance, m.precision.ContextVariance, m.precision.Covariance = jackknife(rows)
+	return nil
+}
+
+// estimateFirstTokens gives a first token to each job whose own was not seen, as if it had decoded
+// at the pace of the timed job before it. It returns the median time per output token.
+func estimateFirstTokens(jobs []job) float64 {
 	var tpots []float64
 	for i := range jobs {
-		if tpot, ok := jobs[i].tpot(); ok {
+		tpot, ok := jobs[i].tpot()
+		if ok && jobs[i].request.timed() {
 			tpots = append(tpots, tpot)
 		}
 	}
-	step := stats.Median(tpots)
-	t := newTimeline(jobs, func(j *job) float64 {
-		return max(prefill*float64(j.uncached()), step*prefillSteps(j, limits.StepTokens))
-	})
-	g := regression{timeline: t, spans: t.decodeSpans(), prefill: prefill, stepTokens: limits.StepTokens}
-	if len(g.spans) < minSpans {
-		return g, fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minSpans, minOutput, len(g.spans))
+	median := stats.Median(tpots)
+	latest := median
+	for i := range jobs {
+		j := &jobs[i]
+		switch {
+		case !j.request.timed():
+			j.first = max(j.last-latest*float64(j.output-1), j.arrival)
+		case j.output >= minOutput:
+			latest, _ = j.tpot()
+		}
 	}
-	return g, nil
+	return median
 }
 
-// withOverhead returns s with the overhead and the lookahead that best explain the jobs' TTFTs.
-func withOverhead(s simulator, jobs []job) simulator {
-	// A request that waited behind others carries the errors of all of them, so lone ones are the better guide.
-	guides := lonePrefills(jobs)
-	best, bestError := s, math.Inf(1)
+// fitOverhead sets the overhead and the lookahead that best explain the TTFTs.
+func (f *fitter) fitOverhead() {
+	guides := f.quickStarts()
+	s := f.model.simulator()
+	bestError := math.Inf(1)
 	for _, lookahead := range []bool{false, true} {
 		s.overhead, s.lookahead = 0, lookahead
-		replayed := s.replayed(jobs)
+		replayed := s.replayed(f.jobs)
 		misses := make([]float64, len(guides))
 		for k, i := range guides {
-			misses[k] = jobs[i].first - replayed[i].first
+			misses[k] = f.jobs[i].first - replayed[i].first
 		}
-		s.overhead = max(stats.Median(misses), 0)
+		overhead := max(stats.Median(misses), 0)
 		for k := range misses {
-			misses[k] = math.Abs(misses[k] - s.overhead)
+			misses[k] = math.Abs(misses[k] - overhead)
 		}
-		if typical := stats.Median(misses); typical < bestError {
-			best, bestError = s, typical
+		if typical := stats.Mean(misses); typical < bestError {
+			bestError = typical
+			f.model.Overhead, f.model.Lookahead = duration(overhead), lookahead
 		}
 	}
-	return best
+}
+
+// quickStarts returns the indexes of jobs that did not wait behind others. One that did carries the
+// errors of all of those, so it says little about a constant overhead.
+func (f *fitter) quickStarts() []int {
+	lone := lonePrefills(f.jobs)
+	if len(lone) >= minSpans {
+		return lone
+	}
+	var timed []int
+	for i := range f.jobs {
+		if f.jobs[i].request.timed() {
+			timed = append(timed, i)
+		}
+	}
+	slices.SortStableFunc(timed, func(a, b int) int { return cmp.Compare(f.jobs[a].ttft(), f.jobs[b].ttft()) })
+	return timed[:max(len(timed)/10, 1)]
+}
+
+// measurePeakWork records the busiest load that was seen. Its window is long enough that neither one
+// long request nor a few that come together make a peak.
+func (f *fitter) measurePeakWork() {
+	var totals float64
+	gaps := make([]float64, len(f.jobs)-1)
+	for i := range f.jobs {
+		totals += f.jobs[i].total()
+		if i > 0 {
+			gaps[i-1] = f.jobs[i].arrival - f.jobs[i-1].arrival
+		}
+	}
+	ends := slices.Clone(f.jobs)
+	for i := range ends {
+		ends[i].arrival = ends[i].last
+	}
+	sortByArrival(ends)
+	whole := ends[len(ends)-1].last - f.jobs[0].arrival
+
+	p := &f.model.precision
+	p.Window = min(max(10*totals/float64(len(f.jobs)), 100*stats.Median(gaps)), whole)
+	p.PeakWork = peakWork(ends, f.model.Step.costs(), p.Window)
+}
+
+// peakWork returns the most work a second that arrives in any window. The jobs are in order of arrival.
+func peakWork(jobs []job, c costs, window float64) float64 {
+	var work, peak float64
+	oldest := 0
+	for i := range jobs {
+		work += c.work(jobs[i].mix())
+		for jobs[oldest].arrival < jobs[i].arrival-window {
+			work -= c.work(jobs[oldest].mix())
+			oldest++
+		}
+		peak = max(peak, work)
+	}
+	return peak / window
 }

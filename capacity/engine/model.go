@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -32,15 +33,48 @@ type Model struct {
 	// Lookahead says that the engine plans each step while the one before it runs, so that an arrival
 	// waits one step more.
 	Lookahead bool `json:"lookahead"`
+
+	// The rest says how far to trust the model. Fit sets it, and [Model.Replay] does not need it.
+	Seen     Seen     `json:"seen"`
+	Backtest Backtest `json:"backtest"`
+	Doubts   []Doubt  `json:"doubts"`
+
+	precision precision
 }
+
+// Seen describes the traffic that a Model was fitted on.
+type Seen struct {
+	Requests  int `json:"requests"`  // whose decoding was fitted
+	Sequences int `json:"sequences"` // the most that ran at once
+	KVTokens  int `json:"kv_tokens"` // the most context that they held between them
+}
+
+// precision is what the answers need to work out their ranges. Times are in seconds.
+type precision struct {
+	// These are the variances of the costs of a token and of a token of context, and their covariance.
+	TokenVariance   float64 `json:"token_variance"`
+	ContextVariance float64 `json:"context_variance"`
+	Covariance      float64 `json:"covariance"`
+
+	// PrefillCeiling is the most that a prompt token can cost, if the TTFTs did not show its cost.
+	PrefillCeiling float64 `json:"prefill_ceiling"`
+
+	// PeakWork is the most work that the engine did in a second, as a mean over Window.
+	PeakWork float64 `json:"peak_work"`
+	Window   float64 `json:"window"`
+}
+
+// maxCost bounds each part of a Model's times.
+const maxCost = 24 * time.Hour
 
 func (m *Model) validate() error {
 	if m == nil {
 		return errors.New("engine: the Model is nil")
 	}
 	s := m.Step
-	if s.Base <= 0 || min(s.Per1kTokens, s.Per1kPrefill, s.Per1kContext, m.Overhead) < 0 {
-		return fmt.Errorf("engine: the step time is %+v and the overhead is %v, want a Base above 0 and nothing negative", s, m.Overhead)
+	times := []time.Duration{s.Base, s.Per1kTokens, s.Per1kPrefill, s.Per1kContext, m.Overhead}
+	if s.Base == 0 || slices.Min(times) < 0 || slices.Max(times) > maxCost {
+		return fmt.Errorf("engine: the step time is %+v and the overhead is %v, want each from 0 to 24h, and a Base above 0", s, m.Overhead)
 	}
 	return m.Limits.validate()
 }

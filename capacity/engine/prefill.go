@@ -70,6 +70,21 @@ func prefillCeiling(jobs []job) float64 {
 	return ratios[len(ratios)/10]
 }
 
+// prefillFromStalls returns the least cost of a prompt token, up to the ceiling, that explains how
+// prompts stalled the other requests' decoding. It is 0 if they did not.
+func (g regression) prefillFromStalls(ceiling float64) float64 {
+	const tries = 10
+	g.prefill = 0
+	best, bestMisfit := 0.0, g.misfit()
+	for try := 1; try <= tries; try++ {
+		g.prefill = ceiling * float64(try) / tries
+		if misfit := g.misfit(); misfit < 0.95*bestMisfit {
+			best, bestMisfit = g.prefill, misfit
+		}
+	}
+	return best
+}
+
 // thinned returns at most n of the values, evenly spaced.
 func thinned[T any](values []T, n int) []T {
 	if len(values) <= n {

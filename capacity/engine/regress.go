@@ -128,8 +128,37 @@ func nonNegativeFit(rows []row, prefill float64) costs {
 // minBase keeps every step from taking no time at all.
 const minBase = 1e-9
 
-// meanError returns the mean relative error of the rows, with outliers at their full size.
-func meanError(rows []row, c costs) float64 {
+// jackknife returns the variances of the costs of a token and of context, and their covariance. It
+// fits again with each eighth of the rows left out. The rows are in order of time and neighbors share
+// their errors, which the usual formula would take for precision.
+func jackknife(rows []row) (token, context, covariance float64) {
+	const blocks = 8
+	var fits [blocks][]float64
+	var tokenMean, contextMean float64
+	for block := range blocks {
+		fit := stats.NewLeastSquares(3)
+		for i := range rows {
+			if i*blocks/len(rows) != block {
+				fit.Add(rows[i].x[:], rows[i].y, rows[i].weight)
+			}
+		}
+		fits[block] = fit.Solve()
+		tokenMean += fits[block][1] / blocks
+		contextMean += fits[block][2] / blocks
+	}
+	const inflation = float64(blocks-1) / blocks
+	for _, b := range fits {
+		token += inflation * (b[1] - tokenMean) * (b[1] - tokenMean)
+		context += inflation * (b[2] - contextMean) * (b[2] - contextMean)
+		covariance += inflation * (b[1] - tokenMean) * (b[2] - contextMean)
+	}
+	return token, context, covariance
+}
+
+// misfit returns the mean relative error that is left after solving, with outliers at their full size.
+func (g regression) misfit() float64 {
+	g.spans = thinned(g.spans, 2000)
+	c, rows := g.solve()
 	var sum float64
 	for i := range rows {
 		sum += math.Abs(rows[i].residual(c))

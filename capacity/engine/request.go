@@ -121,6 +121,7 @@ type job struct {
 }
 
 func (j *job) uncached() int  { return max(j.input-j.cached, 1) }
+func (j *job) mix() mix       { return mixOf(j.input, j.cached, j.output) }
 func (j *job) ttft() float64  { return j.first - j.arrival }
 func (j *job) total() float64 { return j.last - j.arrival }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -94,10 +95,20 @@ func (t *timeline) accumulatePrefill(amount func(*job) float64) []float64 {
 // for each token.
 func (t *timeline) stepClock() []float64 {
 	const rounds = 12
-	running := t.sumWhileDecoding(func(int) float64 { return 1 })
+	running := t.sumWhileDecoding(func(i int) float64 {
+		if !t.jobs[i].request.timed() {
+			return 0
+		}
+		return 1
+	})
 	clock := t.moments
 	for range rounds {
-		scales := t.sumWhileDecoding(func(i int) float64 { return t.tokensPerStep(i, clock) })
+		scales := t.sumWhileDecoding(func(i int) float64 {
+			if !t.jobs[i].request.timed() {
+				return 0
+			}
+			return t.tokensPerStep(i, clock)
+		})
 		previous := clock
 		clock = t.accumulate(func(k int) float64 {
 			if running[k] == 0 {
@@ -115,7 +126,11 @@ func (t *timeline) tokensPerStep(i int, clock []float64) float64 {
 	if steps < 1e-6 {
 		return 0
 	}
-	return float64(t.jobs[i].output-1) / steps
+	rate := float64(t.jobs[i].output-1) / steps
+	if !t.jobs[i].request.timed() {
+		return min(rate, 1) // the clock stands still while no timed job runs
+	}
+	return rate
 }
 
 // A decodeSpan is the time from one job's first token to its last, with what the engine did in it for all jobs.
@@ -126,8 +141,12 @@ type decodeSpan struct {
 	context          float64 // tokens read
 }
 
-// decodeSpans returns the spans that can be fitted, in the order of their jobs.
-func (t *timeline) decodeSpans() []decodeSpan {
+// batch returns how many sequences ran in the span, on average.
+func (s decodeSpan) batch() float64 { return s.decoded / s.steps }
+
+// decodeSpans returns the spans that can be fitted, in the order of their jobs, and the most that
+// the engine held at once.
+func (t *timeline) decodeSpans() ([]decodeSpan, Seen) {
 	clock := t.stepClock()
 	// At step s of the clock, a job has the context input + 1 + rate x (s - its first step).
 	rate := func(i int) float64 { return t.tokensPerStep(i, clock) }
@@ -159,5 +178,43 @@ func (t *timeline) decodeSpans() []decodeSpan {
 			context: context[m.last] - context[m.first],
 		})
 	}
-	return spans
+
+	seen := Seen{Requests: len(spans)}
+	running := t.sumWhileDecoding(func(int) float64 { return 1 })
+	lengthAtZero := t.sumWhileDecoding(func(i int) float64 {
+		return float64(t.jobs[i].input+1) - rate(i)*clock[t.marks[i].first]
+	})
+	shared := t.sharedPrefixes()
+	for k := range len(t.moments) - 1 {
+		held := lengthAtZero[k] + rates[k]*clock[k+1] - shared[k]
+		seen.Sequences = max(seen.Sequences, int(running[k]))
+		seen.KVTokens = max(seen.KVTokens, int(min(held, math.MaxInt32)))
+	}
+	return spans, seen
+}
+
+// sharedPrefixes returns, for each interval, the cached tokens of the decoding jobs that the KV cache
+// holds for another job already. Like the scheduler, it takes prefixes of one length to be the same.
+func (t *timeline) sharedPrefixes() []float64 {
+	shared := make([]float64, len(t.moments))
+	var byFirst []int
+	for i := range t.jobs {
+		if t.jobs[i].cached > 0 {
+			byFirst = append(byFirst, i)
+		}
+	}
+	slices.SortFunc(byFirst, func(a, b int) int { return cmp.Compare(t.marks[a].first, t.marks[b].first) })
+	heldUntil := map[int]int{}
+	for _, i := range byFirst {
+		cached, m := t.jobs[i].cached, t.marks[i]
+		if until := min(heldUntil[cached], m.last); until > m.first {
+			shared[m.first] += float64(cached)
+			shared[until] -= float64(cached)
+		}
+		heldUntil[cached] = max(heldUntil[cached], m.last)
+	}
+	for k := 1; k < len(shared); k++ {
+		shared[k] += shared[k-1]
+	}
+	return shared
 }

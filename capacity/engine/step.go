@@ -55,3 +55,36 @@ func (c costs) promptToken() float64 {
 func (c costs) compute(decoding, prefill float64) float64 {
 	return max(c.base+c.token*decoding+c.promptToken()*prefill, c.prefill*(decoding+prefill))
 }
+
+// A mix is the size of some requests, as a sum or as a mean, in the terms that their cost depends on.
+type mix struct {
+	prompt, output float64 // tokens that are handled
+	context        float64 // tokens that are read, over all the steps of the answer
+}
+
+func mixOf(input, cached, output int) mix {
+	in, out := float64(input), float64(output)
+	return mix{prompt: float64(input - cached), output: out, context: out * (in + out/2)}
+}
+
+func (m mix) plus(other mix) mix {
+	return mix{m.prompt + other.prompt, m.output + other.output, m.context + other.context}
+}
+
+func (m mix) times(factor float64) mix {
+	return mix{m.prompt * factor, m.output * factor, m.context * factor}
+}
+
+func meanMix(jobs []job) mix {
+	var sum mix
+	for i := range jobs {
+		sum = sum.plus(jobs[i].mix())
+	}
+	return sum.times(1 / float64(len(jobs)))
+}
+
+// work returns the engine's time that requests take for themselves, which is all but the base of the
+// steps that they share. It is above 0 for any answer, so that loads can be compared by it.
+func (c costs) work(m mix) float64 {
+	return max(c.prefill, c.promptToken())*m.prompt + max(c.token, minBase)*m.output + c.context*m.context
+}

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/slo"
+)
+
+// Unbounded is the latency of an engine that cannot keep up, whose queue grows for as long as the load lasts.
+const Unbounded = time.Duration(math.MaxInt64)
+
+// A Forecast says how one engine would do under a load that lasts.
+type Forecast struct {
+	QPS    float64 `json:"qps"`
+	Growth float64 `json:"growth"` // QPS as a multiple of the traffic's own rate
+
+	// Overloaded says that the engine likely cannot keep up, so the Likely latencies are [Unbounded].
+	// The High ones are that already when the slower engine cannot.
+	Overloaded bool `json:"overloaded"`
+
+	TTFT  Latencies `json:"ttft"`
+	TPOT  Latencies `json:"tpot"`
+	Total Latencies `json:"total"`
+
+	Objectives []Standing `json:"objectives"` // those that can be predicted, in their order
+
+	// Beyond is this load as a multiple of the busiest that the Model was fitted on.
+	Beyond float64 `json:"beyond"`
+	Model  *Model  `json:"model"`  // with its Backtest
+	Doubts []Doubt `json:"doubts"` // the Model's, and those of this answer
+}
+
+// Latencies sum up one measure over all requests.
+type Latencies struct {
+	Mean Range[time.Duration] `json:"mean_ns"`
+	P50  Range[time.Duration] `json:"p50_ns"`
+	P90  Range[time.Duration] `json:"p90_ns"`
+	P99  Range[time.Duration] `json:"p99_ns"`
+}
+
+// A Standing says how an objective would do. It is met when Latency is within Budget.
+type Standing struct {
+	Objective slo.Objective `json:"objective"`
+
+	// Latency is the objective's measure at its target: its p99, for a target of 99%. Where budgets grow
+	// with the tokens, each request's measure is first scaled by Budget over its own budget.
+	Latency Range[time.Duration] `json:"latency_ns"`
+
+	// Budget is that of a request of the mean size.
+	Budget time.Duration `json:"budget_ns"`
+}
+
+// Forecast predicts the latencies of recorded traffic at q.Growth times its rate. The traffic keeps
+// its bursts, is played faster or slower, and is repeated until the queues have settled. Its token
+// times are ignored.
+//
+// If the model or the traffic cannot support an answer, the error is [ErrTooLittle].
+func (m *Model) Forecast(traffic []Request, q Question) (*Forecast, error) {
+	s, err := newScenario(m, traffic, q)
+	if err != nil {
+		return nil, err
+	}
+	likely := s.trial(m.simulator())
+	qps := s.qps * cmp.Or(q.Growth, 1)
+	if s.beyond(qps) > 1 {
+		if err := likely.checkPrecision(); err != nil {
+			return nil, err
+		}
+	}
+	return likely.forecast(qps), nil
+}
+
+// forecast predicts a rate, with t as the likely engine.
+func (t *trial) forecast(qps float64) *Forecast {
+	f := &Forecast{QPS: qps, Growth: qps / t.qps, Overloaded: qps >= t.saturation, Beyond: t.beyond(qps), Model: t.model, Doubts: t.doubts}
+	likely := t.figures(qps)
+	slow := t.trial(t.slower(f.Beyond)).figures(qps)
+	fast := t.trial(t.faster(f.Beyond)).figures(qps)
+
+	for i, l := range []*Latencies{&f.TTFT, &f.TPOT, &f.Total} {
+		for k, r := range []*Range[time.Duration]{&l.Mean, &l.P50, &l.P90, &l.P99} {
+			*r = newRange(likely.latencies[i][k], slow.latencies[i][k], fast.latencies[i][k])
+		}
+	}
+	for i := range t.goals {
+		g := &t.goals[i]
+		f.Objectives = append(f.Objectives, Standing{
+			Objective: g.objective,
+			Latency:   newRange(likely.goals[i], slow.goals[i], fast.goals[i]),
+			Budget:    duration(g.meanBudget()),
+		})
+	}
+	return f
+}
+
+// figures are the results of one trial at one rate.
+type figures struct {
+	latencies [3][4]time.Duration // the mean, p50, p90 and p99 of TTFT, TPOT and total
+	goals     []time.Duration
+}
+
+func (t *trial) figures(qps float64) figures {
+	if qps >= t.saturation {
+		unbounded := [4]time.Duration{Unbounded, Unbounded, Unbounded, Unbounded}
+		return figures{[3][4]time.Duration{unbounded, unbounded, unbounded}, slices.Repeat([]time.Duration{Unbounded}, len(t.goals))}
+	}
+	t.play(qps)
+	jobs := t.judged(t.played)
+	var sketches [3]quantile.Sketch
+	for i := range jobs {
+		j := &jobs[i]
+		sketches[0].Add(duration(j.ttft()))
+		if tpot, ok := j.tpot(); ok {
+			sketches[1].Add(duration(tpot))
+		}
+		sketches[2].Add(duration(j.total()))
+	}
+	var f figures
+	for i := range sketches {
+		f.latencies[i][0] = sketches[i].Mean()
+		for k, q := range []float64{0.5, 0.9, 0.99} {
+			f.latencies[i][k+1], _ = sketches[i].Quantile(q) // answers of one token have no TPOT, which leaves it 0
+		}
+	}
+	for i := range t.goals {
+		g := &t.goals[i]
+		f.goals = append(f.goals, duration(g.used(jobs)*g.meanBudget()))
+	}
+	return f
+}

@@ -1,0 +1,70 @@
+package engine_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/slo"
+)
+
+const ms = time.Millisecond
+
+// gpu returns an engine like an 8B model on one large GPU.
+func gpu() *engine.Model {
+	return &engine.Model{
+		Step:     engine.StepTime{Base: 10 * ms, Per1kTokens: 20 * ms, Per1kPrefill: 40 * ms, Per1kContext: 80 * time.Microsecond},
+		Limits:   engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048},
+		Overhead: 8 * ms,
+	}
+}
+
+// chat returns n Poisson arrivals with prompts of about 1,000 tokens and answers of about 200.
+func chat(seed uint64, n int, qps float64) []engine.Request {
+	random := rand.New(rand.NewPCG(seed, 0))
+	requests := make([]engine.Request, n)
+	var at time.Duration
+	for i := range requests {
+		at += seconds(random.ExpFloat64() / qps)
+		requests[i] = engine.Request{
+			Start:        at,
+			InputTokens:  1 + int(800*math.Exp(0.7*random.NormFloat64())),
+			OutputTokens: 1 + int(170*math.Exp(0.6*random.NormFloat64())),
+		}
+	}
+	return requests
+}
+
+// served returns the requests with the times that an engine gives them.
+func served(tb testing.TB, truth *engine.Model, requests []engine.Request) []engine.Request {
+	tb.Helper()
+	requests, err := truth.Replay(requests)
+	require.NoError(tb, err)
+	return requests
+}
+
+func fit(tb testing.TB, requests []engine.Request, limits engine.Limits) *engine.Model {
+	tb.Helper()
+	model, err := engine.Fit(requests, limits)
+	require.NoError(tb, err)
+	return model
+}
+
+func doubts(m *engine.Model) []engine.DoubtKind {
+	var kinds []engine.DoubtKind
+	for _, d := range m.Doubts {
+		kinds = append(kinds, d.Kind)
+	}
+	return slices.Compact(kinds)
+}
+
+func objective(name string, measure slo.Measure, budget time.Duration) slo.Objective {
+	return slo.Objective{Name: name, Measure: measure, Budget: slo.Budget{Base: budget}, Target: 0.99}
+}
+
+func ask(objectives ...slo.Objective) engine.Question { return engine.Question{Objectives: objectives} }

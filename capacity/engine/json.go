@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+const modelVersion = 1
+
+// plainModel is a Model without its methods, so that encoding it does not call them again.
+type plainModel Model
+
+// savedModel is the JSON form of a Model.
+type savedModel struct {
+	Version int `json:"version"`
+	plainModel
+	Precision precision `json:"precision"`
+}
+
+// MarshalJSON writes the model with a version.
+func (m Model) MarshalJSON() ([]byte, error) {
+	return json.Marshal(savedModel{Version: modelVersion, plainModel: plainModel(m), Precision: m.precision})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote, in this release or an earlier one. It skips fields that
+// it does not know. A newer version or an impossible value is an error, and leaves m unchanged.
+func (m *Model) UnmarshalJSON(data []byte) error {
+	var header struct{ Version int }
+	if err := json.Unmarshal(data, &header); err != nil {
+		return fmt.Errorf("engine: reading a Model: %w", err)
+	}
+	if header.Version != modelVersion {
+		return fmt.Errorf("engine: the Model has version %d, and this release reads version %d", header.Version, modelVersion)
+	}
+	var saved savedModel
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return fmt.Errorf("engine: reading a Model: %w", err)
+	}
+	read := Model(saved.plainModel)
+	read.precision = saved.Precision
+	if err := read.validate(); err != nil {
+		return err
+	}
+	p := read.precision
+	if min(p.TokenVariance, p.ContextVariance, p.PrefillCeiling, p.PeakWork, p.Window) < 0 {
+		return fmt.Errorf("engine: the Model's precision is %+v, want only its covariance negative", p)
+	}
+	if seen := read.Seen; min(seen.Requests, seen.Sequences, seen.KVTokens) < 0 {
+		return fmt.Errorf("engine: the Model has seen %+v, want nothing negative", seen)
+	}
+	*m = read
+	return nil
+}

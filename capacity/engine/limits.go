@@ -1,0 +1,75 @@
+package engine
+
+import "math"
+
+// detectLimits sets the unknown limits on sequences and on the KV cache that have bound. A limit that
+// has bound is at about the peak that was seen, and a replay without it gets the TTFTs far too low.
+func (f *fitter) detectLimits() {
+	m := f.model
+	var candidates []Limits
+	if f.given.Sequences == 0 {
+		limits := m.Limits
+		limits.Sequences = m.Seen.Sequences
+		candidates = append(candidates, limits)
+	}
+	if f.given.KVTokens == 0 {
+		// The peak counts preempted sequences as if they had kept their place, so it can be too high.
+		for _, share := range []float64{1, 0.95, 0.9} {
+			limits := m.Limits
+			limits.KVTokens = int(share * float64(m.Seen.KVTokens))
+			candidates = append(candidates, limits)
+		}
+	}
+	if len(candidates) == 0 {
+		return
+	}
+
+	// A limit must remove much of the error, and more than a change of a fraction of a step could.
+	unlimited := f.ttftError(m.Limits)
+	toBeat := min(0.6*unlimited, unlimited-m.Step.Base.Seconds()/4)
+	for _, limits := range candidates {
+		if err := f.ttftError(limits); err < toBeat {
+			m.Limits = limits
+			toBeat = 0.85 * err // the simpler explanations come first, and only a clearly better one replaces them
+		}
+	}
+}
+
+// ttftError returns by how many seconds a replay under the limits misses a TTFT, on average.
+func (f *fitter) ttftError(limits Limits) float64 {
+	s := f.model.simulator()
+	s.limits = limits
+	var sum, count float64
+	for i, predicted := range s.replayed(f.jobs) {
+		if predicted.request.timed() && !predicted.request.neighborsUnknown {
+			sum += math.Abs(predicted.first - f.jobs[i].first)
+			count++
+		}
+	}
+	return sum / count
+}
+
+// detectStepTokens returns the power of two that prompts were cut at, or 0 if no cut explains the
+// decode spans much better than none. The other sequences get a token with each piece of a prompt,
+// so small pieces stall them less.
+func (g regression) detectStepTokens() int {
+	longest := 0
+	for i := range g.timeline.jobs {
+		longest = max(longest, g.timeline.jobs[i].uncached())
+	}
+	var batch float64
+	for _, s := range g.spans {
+		batch = max(batch, s.batch())
+	}
+	best, uncut := 0, g.misfit()
+	toBeat := min(0.6*uncut, uncut-0.005)
+	for g.stepTokens = 8192; g.stepTokens >= 64 && float64(g.stepTokens) >= batch; g.stepTokens /= 2 {
+		if g.stepTokens >= longest || g.prefill == 0 {
+			continue
+		}
+		if misfit := g.misfit(); misfit < toBeat {
+			best, toBeat = g.stepTokens, 0.85*misfit
+		}
+	}
+	return best
+}
