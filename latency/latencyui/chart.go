@@ -13,10 +13,12 @@ import (
 // Positions count from the top left.
 type chart struct {
 	ID, Title, Note string
+	Tag             string // says that it does not follow the pick
 	X, Y            []mark
 	Paths           []path
 	Rules, Markers  []mark // labeled lines across and down
 	Zones           []zone
+	Shaded          *zone
 	Dots            []dot
 	Strip           *chart // a low chart underneath, on the same X
 }
@@ -98,7 +100,8 @@ func (a logAxis) marks() (marks []mark) {
 		marks = marks[:0]
 		for base := 1.0; base <= a.hi; base *= series.factor {
 			for _, step := range series.steps {
-				if v := base * step; a.lo <= v && v <= a.hi && v < math.MaxInt64 && v == math.Round(v) {
+				v := base * step
+				if a.lo <= v && v <= a.hi && v < math.MaxInt64 && v == math.Round(v) {
 					marks = append(marks, mark{At: a.at(time.Duration(v)), Label: text.Duration(time.Duration(v))})
 				}
 			}

@@ -41,7 +41,7 @@ type stagePart struct{ Mean, Share string }
 const maxStageRows = 8
 
 func comparisons(s *latency.Series) (list []*comparison) {
-	for _, m := range measures(s) {
+	for _, m := range attributedMeasures(s) {
 		all, _ := m.shares(0, 1)
 		if len(s.Stages) > 0 && len(all) > 0 {
 			typical, _ := m.shares(typicalFrom, typicalTo)
@@ -70,7 +70,8 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 	c := &comparison{ID: "stages-" + measure, Title: measure + " by stage"}
 	for _, stage := range stages {
 		r := stageRow{Name: text.Printable(stage), Color: color(stage), Added: "–"}
-		if d := added(stage); d.Abs() > meanOf(tail)/200 { // less would draw the eye to noise
+		d := added(stage)
+		if d.Abs() > meanOf(tail)/200 { // less would draw the eye to noise
 			r.Added = when(d > 0, "+") + text.Duration(d)
 		}
 		for _, shares := range [][]latency.Share{all, typical, tail} {
@@ -109,7 +110,8 @@ func newStack(name string, shares []latency.Share) stack {
 	var x frac
 	for _, s := range shares {
 		width := part(s.Fraction, 1)
-		if name := text.Printable(s.Stage); width >= 0.001 {
+		name := text.Printable(s.Stage)
+		if width >= 0.001 {
 			bar.Blocks = append(bar.Blocks, block{
 				X: x, Width: width, Color: color(s.Stage), Label: when(width > 0.15, share(s.Fraction)+" "+name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + share(s.Fraction),
 			})
@@ -138,4 +140,13 @@ func color(stage string) string {
 		return "s-network"
 	}
 	return "s-" + strconv.FormatUint(hashOf(stage)>>8%6, 10)
+}
+
+func shareOf(shares []latency.Share, stage string) latency.Share {
+	for _, s := range shares {
+		if s.Stage == stage {
+			return s
+		}
+	}
+	return latency.Share{}
 }

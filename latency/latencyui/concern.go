@@ -1,8 +1,6 @@
 package latencyui
 
 import (
-	"time"
-
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/slo/alert"
@@ -22,23 +20,45 @@ func newConcernList(id string, list []concern) concernList {
 	return concernList{id, list[:shown], list[shown:]}
 }
 
-func alertList(firing []alert.Event) concernList {
+// concernLists returns the alerts and the findings, if there are any.
+func concernLists(now situation, firing []alert.Event) (lists []concernList) {
+	for _, list := range []concernList{alertList(now, firing), findingList("findings", "finding", now.findings)} {
+		if len(list.First) > 0 {
+			lists = append(lists, list)
+		}
+	}
+	return lists
+}
+
+func alertList(now situation, firing []alert.Event) concernList {
+	tones := map[alert.Severity]string{alert.Info: toneNone, alert.Ticket: toneWarn, alert.Page: toneBad}
 	var list []concern
 	for _, e := range firing {
-		list = append(list, concern{
-			ID: anchor("alert", e.Name), Label: e.Severity.String(), Statement: text.Printable(e.Name),
-			Tone:     map[alert.Severity]string{alert.Info: toneNone, alert.Ticket: toneWarn, alert.Page: toneBad}[e.Severity],
-			Evidence: "since " + e.Since.UTC().Format(time.TimeOnly) + when(e.At.Sub(e.Since) > 12*time.Hour, e.Since.UTC().Format(" on Jan 2")) + ": " + text.Printable(e.Detail),
-		})
+		c := concern{
+			ID: anchor("alert", e.Name), Tone: tones[e.Severity], Label: e.Severity.String(), Statement: text.Printable(e.Name),
+			Evidence: "since " + now.clock().format(e.Since) + ": " + text.Printable(e.Detail),
+		}
+		if now.hasRecovered() && now.isOnABudget(e) {
+			c.Tone, c.Remedy = toneWarn, "The trouble is over. This alert resolves as that leaves its window."
+		}
+		list = append(list, c)
 	}
 	return newConcernList("alerts", list)
 }
 
-func findingList(findings []diagnose.Finding) concernList {
+func findingList(id, label string, findings []diagnose.Finding) concernList {
 	var list []concern
+	seen := map[string]bool{}
 	for _, f := range findings {
-		id := anchor("finding", string(f.Rule), f.Op, f.Model, f.Kind.String(), f.Stage, f.Objective)
-		list = append(list, concern{id, toneWarn, "finding", f.Statement, f.Evidence, f.Remedy})
+		c := concern{
+			ID:   anchor(label, string(f.Rule), f.Op, f.Model, f.Kind.String(), f.Stage, f.Objective),
+			Tone: toneWarn, Label: label, Statement: f.Statement, Evidence: f.Evidence, Remedy: f.Remedy,
+		}
+		for seen[c.ID] { // a rule may name several groups of one series
+			c.ID += "x"
+		}
+		seen[c.ID] = true
+		list = append(list, c)
 	}
-	return newConcernList("findings", list)
+	return newConcernList(id, list)
 }

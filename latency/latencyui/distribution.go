@@ -15,24 +15,24 @@ const (
 	tailFrom               = 0.99
 )
 
-// A measure is the TTFT or the total of a series.
-type measure struct {
+// An attributedMeasure is the TTFT or the total of a series: the two whose time is split into stages.
+type attributedMeasure struct {
 	name, prose      string
 	sketch, unqueued *quantile.Sketch
 	shares           func(from, to float64) ([]latency.Share, error)
 }
 
-// measures returns the TTFT, if there is any, and the total.
-func measures(s *latency.Series) []measure {
-	total := measure{"Total", "time", s.Total, s.QueueExcluded.Total, s.TotalShares}
+// attributedMeasures returns the TTFT, if there is any, and the total.
+func attributedMeasures(s *latency.Series) []attributedMeasure {
+	total := attributedMeasure{"Total", "time", s.Total, s.QueueExcluded.Total, s.TotalShares}
 	if s.TTFT.Count() == 0 {
-		return []measure{total}
+		return []attributedMeasure{total}
 	}
-	return []measure{{"TTFT", "time to first token", s.TTFT, s.QueueExcluded.TTFT, s.TTFTShares}, total}
+	return []attributedMeasure{{"TTFT", "time to first token", s.TTFT, s.QueueExcluded.TTFT, s.TTFTShares}, total}
 }
 
 func distributions(s *latency.Series) (charts []*chart) {
-	for _, m := range measures(s) {
+	for _, m := range attributedMeasures(s) {
 		if m.sketch.Count() > 0 {
 			charts = append(charts, distribution(m))
 		}
@@ -62,9 +62,10 @@ func bins(s *quantile.Sketch, octaves float64) (list []bin) {
 	return list
 }
 
-func distribution(m measure) *chart {
+func distribution(m attributedMeasure) *chart {
 	sketches := []*quantile.Sketch{m.sketch}
-	if mean := m.sketch.Mean(); m.unqueued.Count() > 0 && m.unqueued.Mean() < mean-mean/50 {
+	mean := m.sketch.Mean()
+	if m.unqueued.Count() > 0 && m.unqueued.Mean() < mean-mean/50 {
 		sketches = append(sketches, m.unqueued)
 	}
 	lo := m.sketch.Max()
@@ -115,7 +116,8 @@ func distribution(m measure) *chart {
 		}
 	}
 	c.Markers = []mark{marker(m.sketch, 0.5, x), marker(m.sketch, tailFrom, x)}
-	if median, tail := &c.Markers[0], &c.Markers[1]; tail.At-median.At < 0.7 { // the labels could collide
+	median, tail := &c.Markers[0], &c.Markers[1]
+	if tail.At-median.At < 0.7 { // the labels could collide
 		if median.At > 0.15 {
 			median.Class = "leftward"
 		}

@@ -52,7 +52,8 @@ func newFlame(sample []*span.Record, order func(a, b string) int) *flame {
 			x += width
 		}
 	}
-	if draw(&root, 0); len(f.Blocks) == 0 {
+	draw(&root, 0)
+	if len(f.Blocks) == 0 {
 		return nil
 	}
 	return f

@@ -4,26 +4,22 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"strconv"
-	"strings"
-
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
-	"github.com/inferlat/inferlat/span"
 )
 
 // Handler returns the live page of rec, which refreshes itself every 5 seconds. It ignores the
 // path, so it can be mounted anywhere. Any number of goroutines may use it. The query says what to serve:
 //
 //	window=all      everything since the start, rather than the recent window
-//	trace=ID        also the request of that trace; with format=text or json, only that
+//	op=X&model=Y    only those series; either may be left out
+//	label=K&value=V only that group
+//	trace=ID        also the requests of that trace; with format=text or json, only those
 //	format=text     the report with its findings, as diagnose.Report gives it
 //	format=json     the report as JSON
 //	format=folded   folded stacks, for speedscope and flamegraph.pl
@@ -45,9 +41,11 @@ func Write(w io.Writer, snap *latency.Snapshot, opts ...Option) error {
 		return errors.New("latencyui: the Snapshot is nil")
 	}
 	if snap == nil {
-		return newRenderer().write(w, newReportPage(cfg))
+		p := newBlankPage(cfg)
+		p.addReport(cfg.report)
+		return newRenderer().write(w, p)
 	}
-	return newRenderer().write(w, newPage(source{snap: snap}, cfg, nil))
+	return newRenderer().write(w, newPage(source{snap: snap}, cfg))
 }
 
 type handler struct {
@@ -70,8 +68,6 @@ type reply struct {
 	filename    string // makes it a download
 }
 
-var errNotKept = errors.New("no request of this trace is kept: only those in flight, the slowest, the latest failures and a sample are")
-
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", h.renderer.policy+"; connect-src 'self'; form-action 'self'; frame-ancestors 'none'")
@@ -92,12 +88,22 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if format := v.Get("format"); v.Get("trace") != "" && (format == "text" || format == "json") {
-		h.serveRequest(w, v)
+	src := h.take(v)
+	format := v.Get("format")
+	if v.isSearch() && (format == "text" || format == "json") {
+		serveRequests(w, src)
 		return
 	}
-	answer, err := h.report(v)
+	answer, err := h.report(src)
 	answer.send(w, err)
+}
+
+// take takes the Snapshot of the window that the reader chose.
+func (h *handler) take(v view) source {
+	if v.Get("window") == "all" {
+		return source{snap: h.rec.Snapshot(), rec: h.rec, choice: v}
+	}
+	return source{snap: h.rec.Recent(), rec: h.rec, choice: v, recent: true}
 }
 
 func (a reply) send(w http.ResponseWriter, err error) {
@@ -118,85 +124,71 @@ func jsonReply(v json.Marshaler) (reply, error) {
 	return reply{body: append(body, '\n'), contentType: jsonType}, err
 }
 
-func (h *handler) report(v view) (reply, error) {
-	take := h.rec.Recent
-	if v.Get("window") == "all" {
-		take = h.rec.Snapshot
-	}
-	snap := take()
+func (h *handler) report(src source) (reply, error) {
+	snap := src.snap
 	name := "latency-" + snap.Rates.End.UTC().Format("20060102T150405Z")
-	switch v.Get("format") {
+	switch src.choice.Get("format") {
 	case "text":
-		return reply{body: []byte(diagnose.NewReport(snap).String()), contentType: textType}, nil
+		return reply{body: []byte(pickedReport(src).String()), contentType: textType}, nil
 	case "json":
-		return jsonReply(diagnose.NewReport(snap))
+		return jsonReply(pickedReport(src))
 	case "folded":
 		return reply{body: []byte(snap.Folded()), contentType: textType}, nil
 	case "binary":
 		body, err := snap.MarshalBinary()
 		return reply{body, "application/octet-stream", name + ".snapshot"}, err
 	case "html":
-		body, err := h.page(snap, nil)
+		body, err := h.page(src)
 		return reply{body, htmlType, name + ".html"}, err
 	}
-	body, err := h.page(snap, v)
+	src.live = true
+	body, err := h.page(src)
 	return reply{body: body, contentType: htmlType}, err
 }
 
-func (h *handler) page(snap *latency.Snapshot, v view) ([]byte, error) {
-	src := source{snap: snap, tracksFlight: true, inFlight: h.rec.InFlight(shownInFlight), endedEver: h.rec.Meter().Rates().Ended}
-	p := newPage(src, h.cfg, v)
+// pickedReport returns the report of the series that the reader picked. If there is no such series
+// the report is empty, since a program would not notice that it got all of them instead.
+func pickedReport(src source) diagnose.Report {
+	picked := &pick{}
+	asked, asks := src.choice.series()
+	if asks {
+		picked.pickSeries(src.snap, asked)
+		picked.bySeries = true
+	}
+	return picked.report(src.snap, diagnose.Findings(src.snap))
+}
+
+func (h *handler) page(src source) ([]byte, error) {
+	p := newPage(src, h.cfg)
 	if h.problem != nil {
 		p.Notices = append(p.Notices, h.problem.Error())
 	}
-	if query := v.Get("trace"); query != "" {
-		p.Search = text.Fit(strings.TrimSpace(query), text.MaxName)
-		if rec, running, err := h.find(query); err != nil {
-			p.Notices = append(p.Notices, "Nothing found: "+err.Error()+".")
-		} else {
-			p.Found = foundRequest(rec, running, snap.Objectives)
-		}
+	if src.choice.isSearch() {
+		p.addSearch(src)
 	}
 	var b bytes.Buffer
 	err := h.renderer.write(&b, p)
 	return b.Bytes(), err
 }
 
-func (h *handler) serveRequest(w http.ResponseWriter, v view) {
-	switch rec, running, err := h.find(v.Get("trace")); {
+// serveRequests answers a search with the finished requests alone: all of them as text, or one as JSON.
+func serveRequests(w http.ResponseWriter, src source) {
+	found, err := find(src)
+	switch {
 	case errors.Is(err, errNotKept):
 		http.Error(w, "latencyui: "+err.Error(), http.StatusNotFound)
 	case err != nil:
 		http.Error(w, "latencyui: "+err.Error(), http.StatusBadRequest)
-	case running: // it has no outcome yet, and the Record's own text and JSON would say ok
-		http.Error(w, "latencyui: this request is still in flight, after "+text.Duration(rec.Total), http.StatusConflict)
-	case v.Get("format") == "json":
-		answer, err := jsonReply(rec)
+	case len(found.running) > 0: // it has no outcome yet, and the Record's own text and JSON would say ok
+		http.Error(w, "latencyui: this request is still in flight, after "+text.Duration(found.running[0].Total), http.StatusConflict)
+	case src.choice.Get("format") == "json":
+		answer, err := jsonReply(found.representative())
 		answer.send(w, err)
 	default:
-		reply{body: []byte(rec.String() + "\n"), contentType: textType}.send(w, nil)
-	}
-}
-
-// find looks for a request by a trace id or a whole traceparent header, whatever the window.
-func (h *handler) find(query string) (rec *span.Record, running bool, err error) {
-	hex := strings.ToLower(strings.TrimSpace(query))
-	if parts := strings.Split(hex, "-"); len(parts) == 4 {
-		hex = parts[1]
-	}
-	id, err := trace.TraceIDFromHex(hex)
-	if err != nil {
-		return nil, false, fmt.Errorf("trace is %q, want 32 hex digits or a traceparent header", text.Name(query))
-	}
-	for _, rec := range h.rec.InFlight(math.MaxInt32) {
-		if rec.TraceID == id {
-			return rec, true, nil
+		var body []byte
+		for _, rec := range found.finished {
+			body = append(body, rec.String()+"\n"...)
 		}
+		reply{body: body, contentType: textType}.send(w, nil)
 	}
-	for _, take := range []func() *latency.Snapshot{h.rec.Recent, h.rec.Snapshot} {
-		if rec, ok := take().Find(id); ok {
-			return rec, false, nil
-		}
-	}
-	return nil, false, errNotKept
 }

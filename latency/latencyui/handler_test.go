@@ -140,7 +140,7 @@ func TestFindByTrace(t *testing.T) {
 
 		assert.Contains(t, view(t, h, "trace="+traceID(2).String()).text("#found .facts"), "In flight for 3s Now in queue")
 		assert.Equal(t, http.StatusConflict, get(h, "format=json&trace="+traceID(2).String()).Code)
-		assert.Contains(t, view(t, h, "trace="+traceID(3).String()).text(".notice"), "no request of this trace is kept")
+		assert.Contains(t, view(t, h, "trace="+traceID(3).String()).text(".notice"), "Nothing found")
 		assert.Equal(t, http.StatusNotFound, get(h, "format=text&trace="+traceID(3).String()).Code)
 		assert.Contains(t, view(t, h, "trace=zz").text(".notice"), `trace is "zz"`)
 	})

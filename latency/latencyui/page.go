@@ -4,21 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
-	"github.com/inferlat/inferlat/span"
 )
-
-// A source is what a page is made from. A Snapshot on its own has only the first field.
-type source struct {
-	snap         *latency.Snapshot
-	tracksFlight bool
-	inFlight     []*span.Record
-	endedEver    uint64
-}
 
 // A page is all that the template shows, already spelled out.
 type page struct {
@@ -27,27 +17,34 @@ type page struct {
 	Title, Period string
 	Notices       []string
 	Search        string
-	Found         *request
+	Found         *requestList
 
-	Summary         summary
+	// Scope names the requests that the page is about. While the reader has narrowed it, the parts
+	// that cannot follow carry one of the tags.
+	Scope, Unpick           string
+	Picked                  bool
+	WholeProcess, AllGroups string
+
+	Summary summary
+	Figures []figure
+	Empty   bool   // no request has ended in the period, and none is stuck
+	Earlier string // how many ended before the period
+
 	Notes, Sections []string // of a Report
 	Sweep           []*chart
 
-	Empty      bool   // no request has ended in the period
-	Earlier    string // how many did before it
-	Figures    []figure
 	Objectives []objective
 	Concerns   []concernList
+	Series     *table
+	Groups     []*table
+	Timeline   []*chart
 
-	Table    *table
-	Timeline []*chart
-
-	// These are about one series, or the sum of them.
-	Scope, Unpick string
 	Distributions []*chart
 	Comparisons   []*comparison
+	NoStages      bool
 	Flame         *flame
 	Lists         []requestList
+	Measures      *table
 	Report        string
 
 	Gauges, Anomalies []fact
@@ -56,80 +53,93 @@ type page struct {
 // A fact is a value with its name.
 type fact struct{ Name, Value string }
 
-func newPage(src source, cfg config, v view) *page {
+func newPage(src source, cfg config) *page {
 	snap := src.snap
-	p := &page{
-		View: v, Live: v != nil, Paused: v.Get("refresh") == "off",
-		Title:  text.Printable(cmp.Or(cfg.title, "Latency")),
-		Period: period(snap.Rates.Start, snap.Rates.End),
-		Empty:  len(snap.Series) == 0,
+	p := newBlankPage(cfg)
+	p.Period = period(snap.Rates.Start, snap.Rates.End)
+	if src.live {
+		p.View, p.Live, p.Paused = src.choice, true, src.choice.Get("refresh") == "off"
 	}
+
 	all := snap.Select("", "")
-	for _, status := range snap.Objectives {
-		p.Objectives = append(p.Objectives, newObjective(status))
-	}
+	picked := newPick(snap, all, src.choice)
+	p.describe(picked)
+
 	firing, findings := cfg.alerts.Firing(), diagnose.Findings(snap)
-	p.Concerns = slices.DeleteFunc([]concernList{alertList(firing), findingList(findings)}, func(l concernList) bool { return len(l.First) == 0 })
-	p.Summary.Tone, p.Summary.Headline = headline(snap, all, firing, len(findings))
-	if len(findings) > 0 {
-		p.Summary.Reason = findings[0].Statement
-	}
-	failed := failures(all.Outcomes)
-	p.Summary.Reason = joined(" ", p.Summary.Reason, reason(all), when(failed != "" && p.Summary.Tone != toneGood, "Not ok: "+failed+"."))
+	now := newSituation(src, all, findings, firing)
+	p.Summary = now.summary()
 	p.addReport(cfg.report)
+	p.Concerns = concernLists(now, firing)
+	for _, status := range snap.Objectives {
+		p.Objectives = append(p.Objectives, newObjective(status, picked))
+	}
 	p.addReadings(snap)
-	if p.Empty {
-		p.Earlier = when(src.endedEver > 0, counted(src.endedEver, "request"))
-		if len(src.inFlight) > 0 {
-			p.Lists = []requestList{inFlightList(src.inFlight, snap)}
-		}
+
+	lister := newLister(src, picked, p.View)
+	if len(snap.Series) == 0 {
+		p.addWhileNoneHasEnded(src, lister)
 		return p
 	}
-	p.Figures = figures(snap, all, cfg.capacity)
-	p.Table = newTable(snap.Series, v)
-	p.Timeline = timelineCharts(snap, cfg.capacity)
-	p.addScope(src, all)
+	p.Figures = figures(snap, picked, cfg.capacity)
+	p.Series = seriesTable(snap.Series, picked, p.View)
+	p.Groups = groupTables(picked, snap.Objectives, p.View)
+	p.Timeline = timelineCharts(snap, cfg.capacity, now.story)
+	for _, c := range p.Timeline {
+		c.Tag = p.WholeProcess
+	}
+	p.addDetails(snap, picked, lister)
 	return p
 }
 
-// newReportPage returns the page of a program that measured no requests.
-func newReportPage(cfg config) *page {
-	p := &page{Title: text.Printable(cmp.Or(cfg.title, "Latency"))}
-	p.addReport(cfg.report)
-	return p
+// newBlankPage returns a page that has only its title.
+func newBlankPage(cfg config) *page {
+	return &page{Title: text.Printable(cmp.Or(cfg.title, "Latency"))}
 }
 
-// addScope adds the sections about the series that the reader picked, or else about all.
-func (p *page) addScope(src source, s *latency.Series) {
-	snap := src.snap
-	p.Scope = "all " + s.Kind.String() + " requests"
-	inScope := func(*span.Record) bool { return true }
-	report := snap
-	if id, picked := p.View.series(); picked {
-		p.Unpick = p.View.picking(seriesID{})
-		if i := slices.IndexFunc(snap.Series, func(s latency.Series) bool { return idOf(&s) == id }); i >= 0 {
-			s, p.Scope, report = &snap.Series[i], id.String(), &latency.Snapshot{Series: snap.Series[i : i+1]}
-			inScope = func(r *span.Record) bool { return seriesID{r.Op, r.Model, r.Kind.String()} == id }
-		} else {
-			p.Notices = append(p.Notices, text.Fit(id.String(), 300)+" has no requests in this period, so the page shows all.")
-		}
+func (p *page) describe(picked *pick) {
+	p.Scope, p.Picked = picked.name, picked.active
+	p.WholeProcess, p.AllGroups = picked.wholeProcess(), picked.allGroups()
+	p.Unpick = p.View.With("op", "", "model", "", "kind", "", "label", "", "value", "")
+	if picked.missed != "" {
+		p.Notices = append(p.Notices, fitted(picked.missed, 300)+" has no finished requests in this period, so the page shows "+picked.name+".")
 	}
-	if report != snap || !p.Live || len(snap.Series) <= maxSeriesInReport {
-		p.Report = report.String()
+}
+
+// addWhileNoneHasEnded shows the requests in flight. Only if none of them is stuck may the page
+// suppose that nothing is recorded.
+func (p *page) addWhileNoneHasEnded(src source, lister *lister) {
+	p.Empty = len(src.snap.Overdue) == 0
+	if src.rec == nil {
+		return
 	}
-	keep := func(records []*span.Record) []*span.Record {
-		return slices.DeleteFunc(records, func(r *span.Record) bool { return !inScope(r) })
-	}
-	sample := keep(snap.Sample())
-	p.Distributions, p.Comparisons, p.Flame = distributions(s), comparisons(s), newFlame(sample, stageOrder(s))
-	p.Lists = finishedLists(snap, keep, sample)
-	if src.tracksFlight {
-		p.Lists = append(p.Lists, inFlightList(src.inFlight, snap))
+	endedEver := src.rec.Meter().Rates().Ended
+	p.Earlier = when(endedEver > 0, counted(endedEver, "request"))
+	inFlight := lister.inFlight()
+	if len(inFlight.Requests) > 0 {
+		p.Lists = []requestList{inFlight}
 	}
 }
 
 // maxSeriesInReport bounds the text report that each refresh carries.
 const maxSeriesInReport = 8
+
+// addDetails adds the sections that look inside the picked requests.
+func (p *page) addDetails(snap *latency.Snapshot, picked *pick, lister *lister) {
+	sample := picked.keep(snap.Sample())
+	p.Distributions = distributions(picked.narrowest())
+	p.Comparisons = comparisons(picked.sum)
+	p.NoStages = len(picked.sum.Stages) == 0
+	p.Flame = newFlame(sample, stageOrder(picked.sum))
+	p.Lists = lister.finished(sample)
+	if lister.rec != nil {
+		p.Lists = append(p.Lists, lister.inFlight())
+	}
+	p.Measures = measureTable(picked.sum)
+	p.Measures.Tag = p.AllGroups
+	if !p.Live || len(picked.series) <= maxSeriesInReport {
+		p.Report = picked.report(snap, nil).Snapshot.String()
+	}
+}
 
 func (p *page) addReadings(snap *latency.Snapshot) {
 	for _, g := range snap.Gauges {
@@ -139,16 +149,4 @@ func (p *page) addReadings(snap *latency.Snapshot) {
 	for _, a := range slices.Sorted(maps.Keys(snap.Anomalies)) {
 		p.Anomalies = append(p.Anomalies, fact{text.Printable(string(a)), grouped(snap.Anomalies[a])})
 	}
-}
-
-func period(from, to time.Time) string {
-	if !to.After(from) {
-		return ""
-	}
-	from, to = from.UTC(), to.UTC()
-	layout := time.DateTime
-	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
-		layout = time.TimeOnly
-	}
-	return from.Format(time.DateTime) + " to " + to.Format(layout) + " UTC (" + text.Duration(to.Sub(from)) + ")"
 }

@@ -51,13 +51,16 @@
     }
   }
 
-  const traceInURL = () => new URLSearchParams(location.search).get("trace");
-  let traceShown = traceInURL();
+  function searchInURL() {
+    const query = new URLSearchParams(location.search);
+    return query.get("trace") ?? query.get("request");
+  }
+  let searchShown = searchInURL();
 
   // linger cuts a node that has left the page down to the requests that are open in it, if any.
   function linger(node) {
     const open = ".request[open]";
-    if (node.nodeType !== Node.ELEMENT_NODE || (node.closest("#found") && traceInURL() !== traceShown)) return false;
+    if (node.nodeType !== Node.ELEMENT_NODE || (node.closest("#found") && searchInURL() !== searchShown)) return false;
     if (node.matches(open)) {
       node.classList.add("gone");
       return true;
@@ -73,14 +76,16 @@
   function show(fresh) {
     const top = (n) => n.getBoundingClientRect().top;
     const inSight = (n) => n.getBoundingClientRect().bottom > 0 && top(n) < innerHeight;
-    const marks = [...page.querySelectorAll(".request[open]"), ...page.querySelectorAll("section[id], #scope, #report")];
+    const marks = [...page.querySelectorAll(".request[open]"), ...page.querySelectorAll("section[id], #report")];
     const places = scrollY > 0 ? marks.filter(inSight).map((n) => [n, top(n)]) : [];
     const focused = document.activeElement;
     patch(page, fresh);
-    traceShown = traceInURL();
+    const searched = searchInURL() !== searchShown;
+    searchShown = searchInURL();
     if (focused !== document.activeElement) focused.focus({ preventScroll: true });
     const [mark, was] = places.find(([n]) => n.isConnected) ?? [];
-    if (mark) scrollBy(0, top(mark) - was);
+    if (searched && searchShown) scrollTo(0, 0);
+    else if (mark) scrollBy(0, top(mark) - was);
   }
 
   let pending, timer, loaded = new Date();
@@ -126,6 +131,7 @@
   page.addEventListener("submit", (event) => {
     event.preventDefault();
     const url = new URL(location.href), id = event.target.trace.value.trim();
+    url.searchParams.delete("request");
     if (id) url.searchParams.set("trace", id);
     else url.searchParams.delete("trace");
     go(url);

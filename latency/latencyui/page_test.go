@@ -35,8 +35,9 @@ func TestHeadlineIsGreenOnlyWhenAllIsWell(t *testing.T) {
 		{nil, call{prefill: time.Second}, 50, "bad: Objective “latency” missed"},
 		{nil, call{outcome: span.Error}, 50, "bad: Objectives “latency” and “availability” missed"},
 		{nil, call{queue: time.Second}, 50, "warn: Objective “latency” missed end-to-end"},
-		{nil, call{outcome: span.Invalid}, 50, "none: Objectives “latency” and “availability”: too few requests for a verdict"},
-		{[]slo.Objective{unsure}, call{}, 50, "none: Objective “loose”: too few requests for a verdict"},
+		{nil, call{outcome: span.Invalid}, 50, "warn: 100% of requests refused as invalid"},
+		{[]slo.Objective{unsure}, call{}, 50, "none: Objective “loose”: too few requests to tell"},
+		{nil, call{prefill: 20 * ms}, 1, "none: Objectives “latency” and “availability”: too few requests to tell"},
 		{[]slo.Objective{loose}, call{queue: time.Second}, 50, "warn: All objectives met, with 1 finding"},
 		{[]slo.Objective{}, call{}, 50, "none: 50 requests, and no objectives to judge by"},
 	} {
@@ -82,8 +83,8 @@ func TestIncident(t *testing.T) {
 		for _, id := range page.values("section", "id") {
 			sections = append(sections, strings.ToLower(id))
 		}
-		assert.Equal(t, strings.Fields(`summary objectives concerns series over-time traffic distribution-ttft distribution-total
-			stages-ttft stages-total flame slowest-ttft slowest failures in-flight gauges`), sections)
+		assert.Equal(t, strings.Fields(`summary objectives concerns over-time traffic series distribution-ttft distribution-total
+			stages-ttft stages-total flame slowest-ttft slowest failures in-flight measures gauges`), sections)
 		assert.Equal(t, "eu-1", page.text("h1"))
 		assert.Contains(t, page.text("#reason"), "The slowest 1% spent 98% of their time to first token in queue, against 0% for typical requests.")
 		assert.Subset(t, page.texts(".figures div"), []string{"Success 99% 6 of 600 not ok", "Mean load 83% of 12 QPS, peak 20"})
@@ -171,7 +172,7 @@ func TestPickingAndSortingSeries(t *testing.T) {
 			assert.Subset(t, []string{link.String()}, names)
 			assert.Equal(t, link.String() == "a", len(page.all("#failures .request")) > 0)
 		}
-		assert.Equal(t, "gone has no requests in this period, so the page shows all.", view(t, h, "op=gone").text(".notice"))
+		assert.Contains(t, view(t, h, "op=gone").text(".notice"), "gone")
 	})
 }
 

@@ -8,12 +8,8 @@ import (
 	"hash/fnv"
 	"html/template"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/inferlat/inferlat/internal/text"
 )
 
 var (
@@ -80,42 +76,4 @@ func hashOf(parts ...string) uint64 {
 	h := fnv.New64a()
 	fmt.Fprintf(h, "%q", parts)
 	return h.Sum64()
-}
-
-// grouped spells n with a comma between thousands.
-func grouped[T int | uint64](n T) string {
-	s := fmt.Sprint(n)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
-
-func counted[T int | uint64](n T, noun string) string {
-	return grouped(n) + " " + noun + when(n != 1, "s")
-}
-
-// some returns "3 things", or nothing for none.
-func some[T int | uint64](n T, things string) string { return when(n > 0, grouped(n)+" "+things) }
-
-// known spells a duration that may be absent.
-func known(d time.Duration, ok bool) string { return when(ok, text.Duration(d)) }
-
-func when(ok bool, s string) string {
-	if ok {
-		return s
-	}
-	return ""
-}
-
-// joined joins the parts that are not empty.
-func joined(sep string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
-}
-
-func opName(op string) string {
-	if op == "" {
-		return "(no op)"
-	}
-	return text.Printable(op)
 }

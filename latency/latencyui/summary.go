@@ -1,9 +1,23 @@
 package latencyui
 
-// A summary is the first thing on the page: whether all is well, and if not, why.
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/slo/alert"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A summary is the first thing on the page. It says what is wrong, since when, and whether it is over.
 type summary struct {
 	Tone, Headline string
 	Own            string // the page's own headline, if a Report's has taken its place
+	When           string
 	Reason         string
 }
 
@@ -11,4 +25,184 @@ type summary struct {
 func (s *summary) yieldTo(tone, headline string) {
 	s.Own = s.Headline
 	s.Tone, s.Headline = tone, headline
+}
+
+// A situation is all that the summary goes by. It is always that of the whole process.
+type situation struct {
+	source
+	all      *latency.Series
+	findings []diagnose.Finding
+	urgent   []alert.Event // the firing alerts but for those of severity info, the most severe first
+	story    *story
+}
+
+func newSituation(src source, all *latency.Series, findings []diagnose.Finding, firing []alert.Event) situation {
+	urgent := slices.DeleteFunc(slices.Clone(firing), func(e alert.Event) bool { return e.Severity == alert.Info })
+	return situation{source: src, all: all, findings: findings, urgent: urgent, story: newStory(src, findings, urgent)}
+}
+
+func (s situation) summary() summary {
+	var sum summary
+	sum.Tone, sum.Headline = s.headline()
+	troubled := s.named(isMissedInAView) != "" || len(s.urgent) > 0 || len(s.symptoms()) > 0 || len(s.snap.Overdue) > 0
+	sum.When = s.story.tell(s.source, troubled, s.urgent)
+	sum.Reason = s.reason(troubled)
+	return sum
+}
+
+// headline answers "is it all right?" in a line. It is green only if nothing on the page disagrees.
+func (s situation) headline() (tone, line string) {
+	stuck, anyStuck := s.snap.Stuck()
+	missed := s.named(func(status slo.Status) bool { return status.Verdict == slo.Missed })
+	missedInAView := s.named(isMissedInAView)
+	recovered := s.hasRecovered()
+	paging, isPaging := s.paging(recovered)
+	symptoms := s.symptoms()
+	also := when(len(symptoms) > 0, ": "+listed(symptoms))
+	switch {
+	case anyStuck:
+		return toneBad, describeStuck(stuck, len(s.snap.Overdue))
+	case missed != "" && !recovered:
+		return toneBad, capitalized(missed) + " missed" + also
+	case isPaging:
+		return toneBad, "Alert " + fitted(paging.Name, 80) + " is firing" + also
+	case recovered && missedInAView != "":
+		return toneWarn, "Recovered after missing " + missedInAView
+	case recovered && len(s.urgent) > 0:
+		return toneWarn, "Recovered, with " + counted(len(s.urgent), "alert") + " yet to resolve"
+	case len(symptoms) > 0:
+		return toneWarn, capitalized(listed(symptoms))
+	case missedInAView != "":
+		return toneWarn, capitalized(missedInAView) + " missed end-to-end"
+	}
+	return s.quietHeadline()
+}
+
+// quietHeadline is the headline when nothing is known to be wrong.
+func (s situation) quietHeadline() (tone, line string) {
+	unsure := s.named(func(status slo.Status) bool { return status.Verdict != slo.Met || isTooFew(status) })
+	switch {
+	case len(s.snap.Series) == 0:
+		return toneNone, "No requests have ended"
+	case len(s.snap.Objectives) == 0:
+		tone, line = toneNone, counted(s.all.Outcomes.Total(), "request")+", and no objectives to judge by"
+	case unsure != "":
+		tone, line = toneNone, capitalized(unsure)+": too few requests to tell"
+	default:
+		tone, line = toneGood, "All objectives met"
+	}
+	concerns := joined(" and ",
+		when(len(s.urgent) > 0, counted(len(s.urgent), "alert")),
+		when(len(s.findings) > 0, counted(len(s.findings), "finding")))
+	if concerns != "" {
+		return toneWarn, line + ", with " + concerns
+	}
+	return tone, line
+}
+
+// hasRecovered reports whether the headline may be about the present, in which the trouble is over.
+// The headline of any period other than the recent window is a verdict on all of that period.
+func (s situation) hasRecovered() bool { return s.recent && s.story.isOver() }
+
+// paging returns an alert that should wake someone. After a recovery, the alerts on error budgets
+// do not count: their windows hold an incident for up to half an hour after it has ended.
+func (s situation) paging(recovered bool) (alert.Event, bool) {
+	for _, e := range s.urgent {
+		if e.Severity == alert.Page && (!recovered || !s.isOnABudget(e)) {
+			return e, true
+		}
+	}
+	return alert.Event{}, false
+}
+
+func (s situation) isOnABudget(e alert.Event) bool {
+	return slices.ContainsFunc(s.snap.Objectives, func(status slo.Status) bool { return isBurnOf(status.Objective, e) })
+}
+
+func isMissedInAView(s slo.Status) bool {
+	return s.Verdict == slo.Missed || s.Objective.Verdict(s.EndToEnd) == slo.Missed
+}
+
+// named spells the objectives that pick lets through, or returns "" if there are none.
+func (s situation) named(pick func(slo.Status) bool) string {
+	var names []string
+	for _, status := range s.snap.Objectives {
+		if pick(status) {
+			names = append(names, "“"+fitted(status.Objective.Name, 40)+"”")
+		}
+	}
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return "objective " + names[0]
+	case 2:
+		return "objectives " + strings.Join(names, " and ")
+	}
+	return fmt.Sprintf("%d of %d objectives", len(names), len(s.snap.Objectives))
+}
+
+func describeStuck(stuck latency.Overdue, places int) string {
+	noun := "request"
+	if stuck.MidStream && places == 1 {
+		noun = "stream"
+	}
+	line := when(stuck.Estimated, "about ") + counted(stuck.Requests, noun) + " stuck"
+	if stuck.Stage != span.Other {
+		line += when(places > 1, ", mostly") + " in " + fitted(stuck.Stage, 40)
+	}
+	return capitalized(line)
+}
+
+// symptoms spells the findings that callers feel although the objectives may not count them.
+func (s situation) symptoms() (phrases []string) {
+	for _, kind := range []struct {
+		rule    diagnose.Rule
+		symptom slo.Symptom
+		phrase  string
+	}{
+		{diagnose.ShedLoad, slo.Shed, "of requests shed"},
+		{diagnose.AbandonedStreams, slo.Abandoned, "of streams abandoned after going silent"},
+		{diagnose.InvalidRequests, slo.Invalid, "of requests refused as invalid"},
+		{diagnose.Fallbacks, slo.Fallback, "of requests sent to the fallback"},
+		{diagnose.DeferredFailures, slo.DeferredFailed, "of deferred jobs failed"},
+	} {
+		if hasRule(s.findings, kind.rule) {
+			phrases = append(phrases, badShare(s.snap.Symptom(kind.symptom))+" "+kind.phrase)
+		}
+	}
+	return phrases
+}
+
+func badShare(t slo.Tally) string { return text.Percent(float64(part(t.Bad, t.Total()))) }
+
+func hasRule(findings []diagnose.Finding, rules ...diagnose.Rule) bool {
+	return slices.ContainsFunc(findings, func(f diagnose.Finding) bool { return slices.Contains(rules, f.Rule) })
+}
+
+// reason gives the first finding, says where the tail spent its time, and counts the failures.
+func (s situation) reason(troubled bool) string {
+	if len(s.snap.Overdue) > 0 { // the requests that have ended say little about those that have not
+		largest := s.snap.Overdue[0]
+		id := seriesID{largest.Op, largest.Model, largest.Kind.String()}
+		return fitted(id.String(), 120) + ": " + text.Printable(largest.String()) + ". They are in no figure below until they end."
+	}
+	var finding string
+	if len(s.findings) > 0 {
+		finding = when(s.hasRecovered() && s.named(isMissedInAView) != "", "While it lasted: ") + s.findings[0].Statement
+	}
+	failed := failures(s.all.Outcomes)
+	return joined(" ", finding, when(len(s.symptoms()) == 0, describeTail(s.all)), when(troubled && failed != "", "Not ok: "+failed+"."))
+}
+
+// describeTail says where the tail spent its time.
+func describeTail(s *latency.Series) string {
+	m := attributedMeasures(s)[0]
+	tail, _ := m.shares(tailFrom, 1)
+	if len(s.Stages) == 0 || len(tail) == 0 {
+		return ""
+	}
+	typical, _ := m.shares(typicalFrom, typicalTo)
+	return fmt.Sprintf("The slowest 1%% spent %s of their %s in %s, against %s for typical requests.",
+		share(tail[0].Fraction), m.prose, fitted(tail[0].Stage, 40), share(shareOf(typical, tail[0].Stage).Fraction))
 }

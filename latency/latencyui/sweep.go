@@ -104,9 +104,12 @@ func (s sweep) throughputChart() *chart {
 // newChart returns a chart with the axis of loads, and a line at the highest load that passed.
 func (s sweep) newChart(id, title string) *chart {
 	c := &chart{ID: id, Title: title, Note: "in " + s.unit + "; red runs failed", X: linearMarks(s.topLoad)}
+	if s.runs.TooShort() {
+		c.Note += "; the runs were too short to trust"
+	}
 	best, found := s.runs.Best()
 	if found {
-		c.Markers = []mark{newMarker(part(best.Load, s.topLoad), "passed up to "+text.Number(best.Load))}
+		c.Markers = []mark{newMarker(part(best.Load, s.topLoad), "passed up to "+text.Number(best.Load)+when(s.runs.TooShort(), "?"))}
 	}
 	return c
 }

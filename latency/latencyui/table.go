@@ -3,8 +3,6 @@ package latencyui
 import (
 	"cmp"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -12,104 +10,148 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A table has the percentiles of each series.
+// A table has a row of percentiles for each series, group or measure.
 type table struct {
-	Count  string
-	Groups []cell // the upper header
-	Heads  []cell
-	Rows   []row
+	ID, Title, Note string
+	Tag             string // says that it does not follow the pick
+	Lead            int    // how many columns come before the first of Spans
+	Spans           []cell // the upper header
+	Heads           []cell
+	Rows            []row
+	Facts           []fact
 }
 
 type row struct {
-	ID, Op, Model, Link string
-	Called, Picked      bool
-	Cells               []cell
+	ID, Name, Detail, Tag, Link, Tip string
+	Picked, Indented                 bool
+	Cells                            []cell
 }
 
+// A narrow window drops the cells of class "wide", and a phone those of class "mid" too.
 type cell struct {
 	Text, Class, Tip, Link string
 	Span                   int
 }
 
-// A columnGroup is the columns of one measure. A narrow window drops the "wide" ones, and a phone the "mid" ones too.
-type columnGroup struct {
-	name, sort string
-	sketch     func(*latency.Series) *quantile.Sketch
-	quantiles  []float64
+// measureColumns are the columns of one measure.
+type measureColumns struct {
+	latency.Measure
+	quantiles []float64
 }
 
-func newTable(series []latency.Series, v view) *table {
-	groups := slices.DeleteFunc([]columnGroup{
-		{"TTFT", "ttft", func(s *latency.Series) *quantile.Sketch { return s.TTFT }, []float64{0.5, 0.9, tailFrom}},
-		{"Total, ok requests", "total", func(s *latency.Series) *quantile.Sketch { return s.Total }, []float64{0.5, 0.9, 0.95, tailFrom, 1}},
-		{"TPOT", "", func(s *latency.Series) *quantile.Sketch { return s.TPOT }, []float64{0.5, tailFrom}},
-	}, func(g columnGroup) bool {
-		return !slices.ContainsFunc(series, func(s latency.Series) bool { return g.sketch(&s).Count() > 0 })
-	})
-	order := cmp.Or(v.Get("sort"), "requests")
-	head := func(label, class, sort string) cell {
-		return cell{Text: label, Class: joined(" ", class, when(sort == order, "sorted")), Link: when(sort != "", v.With("sort", sort))}
-	}
-	t := &table{Count: grouped(len(series)), Heads: []cell{head("Op and model", "label", "name"), head("Requests", "", "requests"), head("Not ok", "", "failed")}}
-	for _, g := range groups {
-		t.Groups = append(t.Groups, cell{Text: g.name, Span: len(g.quantiles) + 1})
-		t.Heads = append(t.Heads, head("count", "first wide", ""))
-		for _, q := range g.quantiles {
-			label := cmp.Or(when(q == 1, "max"), text.Quantile(q))
-			t.Heads = append(t.Heads, head(label, g.class(q), when(q == tailFrom, g.sort)))
-			if g.class(q) != "wide" {
-				t.Heads[len(t.Heads)-1].Tip = strings.TrimSuffix(g.name, ", ok requests")
-			}
+// columnsFor returns the columns of the key measures that any of the series has.
+func columnsFor(series []*latency.Series, quantiles func(latency.Measure) []float64) (list []measureColumns) {
+	for _, m := range keyMeasures() {
+		if slices.ContainsFunc(series, m.Useful) {
+			list = append(list, measureColumns{m, quantiles(m)})
 		}
 	}
-	picked, isPicked := v.series()
-	for _, s := range sorted(series, order) {
+	return list
+}
+
+// class says how narrow a window keeps a column. The pace of a stream is the first to go.
+func (c measureColumns) class(q float64) string {
+	switch {
+	case c.AfterFirstChunk:
+		return "wide"
+	case q == tailFrom:
+		return "key"
+	case q == 0.5:
+		return "mid"
+	}
+	return "wide"
+}
+
+// addHeads adds the headers of some columns. sortable makes the header of a column that may be sorted by.
+func (t *table) addHeads(c measureColumns, sortable func(label, class, order string) cell) {
+	name := capitalized(c.Label)
+	t.Spans = append(t.Spans, cell{Text: name + when(!c.Streamed, ", ok requests"), Span: len(c.quantiles) + 1, Tip: c.Help})
+	t.Heads = append(t.Heads, cell{Text: "count", Class: "first wide"})
+	for _, q := range c.quantiles {
+		head := cell{Text: quantileName(q), Class: c.class(q)}
+		if head.Class == "key" && sortable != nil {
+			head = sortable(head.Text, head.Class, c.Name)
+		}
+		head.Tip = when(c.class(q) != "wide", name) // a narrow window has no upper header
+		t.Heads = append(t.Heads, head)
+	}
+}
+
+func quantileName(q float64) string {
+	if q == 1 {
+		return "max"
+	}
+	return text.Quantile(q)
+}
+
+func (c measureColumns) cells(s *latency.Series) []cell {
+	sketch := c.In(s)
+	cells := []cell{{Text: when(sketch.Count() > 0, grouped(sketch.Count())), Class: "first wide dim"}}
+	for _, q := range c.quantiles {
+		cells = append(cells, percentileCell(sketch, q, c.class(q)))
+	}
+	return cells
+}
+
+func percentileCell(s *quantile.Sketch, q float64, class string) cell {
+	c := cell{Text: percentile(s, q), Class: class}
+	n := s.Count()
+	if n > 0 && q > 0.5 && q < 1 && float64(n)*(1-q) < 0.999 {
+		c.Class += " thin"
+		c.Tip = "Too few values for a " + text.Quantile(q) + ": this is the largest of " + grouped(n)
+	}
+	return c
+}
+
+func seriesTable(all []latency.Series, picked *pick, v view) *table {
+	order := cmp.Or(v.Get("sort"), "requests")
+	series := sorted(all, order)
+	columns := columnsFor(series, func(m latency.Measure) []float64 {
+		switch {
+		case m.AfterFirstChunk:
+			return []float64{0.5, tailFrom}
+		case m.Streamed:
+			return []float64{0.5, 0.9, tailFrom}
+		}
+		return []float64{0.5, 0.9, 0.95, tailFrom, 1}
+	})
+	sortable := func(label, class, by string) cell {
+		return cell{Text: label, Class: joined(" ", class, when(by == order, "sorted")), Link: v.With("sort", by)}
+	}
+	t := &table{
+		ID: "series", Title: "Percentiles", Note: grouped(len(series)) + " series", Tag: picked.allGroups(), Lead: 3,
+		Heads: []cell{sortable("Op and model", "label", "name"), sortable("Requests", "count", "requests"), sortable("Not ok", "", "failed")},
+	}
+	for _, c := range columns {
+		t.addHeads(c, sortable)
+	}
+	for _, s := range series {
 		id := idOf(s)
 		r := row{
-			ID: anchor("series", id.op, id.model, id.kind), Op: opName(s.Op), Model: text.Printable(s.Model),
-			Link: v.picking(id), Called: s.Kind == span.Called, Picked: isPicked && id == picked,
-			Cells: []cell{{Text: grouped(s.Outcomes.Total())}, failedCell(s.Outcomes)},
+			ID: anchor("series", id.op, id.model, id.kind), Name: opName(s.Op), Detail: text.Printable(s.Model),
+			Tag: when(s.Kind == span.Called, "called"), Picked: picked.isPicked[id], Link: v.picking(id), Cells: outcomeCells(s.Outcomes),
 		}
-		if r.Picked {
+		if r.Picked && len(picked.series) == 1 {
 			r.Link = v.picking(seriesID{})
 		}
-		for _, g := range groups {
-			r.Cells = append(r.Cells, g.cells(g.sketch(s))...)
+		for _, c := range columns {
+			r.Cells = append(r.Cells, c.cells(s)...)
 		}
 		t.Rows = append(t.Rows, r)
 	}
 	return t
 }
 
-func (g columnGroup) class(q float64) string {
-	switch {
-	case g.sort != "" && q == tailFrom:
-		return "key"
-	case g.sort != "" && q == 0.5:
-		return "mid"
+// outcomeCells gives the number of requests, and the share of them that did not end ok.
+func outcomeCells(o latency.Outcomes) []cell {
+	failed := failedShare(o)
+	return []cell{
+		{Text: grouped(o.Total()), Class: "count"},
+		{Text: text.Percent(failed), Class: cmp.Or(when(failed == 0, "dim"), when(failed >= 0.01, toneBad)), Tip: joined(", ", some(o[span.OK], "ok"), failures(o))},
 	}
-	return "wide"
-}
-
-func (g columnGroup) cells(s *quantile.Sketch) []cell {
-	n := s.Count()
-	cells := []cell{{Text: when(n > 0, grouped(n)), Class: "first wide dim"}}
-	for _, q := range g.quantiles {
-		c := cell{Text: percentile(s, q), Class: g.class(q)}
-		if n > 0 && q > 0.5 && q < 1 && float64(n)*(1-q) < 0.999 {
-			c.Class, c.Tip = c.Class+" thin", "Too few values for a "+text.Quantile(q)+": this is the largest of "+grouped(n)
-		}
-		cells = append(cells, c)
-	}
-	return cells
 }
 
 func failedShare(o latency.Outcomes) float64 { return float64(part(o.Total()-o[span.OK], o.Total())) }
-
-func failedCell(o latency.Outcomes) cell {
-	share := failedShare(o)
-	return cell{Text: text.Percent(share), Class: cmp.Or(when(share == 0, "dim"), when(share >= 0.01, toneBad)), Tip: joined(", ", some(o[span.OK], "ok"), failures(o))}
-}
 
 // failures counts the outcomes other than ok, the most common first.
 func failures(o latency.Outcomes) string {
@@ -125,23 +167,64 @@ func failures(o latency.Outcomes) string {
 	return joined(", ", counts...)
 }
 
+// sortOrders lists the values of the query's sort parameter. The name of a measure stands for its p99.
+func sortOrders() []string {
+	orders := []string{"requests", "name", "failed"}
+	for _, m := range latency.Measures() {
+		orders = append(orders, m.Name)
+	}
+	return orders
+}
+
 // sorted puts the largest first. Ties, and the order "name", keep the Snapshot's order.
 func sorted(series []latency.Series, order string) []*latency.Series {
-	p99 := func(s *quantile.Sketch) time.Duration { d, _ := s.Quantile(tailFrom); return d }
+	measure, byMeasure := latency.MeasureNamed(order)
 	list, keys := make([]*latency.Series, len(series)), map[*latency.Series]float64{}
 	for i := range series {
 		s := &series[i]
-		switch list[i] = s; order {
-		case "requests":
+		list[i] = s
+		switch {
+		case order == "requests":
 			keys[s] = float64(s.Outcomes.Total())
-		case "failed":
+		case order == "failed":
 			keys[s] = failedShare(s.Outcomes)
-		case "ttft":
-			keys[s] = float64(p99(s.TTFT))
-		case "total":
-			keys[s] = float64(p99(s.Total))
+		case byMeasure:
+			p99, _ := measure.In(s).Quantile(tailFrom) // 0 if there are no values
+			keys[s] = float64(p99)
 		}
 	}
 	slices.SortStableFunc(list, func(a, b *latency.Series) int { return cmp.Compare(keys[b], keys[a]) })
 	return list
+}
+
+// measureTable has a row for each measure of s, and its counters underneath.
+func measureTable(s *latency.Series) *table {
+	columns := []struct {
+		q     float64
+		class string
+	}{{0.5, ""}, {0.9, "mid"}, {0.95, "wide"}, {tailFrom, "key"}, {1, "mid"}}
+	t := &table{ID: "measures", Title: "Every measure", Heads: []cell{{Text: "Measure", Class: "label"}, {Text: "count", Class: "count"}}}
+	for _, c := range columns {
+		t.Heads = append(t.Heads, cell{Text: quantileName(c.q), Class: c.class})
+	}
+	t.Heads = append(t.Heads, cell{Text: "mean"})
+	for _, m := range latency.Measures() {
+		if !m.Useful(s) {
+			continue
+		}
+		sketch := m.In(s)
+		r := row{ID: "measure-" + m.Name, Name: m.Label, Tip: m.Help, Indented: m.Base != ""}
+		r.Cells = []cell{{Text: grouped(sketch.Count()), Class: "count dim"}}
+		for _, c := range columns {
+			r.Cells = append(r.Cells, percentileCell(sketch, c.q, c.class))
+		}
+		r.Cells = append(r.Cells, cell{Text: text.Duration(sketch.Mean())})
+		t.Rows = append(t.Rows, r)
+	}
+	for _, c := range latency.Counters() {
+		if c.Label != "" && c.In(s) > 0 {
+			t.Facts = append(t.Facts, fact{capitalized(c.Label), grouped(c.In(s))})
+		}
+	}
+	return t
 }

@@ -23,22 +23,37 @@ func (a timeAxis) zone(from, to time.Time, lines ...string) zone {
 	return zone{a.at(from), a.at(to) - a.at(from), from.UTC().Format(time.DateTime) + "\n" + joined("\n", lines...)}
 }
 
-func timelineCharts(snap *latency.Snapshot, capacity float64) []*chart {
+// timeAxisOf returns the period of snap. It is zero if snap has no times.
+func timeAxisOf(snap *latency.Snapshot) timeAxis {
+	x := timeAxis{snap.Rates.Start.Round(0), snap.Rates.End.Round(0)}
 	points := snap.Timeline
-	if len(points) == 0 {
+	if !x.to.After(x.from) && len(points) > 0 {
+		return timeAxis{points[0].Start, points[len(points)-1].End}
+	}
+	return x
+}
+
+// timelineCharts draws the charts over time, and shades the latest trouble in them.
+func timelineCharts(snap *latency.Snapshot, capacity float64, trouble *story) []*chart {
+	if len(snap.Timeline) == 0 {
 		return nil
 	}
-	x := timeAxis{snap.Rates.Start.Round(0), snap.Rates.End.Round(0)}
-	if !x.to.After(x.from) {
-		x = timeAxis{points[0].Start, points[len(points)-1].End}
+	x := timeAxisOf(snap)
+	charts := withoutNil(latencyChart(snap.Timeline, x), trafficChart(snap.Timeline, x, capacity))
+	e, found := trouble.latest()
+	if found && e.to.After(x.from) {
+		for _, c := range charts {
+			c.Shaded = &zone{X: x.at(e.from), Width: x.at(e.to) - x.at(e.from)}
+		}
 	}
-	return withoutNil(latencyChart(points, x), trafficChart(points, x, capacity))
+	return charts
 }
 
 func latencyChart(points []latency.Point, x timeAxis) *chart {
 	lo, hi := time.Duration(math.MaxInt64), time.Duration(-1)
 	for i := range points {
-		if median, ok := points[i].ResponseTime(0.5); ok {
+		median, ok := points[i].ResponseTime(0.5)
+		if ok {
 			tail, _ := points[i].ResponseTime(tailFrom)
 			lo, hi = min(lo, median), max(hi, tail, points[i].MeanQueueTime())
 		}
@@ -63,7 +78,8 @@ func latencyChart(points []latency.Point, x timeAxis) *chart {
 		_, continues := points[max(i-1, 0)].ResponseTime(0)
 		lines := []string{counted(p.OK, "ok request")}
 		for j, q := range quantiles {
-			if d, ok := p.ResponseTime(q); ok {
+			d, ok := p.ResponseTime(q)
+			if ok {
 				c.Paths[j].point((left+right)/2, 1-y.at(d), continues && i > 0)
 				lines = append(lines, text.Quantile(q)+" about "+text.Duration(d))
 			}
@@ -94,7 +110,8 @@ func bars(points []latency.Point, x timeAxis) (list []bar) {
 	short := func(from, to time.Time) bool { return to.Sub(from) < shortest }
 	for i := range points {
 		from, to := x.clip(&points[i])
-		if n := len(list); n == 0 || !short(list[n-1].from, list[n-1].to) && !short(from, x.to) {
+		n := len(list)
+		if n == 0 || !short(list[n-1].from, list[n-1].to) && !short(from, x.to) {
 			list = append(list, bar{from: from})
 		}
 		b := &list[len(list)-1]

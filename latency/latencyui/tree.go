@@ -16,11 +16,12 @@ type node struct {
 
 // child returns the child of that name if merge is set and there is one, and otherwise a new one.
 func (n *node) child(name string, merge bool) *node {
-	if c := n.byName[name]; merge && c != nil {
-		return c
+	if merge && n.byName[name] != nil {
+		return n.byName[name]
 	}
 	c := &node{name: name, depth: n.depth + 1}
-	if n.children = append(n.children, c); n.byName == nil {
+	n.children = append(n.children, c)
+	if n.byName == nil {
 		n.byName = map[string]*node{}
 	}
 	n.byName[name] = c

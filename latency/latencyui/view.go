@@ -1,7 +1,6 @@
 package latencyui
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -9,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/inferlat/inferlat/internal/text"
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -27,10 +25,11 @@ func parseView(query url.Values) (view, error) {
 		{"format", []string{"text", "json", "folded", "binary", "html"}},
 		{"window", []string{"recent", "all"}},
 		{"kind", []string{span.Served.String(), span.Called.String()}},
-		{"sort", []string{"requests", "name", "failed", "ttft", "total"}},
+		{"sort", sortOrders()},
 		{"refresh", []string{"on", "off"}},
 	} {
-		if got := query.Get(p.name); got != "" && !slices.Contains(p.choices, got) {
+		got := query.Get(p.name)
+		if got != "" && !slices.Contains(p.choices, got) {
 			return nil, fmt.Errorf("latencyui: %s is %q, want one of: %s", p.name, text.Name(got), strings.Join(p.choices, ", "))
 		}
 	}
@@ -47,30 +46,20 @@ func (v view) With(pairs ...string) string {
 	}
 	query := url.Values(maps.Clone(v))
 	for pair := range slices.Chunk(pairs, 2) {
-		if query.Set(pair[0], pair[1]); pair[1] == "" {
+		query.Set(pair[0], pair[1])
+		if pair[1] == "" {
 			query.Del(pair[0])
 		}
 	}
 	return "?" + query.Encode()
 }
 
-// A seriesID names one series.
-type seriesID struct{ op, model, kind string }
-
-func idOf(s *latency.Series) seriesID { return seriesID{s.Op, s.Model, s.Kind.String()} }
-
-// series returns the series that the reader picked, if any.
+// series returns the names of the series that the reader asked for, if any.
 func (v view) series() (seriesID, bool) {
 	id := seriesID{v.Get("op"), v.Get("model"), v.Get("kind")}
-	picked := id != seriesID{}
-	id.kind = cmp.Or(id.kind, span.Served.String())
-	return id, picked
+	return id, id != seriesID{}
 }
 
 func (v view) picking(id seriesID) string {
 	return v.With("op", id.op, "model", id.model, "kind", id.kind)
-}
-
-func (id seriesID) String() string {
-	return joined(" · ", opName(id.op), text.Printable(id.model), when(id.kind == span.Called.String(), "called"))
 }

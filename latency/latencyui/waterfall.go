@@ -28,7 +28,8 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 	nodes := root.grow(rec, len(rec.Stages()) > limit)
 	var distinct []*node // parents before their children
 	for i, in := range rec.Stages() {
-		if nodes[i].runs = append(nodes[i].runs, in); len(nodes[i].runs) == 1 {
+		nodes[i].runs = append(nodes[i].runs, in)
+		if len(nodes[i].runs) == 1 {
 			distinct = append(distinct, nodes[i])
 		}
 	}
@@ -51,7 +52,8 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 		}
 	}
 	visit(&root)
-	if first, ok := rec.TTFT(); ok {
+	first, streamed := rec.TTFT()
+	if streamed {
 		last, _ := rec.LastChunk()
 		stream := lane{Name: "stream, " + counted(rec.Chunks, "chunk"), Color: "s-stream", Time: text.Duration(last - first)}
 		stream.draw([]span.StageRun{{Start: first, End: last}}, rec.Total)

@@ -1,0 +1,147 @@
+package latencyui
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency/diagnose"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/slo/alert"
+)
+
+// A story says when the latest trouble began, and whether it is over. It joins the episodes of all
+// the objectives.
+type story struct {
+	episodes []episode
+	unplaced bool // some of the trouble could not be placed in time, so nothing may be called over
+}
+
+// newStory reads the history of each objective, and adds what no objective sees.
+func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *story {
+	s := new(story)
+	for _, status := range src.snap.Objectives {
+		s.addObjective(src, status, firing)
+	}
+	if hasRule(findings, diagnose.InvalidRequests, diagnose.AbandonedStreams, diagnose.ShedLoad) {
+		const everydayShare = 0.05 // of requests that are canceled or invalid
+		s.require(timelineHistory(src.snap, everydayShare, notOK).latestEpisode(time.Time{}))
+	}
+	if hasRule(findings, diagnose.Fallbacks, diagnose.DeferredFailures) {
+		s.unplaced = true
+	}
+	stuck, found := src.snap.Stuck()
+	if found && !src.now().IsZero() {
+		since := step{from: src.now().Add(-stuck.LongestWait), to: src.now()}
+		s.episodes = append(s.episodes, episode{step: since, state: continues})
+	}
+	return s
+}
+
+func (s *story) addObjective(src source, status slo.Status, firing []alert.Event) {
+	o := status.Objective
+	missed, missedEndToEnd := status.Verdict == slo.Missed, o.Verdict(status.EndToEnd) == slo.Missed
+	periodStart := timeAxisOf(src.snap).from
+	placed := false
+	if src.rec != nil && status.ErrorBudget.LastHour.Bad > 0 {
+		var missedFrom time.Time
+		if missed && src.recent {
+			missedFrom = periodStart
+		}
+		e, found := judgedHistory(src.rec.Evaluator(), o, src.now()).latestEpisode(missedFrom)
+		if found {
+			s.episodes = append(s.episodes, e)
+		}
+		placed = found && e.to.After(periodStart)
+		burning := slices.ContainsFunc(firing, func(e alert.Event) bool { return isBurnOf(o, e) })
+		s.unplaced = s.unplaced || burning && !found
+	}
+
+	// The Evaluator has only the binding view, and a Snapshot on its own has no Evaluator.
+	lateInQueue := o.ExcludeQueue && status.EndToEnd.Bad > 2*status.QueueExcluded.Bad
+	if !missed && !missedEndToEnd || placed && !lateInQueue {
+		return
+	}
+	h, trusted := estimatedHistory(src.snap, status)
+	e, found := h.latestEpisode(periodStart)
+	s.require(e, found && trusted)
+}
+
+// require adds the episode of some trouble that is known to have happened.
+func (s *story) require(e episode, found bool) {
+	if !found {
+		s.unplaced = true
+		return
+	}
+	s.episodes = append(s.episodes, e)
+}
+
+// isBurnOf reports whether an alert is about the error budget of o.
+func isBurnOf(o slo.Objective, e alert.Event) bool { return strings.HasPrefix(e.Name, o.Name+"/") }
+
+// latest returns the last episode, joined with all those that overlap it or lead up to it.
+func (s *story) latest() (episode, bool) {
+	if len(s.episodes) == 0 {
+		return episode{}, false
+	}
+	slices.SortStableFunc(s.episodes, func(a, b episode) int { return b.to.Compare(a.to) })
+	joint := s.episodes[0]
+	for _, e := range s.episodes[1:] {
+		joint.state = max(joint.state, min(e.state, unclear))
+		if joint.from.Sub(e.to) >= shortestCalm {
+			continue
+		}
+		if e.from.Before(joint.from) {
+			joint.from, joint.fromTheStart = e.from, e.fromTheStart
+		}
+		joint.state = max(joint.state, e.state)
+	}
+	return joint, true
+}
+
+// isOver reports whether all the trouble is known to have ended.
+func (s *story) isOver() bool {
+	e, found := s.latest()
+	return found && e.state == over && !s.unplaced
+}
+
+// tell returns the story in a sentence or two. troubled says whether the page has something wrong
+// to report; if not, only an episode that has passed is worth a word.
+func (s *story) tell(src source, troubled bool, firing []alert.Event) string {
+	clock := src.clock()
+	e, found := s.latest()
+	switch {
+	case !troubled && s.isOver():
+		return "There was trouble from " + clock.format(e.from) + " to " + clock.format(e.to) + src.ago(e.to) + ". It is over."
+	case !troubled && (!found || e.state == over):
+		return ""
+	case !found || e.state == over && s.unplaced:
+		return sinceAlerting(src, firing)
+	}
+	began := "Began at " + clock.format(e.from) + when(e.fromTheStart, " or earlier")
+	switch e.state {
+	case over:
+		return began + " and lasted " + roughly(e.to.Sub(e.from)) + ". Over since " + clock.format(e.to) + src.ago(e.to) + "."
+	case unclear:
+		return began + ". Last seen at " + clock.format(e.to) + src.ago(e.to) + "; too few requests have ended since to call it over."
+	}
+	return began + src.ago(e.from) + ", and still going on" + when(!src.live, " at "+clock.format(src.now())) + "."
+}
+
+// sinceAlerting says when the first of the alerts fired, for trouble that only they can date.
+func sinceAlerting(src source, firing []alert.Event) string {
+	if len(firing) == 0 {
+		return ""
+	}
+	first := slices.MinFunc(firing, func(a, b alert.Event) int { return a.Since.Compare(b.Since) })
+	return "Alerting since " + src.clock().format(first.Since) + src.ago(first.Since) + ", and not yet resolved."
+}
+
+// roughly spells a duration that is known only to some seconds.
+func roughly(d time.Duration) string {
+	if d >= 10*time.Minute {
+		return strings.TrimSuffix(text.Duration(d.Round(time.Minute)), "0s")
+	}
+	return text.Duration(max(d.Round(time.Second), time.Second))
+}
