@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -109,11 +110,14 @@ func mergeOverdue(a, b []Overdue) []Overdue {
 	return groups.largestFirst()
 }
 
-// findOverdue adds to s the requests that are overdue at now. It looks at the requests in flight each
+// addInFlight adds to s what is known at now of the requests that have not ended. It looks at them each
 // time, so the answer is right even if nothing has ended or been asked for in hours.
-func (r *Recorder) findOverdue(s *Snapshot, now time.Time) {
+func (r *Recorder) addInFlight(s *Snapshot, now time.Time) {
 	groups := overdueGroups{}
 	for rec, n := range r.tracer.AllInFlight(now) {
+		if !rec.Nested && !rec.Start.Before(s.Rates.Start) && slo.Fallback.Judge(rec) == slo.Missed {
+			s.fallbacksInFlight += uint64(n)
+		}
 		if !r.evaluator.Overdue(rec) {
 			continue
 		}
@@ -182,9 +186,9 @@ const (
 	overdueEstimated
 )
 
-// overdue writes the groups, and then each objective's count of overdue requests.
+// overdue writes the groups, each objective's count of overdue requests, and the fallbacks in flight.
 func (e *encoder) overdue(s *Snapshot) {
-	found := len(s.Overdue) > 0
+	found := len(s.Overdue) > 0 || s.fallbacksInFlight > 0
 	for i := range s.Objectives {
 		found = found || s.Objectives[i].Overdue > 0
 	}
@@ -212,6 +216,7 @@ func (e *encoder) overdue(s *Snapshot) {
 	for i := range s.Objectives {
 		e.counts(&s.Objectives[i].Overdue)
 	}
+	e.counts(&s.fallbacksInFlight)
 }
 
 func (d *decoder) overdue(s *Snapshot) {
@@ -230,4 +235,5 @@ func (d *decoder) overdue(s *Snapshot) {
 		status.Overdue = d.Count()
 		status.Verdict = status.VerdictOn(status.Binding())
 	}
+	s.fallbacksInFlight = d.Count()
 }

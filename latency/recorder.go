@@ -196,7 +196,7 @@ func (r *Recorder) Snapshot() *Snapshot {
 	s.Timeline = r.series.timeline.all(s.Rates)
 	s.kept = r.samples.all()
 	s.followClock(r.grid.Start(0), time.Now())
-	r.findOverdue(s, time.Now())
+	r.addInFlight(s, time.Now())
 	return s
 }
 
@@ -214,7 +214,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	s.Timeline = r.series.timeline.recent(s.Rates)
 	s.kept = r.samples.recent(t)
 	s.followClock(r.grid.Start(0), t)
-	r.findOverdue(s, t)
+	r.addInFlight(s, t)
 	return s
 }
 

@@ -31,6 +31,8 @@ type Snapshot struct {
 	// Anomalies counts what was clamped, dropped, folded or left unread.
 	Anomalies map[span.Anomaly]uint64
 
+	fallbacksInFlight uint64 // those that arrived within the period
+
 	kept shelves
 }
 
@@ -148,6 +150,7 @@ func (s *Snapshot) mergeFigures(other *Snapshot) {
 		s.note(anomaly, n)
 	}
 	s.Good += other.Good
+	s.fallbacksInFlight += other.fallbacksInFlight
 	s.Overdue = mergeOverdue(s.Overdue, other.Overdue)
 	s.Rates.Merge(other.Rates)
 	s.Timeline = mergeTimelines(s.Timeline, other.Timeline)

@@ -16,7 +16,8 @@ import (
 //	fmt.Println(shed.Bad, "of", shed.Total(), "requests were rejected")
 //
 // Refusals end at once and long streams do not, so while the number in flight is rising, those that
-// were added count as Good.
+// were added count as Good. If more of the period's arrivals are still with the fallback than have
+// ended there, as long streams are, they give its share.
 func (s *Snapshot) Symptom(symptom slo.Symptom) (sum slo.Tally) {
 	kind := span.Called
 	for i := range s.Series {
@@ -33,6 +34,10 @@ func (s *Snapshot) Symptom(symptom slo.Symptom) (sum slo.Tally) {
 	}
 	if symptom != slo.DeferredFailed && sum.Total() > 0 && s.Rates.Arrivals > s.Rates.Ended {
 		sum.Good += s.Rates.Arrivals - s.Rates.Ended
+	}
+	if symptom == slo.Fallback && s.fallbacksInFlight > sum.Bad {
+		all := max(sum.Total(), s.Rates.Arrivals, s.fallbacksInFlight)
+		return slo.Tally{Good: all - s.fallbacksInFlight, Bad: s.fallbacksInFlight}
 	}
 	return sum
 }

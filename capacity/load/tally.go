@@ -59,8 +59,11 @@ func (t *tally) stoppedAt(at time.Duration) {
 	t.end = max(t.end, at)
 }
 
-// Observe takes a measured request.
+// Observe takes a measured request. A call inside one, such as a gate's deferred work, is not load.
 func (t *tally) Observe(rec *span.Record) {
+	if rec.Nested {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	inPeriod := t.addTraffic(rec)
@@ -84,6 +87,9 @@ func (t *tally) count(rec *span.Record) {
 // observeWarmup takes a warm-up request. Those that reach into the period count in its
 // throughput, to make up for the measured ones that reach out of it.
 func (t *tally) observeWarmup(rec *span.Record) {
+	if rec.Nested {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.hangs.addWarmup(rec, t.addTraffic(rec))

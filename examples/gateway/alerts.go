@@ -22,6 +22,10 @@ func alertRules(cfg config) alert.Config {
 		// These presets have limits of their own, which the objectives may contradict.
 		rules.Percentiles, rules.Drops = []alert.Percentile{}, []alert.Drop{}
 	}
+	if cfg.overdue > 0 {
+		rules.Stuck = alert.DefaultStuck()
+		rules.Stuck[0].For = min(rules.Stuck[0].For, cfg.overdue)
+	}
 	if cfg.capacity > 0 {
 		rules.Loads = alert.CapacityLevels(cfg.capacity)
 	}

@@ -33,6 +33,7 @@ type config struct {
 
 	objectives       []slo.Objective
 	alerting         string
+	overdue          time.Duration
 	capacity         float64
 	buckets          []time.Duration
 	records, budgets string
@@ -111,6 +112,7 @@ func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 	})
 	fs.Func("alerts", "the `set` of alerts in the log and on the page: presets, objectives or off (default presets)",
 		report.OneOf(&c.alerting, alertsPresets, alertsObjectives, alertsOff))
+	fs.DurationVar(&c.overdue, "overdue", 0, "how long a request may go without output before it counts as stuck (default: from the objectives, at least 30s)")
 	fs.Float64Var(&c.capacity, "capacity", 0, "the `QPS` that the upstream holds, to show and alert on 60%, 80% and 100% of it")
 	fs.Func("buckets", "the classic histograms' `bounds`, such as 100ms,1s,10s; or 2, 4 or 8 for that many to each doubling (default 1)",
 		bucketsFlag(&c.buckets))
@@ -131,6 +133,8 @@ func (c *config) checkRanges(rest []string) error {
 		return fmt.Errorf("-tier is %q, want P0, P1 or P2", c.tier)
 	case c.timeout <= 0 || c.timeout > 24*time.Hour:
 		return fmt.Errorf("-timeout is %v, want more than 0 and at most 24h", c.timeout)
+	case c.overdue != 0 && c.overdue < time.Second:
+		return fmt.Errorf("-overdue is %v, want at least 1s", c.overdue)
 	case c.grace < 0:
 		return fmt.Errorf("-grace is %v, want 0 or more", c.grace)
 	case c.listen == "" || c.debug == "":

@@ -40,7 +40,7 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 	g := &gateway{config: cfg, log: log, transport: newTransport(cfg)}
 	sinks = append(sinks, span.SinkFunc(g.warnOfShedding))
 	var err error
-	g.rec, err = latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks})
+	g.rec, err = latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks, OverdueAfter: cfg.overdue})
 	if err != nil {
 		return nil, err
 	}

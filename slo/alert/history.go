@@ -51,5 +51,5 @@ func (h *history) at(t time.Time) float64 {
 		return float64(after.count)
 	}
 	before := h.readings[i-1]
-	return float64(before.count) + float64(after.count-before.count)*float64(t.Sub(before.at))/float64(after.at.Sub(before.at))
+	return float64(before.count) + (float64(after.count)-float64(before.count))*float64(t.Sub(before.at))/float64(after.at.Sub(before.at))
 }

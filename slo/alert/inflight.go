@@ -130,7 +130,7 @@ func (w *Watcher) look(now time.Time) {
 	if w.inFlight == nil {
 		return
 	}
-	w.overdue = overdueCount{}
+	w.overdue, w.fallbacksInFlight = overdueCount{}, 0
 	for _, tally := range w.early {
 		tally.Tally = slo.Tally{}
 	}
@@ -141,6 +141,9 @@ func (w *Watcher) look(now time.Time) {
 	for rec, n := range w.inFlight(now) {
 		if !rec.Nested && w.evaluator.Overdue(rec) {
 			w.overdue.add(rec, uint64(n))
+		}
+		if !rec.Nested && slo.Fallback.Judge(rec) == slo.Missed {
+			w.fallbacksInFlight += uint64(n)
 		}
 		if !isLongStream(rec) {
 			continue

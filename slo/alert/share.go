@@ -131,8 +131,11 @@ func newShareRule(s Share, w *Watcher) *shareRule {
 		could = w.symptoms.deferredJobs.Load
 	default:
 	}
-	with := &w.symptoms.with[min(s.Symptom, slo.DeferredFailed)]
-	return &shareRule{Share: s, with: of(with.Load), could: of(could), arrivals: of(w.arrivals.Load), ended: of(w.ended)}
+	with := w.symptoms.with[min(s.Symptom, slo.DeferredFailed)].Load
+	if s.Symptom == slo.Fallback { // it is known from a request's start, so a long stream need not end first
+		with = func() uint64 { return w.symptoms.with[slo.Fallback].Load() + w.fallbacksInFlight }
+	}
+	return &shareRule{Share: s, with: of(with), could: of(could), arrivals: of(w.arrivals.Load), ended: of(w.ended)}
 }
 
 func (r *shareRule) histories() []*history {
@@ -142,7 +145,7 @@ func (r *shareRule) histories() []*history {
 // counts returns the requests with the symptom between two ages, and all that could have had it.
 // Refusals end at once and long streams do not, so a rise in the number in flight is added to the latter.
 func (r *shareRule) counts(from, to time.Duration) (with, all float64) {
-	with, all = r.with.count(from, to), r.could.count(from, to)
+	with, all = max(r.with.count(from, to), 0), r.could.count(from, to)
 	if r.Symptom != slo.DeferredFailed {
 		all += max(r.arrivals.count(from, to)-r.ended.count(from, to), 0)
 	}

@@ -71,11 +71,12 @@ type Watcher struct {
 	evaluator           *slo.Evaluator                                   // may be nil
 	inFlight            func(now time.Time) iter.Seq2[*span.Record, int] // may be nil
 
-	mu      sync.Mutex
-	alerts  []alert
-	checked time.Time
-	overdue overdueCount  // as of the last check
-	early   []*earlyTally // likewise
+	mu                sync.Mutex
+	alerts            []alert
+	checked           time.Time
+	overdue           overdueCount  // as of the last check
+	fallbacksInFlight uint64        // likewise
+	early             []*earlyTally // likewise
 }
 
 func (w *Watcher) ended() uint64 { return w.ok.Load() + w.notOK.Load() }

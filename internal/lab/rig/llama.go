@@ -2,6 +2,7 @@ package rig
 
 import (
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -15,6 +16,13 @@ import (
 // max_tokens, and each slot holds 2,048 tokens.
 func Llama(tb testing.TB, slots int) string {
 	tb.Helper()
+	url, _ := LlamaProcess(tb, slots)
+	return url
+}
+
+// LlamaProcess is [Llama] for a test that also sends the server signals.
+func LlamaProcess(tb testing.TB, slots int) (string, *os.Process) {
+	tb.Helper()
 	server := Tool(tb, "llama-server", "micromamba create -p DIR -c conda-forge 'llama.cpp=9222=cpu*'")
 	python := Tool(tb, "python3", "apt-get install python3")
 	model := filepath.Join(tb.TempDir(), "tiny.gguf")
@@ -27,8 +35,8 @@ func Llama(tb testing.TB, slots int) string {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	Start(tb, "http://"+addr+"/health", server, "-m", model, "--host", host, "--port", port,
+	process := Start(tb, "http://"+addr+"/health", server, "-m", model, "--host", host, "--port", port,
 		"--parallel", strconv.Itoa(slots), "-c", strconv.Itoa(2048*slots), "-t", "1",
 		"--threads-http", "16", "--cache-ram", "0", "--metrics", "--offline", "--no-ui")
-	return "http://" + addr
+	return "http://" + addr, process
 }

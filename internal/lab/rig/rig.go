@@ -56,9 +56,9 @@ func Example(tb testing.TB, name string) string {
 	return path
 }
 
-// Start runs a server until the test ends, and returns once readyURL answers with a status
+// Start runs a server until the test ends, and returns its process once readyURL answers with a status
 // under 500. The server's output is logged if the test fails.
-func Start(tb testing.TB, readyURL, path string, args ...string) {
+func Start(tb testing.TB, readyURL, path string, args ...string) *os.Process {
 	tb.Helper()
 	log, err := os.Create(filepath.Join(tb.TempDir(), "log"))
 	if err != nil {
@@ -91,7 +91,7 @@ func Start(tb testing.TB, readyURL, path string, args ...string) {
 		if resp, err := client.Get(readyURL); err == nil {
 			resp.Body.Close()
 			if resp.StatusCode < http.StatusInternalServerError {
-				return
+				return cmd.Process
 			}
 		}
 		select {
@@ -101,4 +101,5 @@ func Start(tb testing.TB, readyURL, path string, args ...string) {
 		}
 	}
 	tb.Fatalf("%s did not answer at %s within a minute", path, readyURL)
+	return nil
 }
