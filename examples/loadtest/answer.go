@@ -3,13 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
-	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/span"
 )
@@ -56,23 +53,4 @@ func (c *client) read(ctx context.Context, resp *http.Response) error {
 		return failf(span.Invalid, "the answer is not JSON")
 	}
 	return nil
-}
-
-// refusal returns the error for a status that is not a success.
-func (c *client) refusal(resp *http.Response) error {
-	code := resp.StatusCode
-	outcome := cmp.Or(reqlog.OutcomeOfStatus(code), span.Invalid)
-	data, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // any part of it will do
-	var body struct{ Error struct{ Message string } }
-	_ = json.Unmarshal(data, &body)
-	message := cmp.Or(body.Error.Message, strings.TrimSpace(string(data)))
-	switch {
-	case code == http.StatusUnauthorized || code == http.StatusForbidden: // servers quote parts of a key that they refuse
-		if message = "the server refused the key in $" + c.keyEnv; c.key == "" {
-			message = "no API key was sent; see -api-key-env"
-		}
-	case code < http.StatusBadRequest:
-		message = "redirects are not followed; give the final -url"
-	}
-	return failf(outcome, "%d %s: %s", code, http.StatusText(code), cmp.Or(message, "no message"))
 }

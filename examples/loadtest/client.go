@@ -4,19 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
 	"unicode"
 
+	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
@@ -30,11 +31,14 @@ type client struct {
 	*plan
 	endpoint  *url.URL
 	key       string
+	prefix    string
 	transport http.RoundTripper
 	close     func()
 
 	served atomic.Pointer[string] // the model that last answered
-	resent atomic.Uint64
+	remedy atomic.Pointer[string] // the first flag that a refusal called for
+
+	resent, degraded, promptsUsed atomic.Uint64
 }
 
 func newClient(p *plan, getenv func(string) string) (*client, error) {
@@ -49,17 +53,20 @@ func newClient(p *plan, getenv func(string) string) (*client, error) {
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableCompression: true,
 		MaxIdleConnsPerHost: 10_000, IdleConnTimeout: time.Minute,
 	}
-	c := &client{plan: p, transport: latencyhttp.Transport(calls, base), close: base.CloseIdleConnections}
-	if c.served.Store(&p.model); p.simulated() {
+	c := &client{plan: p, prefix: p.sharedPrefix(), transport: latencyhttp.Transport(calls, base), close: base.CloseIdleConnections}
+	c.served.Store(&p.model)
+	if p.simulated() {
 		return c, c.simulate()
 	}
-	if c.endpoint, err = endpointOf(p.url); err != nil {
+	if c.endpoint, err = endpointOf(p.url, p.embeddings); err != nil {
 		return nil, err
 	}
 	// Neither error repeats the flag, which may be the key itself by mistake.
-	if c.key = strings.TrimSpace(getenv(p.keyEnv)); c.key == "" && p.keyEnv != "" && p.set["api-key-env"] {
+	c.key = strings.TrimSpace(getenv(p.keyEnv))
+	if c.key == "" && p.keyEnv != "" && p.set["api-key-env"] {
 		return nil, errors.New("-api-key-env names a variable that is not set")
-	} else if strings.ContainsFunc(c.key, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
+	}
+	if strings.ContainsFunc(c.key, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
 		return nil, errors.New("the API key has a character that cannot go in a header")
 	}
 	return c, nil
@@ -79,7 +86,7 @@ func (c *client) simulate() error {
 }
 
 // endpointOf completes a base URL. Its errors leave the URL out, since it may hold a secret.
-func endpointOf(raw string) (*url.URL, error) {
+func endpointOf(raw string, embeddings bool) (*url.URL, error) {
 	u, err := url.Parse(raw)
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
@@ -87,20 +94,37 @@ func endpointOf(raw string) (*url.URL, error) {
 	case u.User != nil:
 		return nil, errors.New("-url holds a user name; put the API key in the environment instead")
 	}
-	switch u.Path = strings.TrimRight(u.Path, "/"); {
-	case u.Path == "":
-		u.Path = latencytest.ChatPath
-	case !strings.HasSuffix(u.Path, "/completions"):
+	u.Path = cmp.Or(strings.TrimRight(u.Path, "/"), "/v1")
+	switch {
+	case strings.HasSuffix(u.Path, "/embeddings"):
+	case strings.HasSuffix(u.Path, "/completions"):
+		if embeddings {
+			return nil, errors.New("-url is that of completions; with -embeddings, give the base URL")
+		}
+	case embeddings:
+		u.Path += "/embeddings"
+	default:
 		u.Path += "/chat/completions"
 	}
 	return u, nil
+}
+
+func apiOf(endpoint *url.URL) api {
+	switch {
+	case strings.HasSuffix(endpoint.Path, "/embeddings"):
+		return embeddingAPI
+	case strings.HasSuffix(endpoint.Path, "/chat/completions"):
+		return chatAPI
+	}
+	return completionAPI
 }
 
 // keyWarnings speaks up when a key that the user did not ask to send, and that is probably OpenAI's,
 // would cross a network in the clear.
 func (c *client) keyWarnings() []string {
 	host := c.endpoint.Hostname()
-	if c.key == "" || c.set["api-key-env"] || c.endpoint.Scheme == "https" || host == "localhost" || net.ParseIP(host).IsLoopback() {
+	unasked := c.key != "" && !c.set["api-key-env"] && c.headers.Get("Authorization") == ""
+	if !unasked || c.endpoint.Scheme == "https" || host == "localhost" || net.ParseIP(host).IsLoopback() {
 		return nil
 	}
 	return []string{fmt.Sprintf("the key in $%s goes to %s unencrypted; -api-key-env= sends none", c.keyEnv, host)}
@@ -116,31 +140,37 @@ func (c *client) target() string {
 
 // send makes one request of a run. It goes straight to the transport, so no redirect takes the key elsewhere.
 func (c *client) send(ctx context.Context) error {
-	input, output := c.size(load.Index(ctx))
+	call := c.newCall(load.Index(ctx))
 	request := span.FromContext(ctx)
 	// The answer overrules these. They keep a failure in the same series, and give a budget to the
 	// requests of a server that reports no usage.
-	request.Infer(span.Inferred{InputTokens: input, Streamed: c.stream})
+	request.Infer(span.Inferred{InputTokens: call.input, InputEstimated: call.estimated, Streamed: c.stream})
 	defer func() { request.Infer(span.Inferred{Model: *c.served.Load()}) }()
 
-	r, err := http.NewRequestWithContext(c.countResends(ctx), http.MethodPost, c.endpoint.String(), bytes.NewReader(c.body(input, output)))
+	r, err := http.NewRequestWithContext(c.countResends(ctx), http.MethodPost, c.endpoint.String(), bytes.NewReader(call.body))
 	if err != nil {
 		return errors.Unwrap(err)
 	}
-	if r.Header.Set("Content-Type", "application/json"); c.key != "" {
+	r.Header.Set("Content-Type", "application/json")
+	if c.key != "" {
 		r.Header.Set("Authorization", "Bearer "+c.key)
 	}
 	// llama-server closes a connection that it has offered to keep, and the next request may be on it
 	// already. This header, which is not sent, lets net/http try such a request on another connection.
 	r.Header["Idempotency-Key"] = nil
+	maps.Copy(r.Header, c.headers)
+	r.Host = cmp.Or(c.headers.Get("Host"), r.Host)
 	resp, err := c.transport.RoundTrip(r)
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	defer resp.Body.Close()
 	request.Infer(span.Inferred{Code: resp.StatusCode})
-	if resp.StatusCode >= http.StatusMultipleChoices {
+	if refused(resp) {
 		return c.refusal(resp)
+	}
+	if resp.Header.Get(admit.HeaderDegraded) != "" {
+		c.degraded.Add(1)
 	}
 	return c.read(ctx, resp)
 }
@@ -154,46 +184,25 @@ func (c *client) countResends(ctx context.Context) context.Context {
 	}})
 }
 
-func (c *client) body(input, output int) []byte {
-	fields := map[string]any{"max_tokens": output, "stream": c.stream}
-	if strings.HasSuffix(c.endpoint.Path, "/chat/completions") {
-		fields["messages"] = []map[string]string{{"role": "user", "content": prompt(input)}}
-	} else {
-		fields["prompt"] = prompt(input)
+// redact takes the key, and any header that may hold one, out of something that the server said.
+func (c *client) redact(s string) string {
+	if c.key != "" {
+		s = strings.ReplaceAll(s, c.key, "[API key]")
 	}
-	if c.model != "" {
-		fields["model"] = c.model
-	}
-	if c.stream {
-		fields["stream_options"] = map[string]bool{"include_usage": true}
-	}
-	for name, value := range c.extra {
-		if fields[name] = value; string(value) == "null" {
-			delete(fields, name)
+	for name, values := range c.headers {
+		if !secretHeader.MatchString(name) {
+			continue
+		}
+		for _, value := range values {
+			if secret := value[strings.LastIndexByte(value, ' ')+1:]; secret != "" { // without a scheme, such as Bearer
+				s = strings.ReplaceAll(s, secret, "["+name+"]")
+			}
 		}
 	}
-	body, _ := json.Marshal(fields) // strings, numbers and JSON that has been parsed
-	return body
+	return s
 }
 
-// prompt returns short common words, which most tokenizers take as a token each. They follow no
-// seed: a server would answer a prompt that it has seen, in this run or the last, from its cache.
-func prompt(tokens int) string {
-	const words, size = " the and for are but not you all can was one our out day get has", 4
-	b := make([]byte, 0, tokens*size)
-	for range tokens {
-		b = append(b, words[size*rand.IntN(len(words)/size):][:size]...)
-	}
-	return string(b)
-}
-
-// redact takes the key out of something that the server said.
-func (c *client) redact(s string) string {
-	if c.key == "" {
-		return s
-	}
-	return strings.ReplaceAll(s, c.key, "[API key]")
-}
+var secretHeader = regexp.MustCompile(`(?i)auth|key|token|secret|password|cookie`)
 
 // A failure is an error that knows its outcome.
 type failure struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -55,7 +56,8 @@ func (t *test) describeResult(r *load.Result) string {
 }
 
 func (t *test) report(v *verdict) report.Report {
-	r := report.Report{Title: "Load test of " + v.Target, Snapshot: v.shown.snap, Notes: t.notes(v), Members: v}
+	r := report.Report{Title: "Load test of " + v.Target, Snapshot: v.shown.snap, Notes: t.notes(v), Members: v, Sweep: t.results}
+	r.Result = t.color(v)
 	if result := v.shown.result; result != nil {
 		r.Title += ": " + t.describeRun(result)
 	}
@@ -65,7 +67,8 @@ func (t *test) report(v *verdict) report.Report {
 	for _, c := range v.Checks {
 		r.Sections = append(r.Sections, c.String())
 	}
-	switch r.Verdict = strings.ToUpper(v.Verdict); {
+	r.Verdict = strings.ToUpper(v.Verdict)
+	switch {
 	case len(v.Reasons) > 0:
 		r.Verdict += ": " + strings.Join(v.Reasons, "; ")
 	case v.status == passed && t.sweep:
@@ -76,6 +79,17 @@ func (t *test) report(v *verdict) report.Report {
 	}
 	r.Sections = append(r.Sections, r.Verdict)
 	return r
+}
+
+// color returns the verdict as the page shows it. A pass that cannot be trusted is not green.
+func (t *test) color(v *verdict) slo.Verdict {
+	switch {
+	case v.status == failed:
+		return slo.Missed
+	case v.status == passed && !t.results.TooShort():
+		return slo.Met
+	}
+	return slo.Inconclusive
 }
 
 func (t *test) notes(v *verdict) (notes []string) {
@@ -106,13 +120,40 @@ func (t *test) notes(v *verdict) (notes []string) {
 		add(r.FellBehind() && r.Held == 0, "The generator fell behind: sends were %s late at p99. The latencies include that delay.",
 			text.Duration(p99(r.Lag)))
 	}
+	if warning := t.baselineWarning(); warning != "" {
+		add(true, "%s.", strings.ToUpper(warning[:1])+warning[1:])
+	}
+	notes = append(notes, t.promptNotes()...)
+	degraded := t.client.degraded.Load()
+	add(degraded > 0, "A gate's fallback answered %s, which count as ok although the model never saw them.", text.Count(degraded, "request"))
 	resent := t.client.resent.Load()
 	add(resent > 0, "The server closed a kept connection without answering %s. Each was sent again, and counts once, with all its time.",
 		text.Count(resent, "request"))
 	for _, outcome := range slices.Sorted(maps.Keys(t.reasons)) {
 		add(outcome != span.Canceled, "The first request that ended as %v: %s", outcome, t.reasons[outcome])
 	}
+	if remedy := t.client.remedy.Load(); remedy != nil {
+		notes = append(notes, *remedy)
+	}
 	add(t.newBaseline != "" && !t.makesBaseline(), "The baseline was not saved, since the run was cut short or no request succeeded.")
+	return notes
+}
+
+func (t *test) promptNotes() (notes []string) {
+	file := t.promptFile
+	if file == nil {
+		return nil
+	}
+	if file.empty > 0 {
+		notes = append(notes, fmt.Sprintf("Of the entries in -prompts, %d had nothing to ask, and were passed over.", file.empty))
+	}
+	if used := t.client.promptsUsed.Load(); used > uint64(len(file.prompts)) {
+		have := "The file has only " + text.Count(len(file.prompts), "prompt")
+		if file.cut {
+			have = fmt.Sprintf("Only the first %d prompts of the file were kept", len(file.prompts))
+		}
+		notes = append(notes, fmt.Sprintf("%s, and %d were sent. A server that caches prompts answers the repeats faster than it would new ones.", have, used))
+	}
 	return notes
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"sync"
 
 	"github.com/inferlat/inferlat/capacity/load"
@@ -89,6 +90,9 @@ func (t *test) drive(ctx context.Context) (err error) {
 
 func (t *test) send(ctx context.Context) error {
 	t.progress.inFlight.Add(1)
+	if t.sweep || t.runs > 1 {
+		span.FromContext(ctx).SetLabel("run", t.runNumber()) // so that analyze can tell the runs in -records apart
+	}
 	err := t.client.send(ctx)
 	t.progress.ended(err == nil)
 
@@ -105,11 +109,18 @@ func (t *test) send(ctx context.Context) error {
 		t.reasons[outcome] = err.Error()
 	}
 	if misguided && load.Index(ctx) < hopelessAfter {
-		if t.misguided++; t.misguided == hopelessAfter && len(t.done) == 0 {
+		t.misguided++
+		if t.misguided == hopelessAfter && len(t.done) == 0 {
 			t.giveUp(errHopeless)
 		}
 	}
 	return err
+}
+
+func (t *test) runNumber() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strconv.Itoa(len(t.done) + 1)
 }
 
 func (t *test) observe(rec *span.Record) {

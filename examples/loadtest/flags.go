@@ -7,6 +7,8 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,11 @@ type config struct {
 	extra              map[string]json.RawMessage
 	prompt, answer     tokenRange
 	seed               uint64
+
+	headers                         http.Header
+	prompts                         string
+	prefixTokens, batch             int
+	embeddings, maxCompletionTokens bool
 
 	rates, workers                   loads
 	trace, arrivals                  string
@@ -55,16 +62,17 @@ passed, 1 if it did not, 2 if the test could not run, and 130 if it was interrup
 
   loadtest -url http://127.0.0.1:8000 -concurrency 16 -duration 1m
   loadtest -url http://127.0.0.1:8000 -rate 5 -token-range 512-8192 -slo-type end_to_end
-  loadtest -url http://127.0.0.1:8000 -sweep
+  loadtest -url http://127.0.0.1:8000 -sweep -prompts prompts.jsonl
+  loadtest -url http://127.0.0.1:8000 -embeddings -batch 16 -rate 50
 
 See docs/loadtest.md. Flags:
 `
 
 func parseFlags(args []string, stderr io.Writer) (config, error) {
-	c := config{sloType: executionOnly, arrivals: poisson, set: map[string]bool{}}
+	c := config{sloType: executionOnly, arrivals: poisson, headers: http.Header{}, set: map[string]bool{}}
 	flags := flag.NewFlagSet("loadtest", flag.ContinueOnError)
 
-	flags.StringVar(&c.url, "url", "", "the server's base `URL`, or that of its chat or text completions")
+	flags.StringVar(&c.url, "url", "", "the server's base `URL`, or that of its chat completions, text completions or embeddings")
 	flags.StringVar(&c.model, "model", "", "the model to ask for (default: none, which leaves it to the server)")
 	flags.StringVar(&c.keyEnv, "api-key-env", "OPENAI_API_KEY", "the environment `variable` that holds the API key; empty sends none")
 	flags.BoolVar(&c.stream, "stream", true, "ask for streamed answers")
@@ -76,6 +84,17 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	})
 	flags.Var(&c.prompt, "token-range", "input tokens, drawn evenly from a `range` such as 512-8192 (default: like chat traffic)")
 	flags.Var(&c.answer, "output-range", "output tokens to ask for, a `range` such as 16-256 (default: like chat traffic)")
+	flags.StringVar(&c.prompts, "prompts", "", "take the prompts from this JSON Lines or ShareGPT `file`")
+	flags.IntVar(&c.prefixTokens, "prefix-tokens", 0, "begin every prompt with the same text of this `many` tokens, which a server can cache")
+	var headers []string // they are parsed later, since the flag package would print a wrong one, and it may be a secret
+	flags.Func("header", "a `header` to send, such as 'X-Tenant: acme'; may be repeated", func(s string) error {
+		headers = append(headers, s)
+		return nil
+	})
+	flags.BoolVar(&c.embeddings, "embeddings", false, "ask for embeddings, not for generated text")
+	flags.IntVar(&c.batch, "batch", 1, "the `number` of inputs in each request for embeddings")
+	flags.BoolVar(&c.maxCompletionTokens, "max-completion-tokens", false,
+		"send max_completion_tokens in place of max_tokens, as OpenAI's reasoning models need")
 	flags.Uint64Var(&c.seed, "seed", 1, "the same seed gives the same sizes and arrival times")
 
 	flags.Var(&c.workers, "concurrency", "requests in flight, or a `list` such as 1,2,4 to sweep; with -rate or -trace, the most in flight (default 8)")
@@ -110,8 +129,22 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	}
 	flags.Visit(func(f *flag.Flag) { c.set[f.Name] = true })
 	c.sweep = c.sweep || len(c.rates) > 1 || len(c.workers) > 1
-	return c, cmp.Or(c.checkRanges(), c.checkCombinations(), report.CheckOutputs(
-		[]string{c.output.HTML, c.output.Save, c.newBaseline, c.recordsFile}, []string{c.trace, c.objectives, c.acceptance, c.baseline}))
+	return c, cmp.Or(c.addHeaders(headers), c.checkRanges(), c.checkCombinations(), report.CheckOutputs(
+		[]string{c.output.HTML, c.output.Save, c.newBaseline, c.recordsFile}, []string{c.trace, c.prompts, c.objectives, c.acceptance, c.baseline}))
+}
+
+// headerLine matches a header's name, a colon and a value with no control character.
+var headerLine = regexp.MustCompile(`^([\w!#$%&'*+.^|~-]+):([^\x00-\x08\x0a-\x1f\x7f]*)$`)
+
+func (c *config) addHeaders(lines []string) error {
+	for i, line := range lines {
+		match := headerLine.FindStringSubmatch(line)
+		if match == nil {
+			return fmt.Errorf("-header number %d is not a name, a colon and a value, such as 'X-Tenant: acme'", i+1)
+		}
+		c.headers.Add(match[1], strings.TrimSpace(match[2]))
+	}
+	return nil
 }
 
 func (c *config) checkRanges() error {
@@ -126,6 +159,12 @@ func (c *config) checkRanges() error {
 	}
 	if c.set["requests"] && c.requests < 1 {
 		return fmt.Errorf("-requests is %d, want 1 or more", c.requests)
+	}
+	if c.prefixTokens < 0 || c.prefixTokens > maxTokens {
+		return fmt.Errorf("-prefix-tokens is %d, want 0 to %d", c.prefixTokens, maxTokens)
+	}
+	if c.batch < 1 || c.batch > maxBatch {
+		return fmt.Errorf("-batch is %d, want 1 to %d", c.batch, maxBatch)
 	}
 	if slices.ContainsFunc(c.workers, func(n float64) bool { return n != float64(int(n)) }) {
 		return fmt.Errorf("-concurrency is %v, want whole numbers", &c.workers)
@@ -143,11 +182,18 @@ func (c *config) checkCombinations() error {
 		return errors.New("-budget changes the default objective, which -objectives replaces")
 	case c.set["arrivals"] && c.trace != "":
 		return errors.New("-trace has its own arrivals, so it does not go with -arrivals")
+	case c.prompts != "" && c.set["token-range"]:
+		return errors.New("-prompts has its own lengths, so it does not go with -token-range")
+	case c.embeddings && c.url == "":
+		return errors.New("the simulated server has no embeddings, so -embeddings needs a -url")
 	}
 	return nil
 }
 
-const maxTokens = 2_000_000
+const (
+	maxTokens = 2_000_000
+	maxBatch  = 2048
+)
 
 // A tokenRange includes both its ends. The zero value is none.
 type tokenRange struct{ least, most int }

@@ -37,7 +37,13 @@ type process struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// Ctrl-C also ends a tee that reads the output. Writing to it must not end this process before it has saved its files.
+	signal.Ignore(syscall.SIGPIPE)
+	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		endings = append(endings, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), endings...)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(run(ctx, process{os.Args[1:], os.Getenv, os.Stdout, os.Stderr, report.IsTerminal(os.Stderr)}))
 }
@@ -69,7 +75,7 @@ func loadtest(ctx context.Context, cfg config, p process) (status int, err error
 	}
 	defer c.close()
 	for _, warning := range append(pl.warnings(), c.keyWarnings()...) {
-		fmt.Fprintln(p.stderr, "loadtest: warning:", warning)
+		fmt.Fprintln(p.stderr, "loadtest: warning:", text.Printable(warning))
 	}
 	if pl.sweep {
 		fmt.Fprintln(p.stderr, "loadtest:", pl.announcement())
@@ -83,5 +89,17 @@ func loadtest(ctx context.Context, cfg config, p process) (status int, err error
 	if err != nil {
 		return 0, err
 	}
-	return v.status, errors.Join(cfg.output.Write(p.stdout, p.stderr, t.report(v)), t.saveBaseline(), t.records.close())
+	saveErr := errors.Join(t.records.close(), t.saveBaseline())
+	return v.status, errors.Join(cfg.output.Write(forgivingPipe{p.stdout}, p.stderr, t.report(v)), saveErr)
+}
+
+// A forgivingPipe drops what its reader is no longer there for, so that the exit status stays the verdict.
+type forgivingPipe struct{ io.Writer }
+
+func (w forgivingPipe) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(p), nil
+	}
+	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -135,7 +136,7 @@ func TestTheSimulatedServerAndEachFormOfReport(t *testing.T) {
 	assert.Equal(t, passed, out.status)
 	assert.Regexp(t, `(?s)^Load test of a simulated server.*chat, sim: 20 ok.*\nPASSED\n$`, out.stdout)
 	assert.Empty(t, out.stderr)
-	assert.Contains(t, read(t, page), "PASSED. Load test of a simulated server")
+	assert.Regexp(t, `(?s)Load test of a simulated server.*PASSED`, read(t, page))
 	assert.NotEmpty(t, read(t, snapshot))
 
 	out = command("-requests", "20", "--report-format", "prometheus")
@@ -200,7 +201,7 @@ func TestEndpoints(t *testing.T) {
 		"": "/v1/chat/completions", "/v1/": "/v1/chat/completions", "/openai/v1?v=2": "/openai/v1/chat/completions?v=2",
 		"/v1/chat/completions": "/v1/chat/completions", "/v1/completions": "/v1/completions",
 	} {
-		u, err := endpointOf("http://127.0.0.1" + base)
+		u, err := endpointOf("http://127.0.0.1"+base, false)
 		require.NoError(t, err)
 		assert.Equal(t, want, u.RequestURI())
 	}
@@ -307,6 +308,22 @@ func TestASweepSaysWhenNothingFailed(t *testing.T) {
 	assert.Regexp(t, `(?s)Note: No load failed.*\nPASSED up to 2 workers, in runs that were too short to trust\n$`, out.stdout)
 }
 
+func TestThePageHoldsWhatWasPrinted(t *testing.T) {
+	page, baseline := write(t, ""), write(t, "")
+	asJSON(t, passed, "-requests", "4", "-save-baseline", baseline)
+	for _, args := range [][]string{{"-concurrency", "1,2,4"}, {"-baseline", baseline, "-seed", "2"}} {
+		out := command(append(args, "-requests", "4", "-html", page)...)
+		shown := oneLine(html.UnescapeString(read(t, page)))
+		paragraphs := strings.Split(out.stdout, "\n\n")
+		ownLines := strings.Split(paragraphs[0], "\nNote: ")
+		ownLines = append(ownLines, strings.Split(strings.Join(paragraphs[len(paragraphs)-2:], "\n"), "\n")...)
+		for _, line := range ownLines {
+			assert.True(t, strings.Contains(shown, oneLine(line)), "the page lacks %q", line)
+		}
+		assert.NotContains(t, shown, "All objectives met", "neither run can be trusted to have passed")
+	}
+}
+
 func TestAPartOfATraceHasItsOwnRate(t *testing.T) {
 	// Three requests in the first 200 ms, of four in an hour.
 	file := write(t, "start_s;input_tokens;output_tokens\n0;1;1\n0,01;1;1\n0,02;1;1\n3.600;1;1\n")
@@ -410,6 +427,12 @@ func TestRefusals(t *testing.T) {
 		"(-h lists the flags)":              {"-api-key=" + key},
 		"it is also an input":               {"-baseline", file, "-save-baseline", file},
 		"-acceptance " + file:               {"-acceptance", file},
+		"-header number 1":                  {"-header", "Bearer " + key},
+		"-batch is for -embeddings":         {"-batch", "2"},
+		"-embeddings needs a -url":          {"-embeddings"},
+		"embeddings have no output":         {"-url", "http://127.0.0.1:1/v1/embeddings"},
+		"does not go with -token-range":     {"-prompts", file},
+		"-prefix-tokens is -1":              {"-prefix-tokens", "-1"},
 		"-budget changes the default":       {"-objectives", file},
 	} {
 		out := command(args...)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -21,13 +20,15 @@ import (
 // A plan is the flags with their files read and their defaults filled in.
 type plan struct {
 	config
+	api   api
 	load  load.Config
 	steps []float64 // the loads of a sweep; nil for a search
 	runs  int       // at the same load
 
 	recorded    []arrival
 	requirement *check.Requirement
-	earlier     *check.Run
+	earlier     *baseline
+	promptFile  *promptFile
 }
 
 type arrival struct {
@@ -41,7 +42,12 @@ func newPlan(cfg config) (p *plan, err error) {
 	if p.earlier, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{p.readRequirement, p.readObjectives, p.setLoad, p.setLength} {
+	if cfg.prompts != "" {
+		if p.promptFile, err = readPromptFile(cfg.prompts); err != nil {
+			return nil, err
+		}
+	}
+	for _, step := range []func() error{p.setAPI, p.readRequirement, p.readObjectives, p.setLoad, p.setLength} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -49,14 +55,32 @@ func newPlan(cfg config) (p *plan, err error) {
 	return p, nil
 }
 
-func parseBaseline(data []byte) (*check.Run, error) {
-	if bytes.HasPrefix(data, []byte(report.SnapshotMagic)) {
-		return nil, errors.New("this is a snapshot, from -save; want a file from -save-baseline")
-	}
-	return check.ParseRun(data)
-}
-
 func (p *plan) simulated() bool { return p.url == "" }
+
+func (p *plan) setAPI() error {
+	p.api = chatAPI
+	if !p.simulated() {
+		endpoint, err := endpointOf(p.url, p.embeddings)
+		if err != nil {
+			return err
+		}
+		p.api = apiOf(endpoint)
+	}
+	if p.api != embeddingAPI {
+		if p.batch > 1 {
+			return errors.New("-batch is for -embeddings")
+		}
+		return nil
+	}
+	if p.set["output-range"] || p.maxCompletionTokens || p.set["stream"] && p.stream {
+		return errors.New("embeddings have no output, so they do not go with -output-range, -max-completion-tokens or -stream")
+	}
+	p.load.Op, p.stream = "embeddings", false
+	if p.prompt == (tokenRange{}) && p.trace == "" && p.promptFile == nil {
+		p.prompt = tokenRange{32, 256} // passages, which fit the 512 tokens of most embedding models
+	}
+	return nil
+}
 
 // readRequirement takes the load from the acceptance file, as far as the flags leave it open.
 func (p *plan) readRequirement() error {
@@ -69,12 +93,14 @@ func (p *plan) readRequirement() error {
 	}
 	// A run's rate is taken over its drain as well, so exactly the required one would fall short.
 	const spare = 1.05
-	switch p.requirement, p.runs = &r, max(r.Runs, 1); {
+	p.requirement, p.runs = &r, max(r.Runs, 1)
+	switch {
 	case p.rates != nil || p.workers != nil || p.trace != "":
 	case r.Concurrency > 0:
 		p.workers = loads{float64(r.Concurrency)}
 	case r.QPS > 0:
-		if p.rates = (loads{r.QPS * spare}); !p.set["arrivals"] {
+		p.rates = loads{r.QPS * spare}
+		if !p.set["arrivals"] {
 			p.arrivals = constant
 		}
 	}
@@ -196,7 +222,8 @@ func (p *plan) readTrace() (none load.Schedule, err error) {
 func (p *plan) size(i int) (input, output int) {
 	rng := rand.New(rand.NewPCG(p.seed, uint64(i)))
 	chat := latencytest.Conversation(rng.Uint64()).Next()
-	if input, output = chat.InputTokens, chat.OutputTokens; i < len(p.recorded) {
+	input, output = chat.InputTokens, chat.OutputTokens
+	if i < len(p.recorded) {
 		input, output = cmp.Or(p.recorded[i].input, input), cmp.Or(p.recorded[i].output, output)
 	}
 	draw := func(r tokenRange) int { return r.least + rng.IntN(r.most-r.least+1) }
@@ -204,12 +231,15 @@ func (p *plan) size(i int) (input, output int) {
 }
 
 // warnings are worth hearing before a long test.
-func (p *plan) warnings() []string {
+func (p *plan) warnings() (warnings []string) {
+	if warning := p.baselineWarning(); warning != "" {
+		warnings = append(warnings, warning)
+	}
 	r := p.requirement
 	if r == nil {
-		return nil
+		return warnings
 	}
-	warnings := r.Warnings()
+	warnings = append(warnings, r.Warnings()...)
 	if len(r.Gauges) > 0 || r.ColdStart > 0 {
 		warnings = append(warnings, "a client sees neither gauges nor cold starts, so those requirements will have no data, which is not a pass")
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
-	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
@@ -122,7 +121,7 @@ func (t *test) judgeRuns(v *verdict) error {
 		run   func() (*check.Report, error)
 	}{
 		{t.requirement != nil, func() (*check.Report, error) { return check.Accept(*t.requirement, runs...) }},
-		{t.earlier != nil, func() (*check.Report, error) { return check.Compare(t.earlier, last, check.Config{}) }},
+		{t.earlier != nil, func() (*check.Report, error) { return check.Compare(t.earlier.run, last, check.Config{}) }},
 		{t.drift, func() (*check.Report, error) { return check.Drift(last, check.Config{}) }},
 	} {
 		if !c.asked {
@@ -132,7 +131,8 @@ func (t *test) judgeRuns(v *verdict) error {
 		if err != nil {
 			return err
 		}
-		if v.Checks = append(v.Checks, r); r.Verdict != slo.Met {
+		v.Checks = append(v.Checks, r)
+		if r.Verdict != slo.Met {
 			v.Reasons = append(v.Reasons, fmt.Sprintf("%s check: %v", r.Check, r.Verdict))
 		}
 	}
@@ -161,15 +161,4 @@ func (t *test) faults(r *load.Result) (reasons []string) {
 		reasons = append(reasons, "overloaded: requests kept piling up")
 	}
 	return reasons
-}
-
-func (t *test) makesBaseline() bool {
-	return t.stopped == nil && t.done[len(t.done)-1].result.Outcomes[span.OK] > 0
-}
-
-func (t *test) saveBaseline() error {
-	if t.newBaseline == "" || !t.makesBaseline() {
-		return nil
-	}
-	return report.WriteFile("-save-baseline", t.newBaseline, t.done[len(t.done)-1].run.MarshalJSON)
 }

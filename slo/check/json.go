@@ -122,6 +122,7 @@ type runJSON struct {
 	Cold            *quantile.Sketch    `json:"cold,omitempty"`
 	BlockLength     strictjson.Duration `json:"block_length,omitempty"`
 	Blocks          []Block             `json:"blocks,omitempty"`
+	Details         map[string]string   `json:"details,omitempty"`
 }
 
 type gaugeJSON struct {
@@ -151,6 +152,9 @@ func ParseRun(data []byte) (*Run, error) {
 		Elapsed: time.Duration(j.Elapsed), Concurrency: j.Concurrency, Blocks: j.Blocks, BlockLength: time.Duration(j.BlockLength),
 		Stuck: j.Stuck, Cold: j.Cold, Canceled: j.Canceled, Gauges: map[string]Gauge{}, DroppedReadings: j.DroppedReadings,
 	}
+	if len(j.Details) > 0 {
+		r.Details = j.Details
+	}
 	for _, saved := range j.Gauges {
 		if _, twice := r.Gauges[saved.Name]; twice {
 			return nil, fmt.Errorf("check: saved run: gauge %q is given twice", saved.Name)
@@ -175,7 +179,7 @@ func (r Run) MarshalJSON() ([]byte, error) {
 	j := runJSON{
 		Version: runVersion, Elapsed: strictjson.Duration(r.Elapsed), Concurrency: r.Concurrency,
 		Blocks: r.Blocks, BlockLength: strictjson.Duration(r.BlockLength),
-		Stuck: r.Stuck, Cold: r.Cold, Canceled: r.Canceled, DroppedReadings: r.DroppedReadings,
+		Stuck: r.Stuck, Cold: r.Cold, Canceled: r.Canceled, DroppedReadings: r.DroppedReadings, Details: r.Details,
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Gauges)) {
 		saved := gaugeJSON{Name: name, Peak: r.Gauges[name].Peak}

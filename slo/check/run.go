@@ -33,6 +33,9 @@ type Run struct {
 
 	Gauges          map[string]Gauge
 	DroppedReadings uint64 // see [Collector.AddReading]
+
+	// Details are saved with the run and never judged: a version, say, or the settings of the load.
+	Details map[string]string
 }
 
 // A Block holds the requests that started in one stretch of a [Run]. A nil sketch is empty.
