@@ -28,4 +28,15 @@ func (c *contenders[K]) add(key K, limit int, keep func(K) K) uint64 {
 	return 0
 }
 
+// halve halves every count, that many times.
+func (c *contenders[K]) halve(times uint64) {
+	for key, n := range c.counts {
+		if n>>times == 0 {
+			delete(c.counts, key)
+		} else {
+			c.counts[key] = n >> times
+		}
+	}
+}
+
 func (c *contenders[K]) remove(key K) { delete(c.counts, key) }

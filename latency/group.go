@@ -75,8 +75,9 @@ func (s *Series) groupsOf(key string) []Group {
 	return nil
 }
 
-func newGroup(value string) Group {
-	block := new([4]quantile.Sketch)
+func newGroup(value string) Group { return groupWith(value, new([4]quantile.Sketch)) }
+
+func groupWith(value string, block *[4]quantile.Sketch) Group {
 	return Group{Value: value, Total: &block[0], TTFT: &block[1], TPOT: &block[2], Queue: &block[3]}
 }
 

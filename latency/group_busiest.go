@@ -16,29 +16,30 @@ type busiest struct {
 	limit    int
 	requests atomic.Uint64 // all that have been counted; they are the clock by which heat fades
 
-	mu         sync.Mutex // taken after a batch's lock, and never before one
-	places     map[placeKey]*place
-	leaving    map[placeKey]bool // the values whose requests are being moved to "other"
-	candidates []candidate       // nil until the places have run out
-	age        uint64            // how often heat has been halved
-	coldest    uint64            // a lower bound on the heat of the place to give up next
+	mu      sync.Mutex // taken after a batch's lock, and never before one
+	places  map[placeKey]*place
+	leaving map[placeKey]bool // the values whose requests are being moved to "other"
+	waiting contenders[placeKey]
+	age     uint64 // how often heat has been halved
+	coldest uint64 // the heat of the place to give up next, when that was last looked for
 }
 
 const (
-	// A candidate needs at least this many requests, so that chance repeats cause no churn.
+	// A value needs at least this many requests to take a place, so that chance repeats cause no churn.
 	leastToEnter = 4
 
-	// These are for each place. Heat halves after that many requests.
-	candidatesPerPlace = 16
+	// For each place, this many values without one are counted, and heat halves after this many requests.
+	contendersPerPlace = 8
 	halfLifePerPlace   = 128
-
-	candidatesInBucket = 4
 )
 
 type placeKey struct {
 	series *store
 	value  string
 }
+
+// clone returns k with a value of its own, since that of a request may be part of a longer string.
+func (k placeKey) clone() placeKey { return placeKey{k.series, strings.Clone(k.value)} }
 
 // A place is the right of one value in one series to a group of its own.
 type place struct {
@@ -50,17 +51,10 @@ type place struct {
 // heat is the number of requests, with the older ones counting for less.
 func (p *place) heat() uint64 { return p.requests.Load() - p.faded }
 
-// A candidate counts a value that has no place. Other values wear the count down, so it is never
-// more than the truth.
-type candidate struct {
-	hash, heat uint32
-}
-
 // An admission is the answer to a value that asks for a place.
 type admission struct {
 	place   *place // nil if it gets none
-	late    bool   // it is new, and may have been turned away before
-	evicted *place // whose requests must now be moved to "other"
+	evicted *place // the one that it has just taken over, whose requests must now be moved to "other"
 }
 
 // count adds some requests to a place.
@@ -73,33 +67,34 @@ func (b *busiest) count(p *place, n uint64) {
 func (b *busiest) admit(series *store, value string) admission {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p := b.places[placeKey{series, value}]; p != nil {
+	key := placeKey{series, value}
+	if p := b.places[key]; p != nil {
 		return admission{place: p}
 	}
-	if len(b.leaving) > 0 && b.leaving[placeKey{series, value}] {
+	if b.leaving[key] {
 		return admission{}
 	}
 	if len(b.places) < b.limit {
-		return admission{place: b.newPlace(series, value), late: b.candidates != nil}
+		return admission{place: b.newPlace(key)}
 	}
 
 	b.requests.Add(1)
 	b.fade()
-	c := b.countCandidate(hashOf(series.key, value))
-	if c == nil || c.heat < leastToEnter || uint64(c.heat) <= 2*b.coldest {
+	heat := b.waiting.add(key, max(contendersPerPlace*b.limit, 1024), placeKey.clone)
+	if heat < leastToEnter || heat <= 2*b.coldest {
 		return admission{}
 	}
 	evicted := b.nextToGo()
 	b.coldest = evicted.heat()
-	if uint64(c.heat) <= 2*b.coldest {
+	if heat <= 2*b.coldest {
 		return admission{}
 	}
 	delete(b.places, evicted.placeKey)
 	b.leaving[evicted.placeKey] = true
-	p := b.newPlace(series, value)
-	p.requests.Store(uint64(c.heat))
-	*c = candidate{}
-	return admission{place: p, late: true, evicted: evicted}
+	b.waiting.remove(key)
+	p := b.newPlace(key)
+	p.requests.Store(heat)
+	return admission{place: p, evicted: evicted}
 }
 
 // release lets an evicted value compete again, now that its requests have been moved.
@@ -109,8 +104,8 @@ func (b *busiest) release(evicted *place) {
 	delete(b.leaving, evicted.placeKey)
 }
 
-func (b *busiest) newPlace(series *store, value string) *place {
-	p := &place{placeKey: placeKey{series, strings.Clone(value)}} // it may be part of a longer string
+func (b *busiest) newPlace(key placeKey) *place {
+	p := &place{placeKey: key.clone()}
 	if b.places == nil {
 		b.places, b.leaving = map[placeKey]*place{}, map[placeKey]bool{}
 	}
@@ -162,49 +157,5 @@ func (b *busiest) fade() {
 		heat := p.heat()
 		p.faded += heat - heat>>halvings
 	}
-	for i := range b.candidates {
-		b.candidates[i].heat >>= halvings
-	}
-}
-
-// countCandidate counts a request of a value without a place, and returns its candidate. If its bucket
-// is full of others, it takes a request off the weakest of them instead and returns nil.
-func (b *busiest) countCandidate(hash uint64) *candidate {
-	const leastCandidates = 1024
-	if b.candidates == nil {
-		b.candidates = make([]candidate, max(candidatesPerPlace*b.limit, leastCandidates))
-	}
-	buckets := uint64(len(b.candidates) / candidatesInBucket)
-	bucket := b.candidates[(hash>>32)*buckets>>32*candidatesInBucket:][:candidatesInBucket]
-	weakest := &bucket[0]
-	for i := range bucket {
-		c := &bucket[i]
-		if c.hash == uint32(hash) {
-			c.heat++
-			return c
-		}
-		if c.heat < weakest.heat {
-			weakest = c
-		}
-	}
-	if weakest.heat > 1 {
-		weakest.heat--
-		return nil
-	}
-	*weakest = candidate{uint32(hash), 1}
-	return weakest
-}
-
-// hashOf is FNV-1a with a last step that mixes the high bits. Unlike hash/maphash, it gives the same
-// result in every process, and unlike hash/fnv, it takes strings.
-func hashOf(series seriesKey, value string) uint64 {
-	const offset, prime, goldenRatio = 14695981039346656037, 1099511628211, 0x9e3779b97f4a7c15
-	hash := uint64(offset) + uint64(series.kind)
-	for _, s := range [...]string{series.op, series.model, value} {
-		for i := range len(s) {
-			hash = (hash ^ uint64(s[i])) * prime
-		}
-		hash *= prime
-	}
-	return (hash ^ hash>>32) * goldenRatio
+	b.waiting.halve(halvings)
 }

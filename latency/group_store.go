@@ -11,6 +11,7 @@ import (
 	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/internal/wire"
+	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -57,15 +58,70 @@ func newGrouper(cfg *Config) (*grouper, error) {
 
 // A groupBatch holds the groups of a batch. The zero value is empty.
 type groupBatch struct {
-	open    []map[string]*openGroup // for each key, by value
-	evicted groupParts              // what the values that lost their places had, as parts of "other"
+	open       []openGroups // by key
+	objectives []string     // as in the table
+	evicted    groupParts   // what the values that lost their places had, as parts of "other"
 }
 
-// An openGroup is a Group that takes in requests.
+// openGroups are those of one key. Two map look-ups would be a quarter of what grouping by two keys
+// costs, so a cache that is indexed by a value's last bytes stands in front of the map.
+type openGroups struct {
+	byValue map[string]*openGroup
+	cache   [256]*openGroup
+}
+
+func cacheIndex(value string) (index uint8) {
+	for i := max(len(value)-3, 0); i < len(value); i++ {
+		index = 10*index + value[i]
+	}
+	return index
+}
+
+// find returns nil if there is no group with that value.
+func (o *openGroups) find(value string) *openGroup {
+	cached := &o.cache[cacheIndex(value)]
+	if *cached != nil && (*cached).Value == value {
+		return *cached
+	}
+	group := o.byValue[value]
+	if group != nil {
+		*cached = group
+	}
+	return group
+}
+
+func (o *openGroups) findOrCreate(value string) *openGroup {
+	if group := o.find(value); group != nil {
+		return group
+	}
+	if o.byValue == nil {
+		o.byValue = map[string]*openGroup{}
+	}
+	group := new(openGroup)
+	group.Group = groupWith(value, &group.sketches)
+	o.byValue[value] = group
+	return group
+}
+
+func (o *openGroups) remove(value string) {
+	delete(o.byValue, value)
+	o.cache[cacheIndex(value)] = nil
+}
+
+// An openGroup is a Group that takes in requests. With many groups in turn, most of the time goes
+// to fetching each one's memory, so what a typical request changes is kept close together.
 type openGroup struct {
-	Group
 	place    *place // nil for "" and "other", which need none
 	requests uint64
+	metAll   uint64 // requests that met every objective, and are not yet in the tallies
+	Group
+	sketches [4]quantile.Sketch
+}
+
+func (g *openGroup) pack(objectives []string) packedGroup {
+	g.Objectives.addGood(objectives, g.metAll)
+	g.metAll = 0
+	return packGroup(&g.Group)
 }
 
 // An eviction is a place that a value has lost, for one of the keys.
@@ -78,13 +134,14 @@ type eviction struct {
 // [grouper.evict], once it has unlocked the batch.
 func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts []slo.Verdict) (evictions []eviction) {
 	if b.open == nil {
-		b.open = make([]map[string]*openGroup, len(g.keys))
+		b.open, b.objectives = make([]openGroups, len(g.keys)), series.objectives
 	}
 	var figures groupFigures
 	figures.read(rec)
+	metAll := !slices.ContainsFunc(verdicts, func(v slo.Verdict) bool { return v != slo.Met })
 	for key, name := range g.keys {
 		value := rec.Label(name)
-		group := b.open[key][value]
+		group := b.open[key].find(value)
 		if group == nil {
 			var evicted *place
 			group, evicted = g.open(b, series, key, value)
@@ -93,7 +150,11 @@ func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts [
 			}
 		}
 		group.add(&figures)
-		group.Objectives.add(series.objectives, verdicts)
+		if metAll {
+			group.metAll++
+		} else {
+			group.Objectives.add(series.objectives, verdicts)
+		}
 
 		// A place is shared by all cores, so a busy group tells it of its requests only now and then.
 		const step = 32
@@ -113,29 +174,18 @@ func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts [
 func (g *grouper) open(b *groupBatch, series *store, key int, value string) (group *openGroup, evicted *place) {
 	switch value {
 	case "":
-		return b.group(key, ""), nil
+		return b.open[key].findOrCreate(""), nil
 	case span.Other:
-		return b.group(key, span.Other), nil
+		return b.open[key].findOrCreate(span.Other), nil
 	}
 	answer := g.busiest[key].admit(series, value)
 	if answer.place == nil {
-		return b.group(key, span.Other), nil
+		return b.open[key].findOrCreate(span.Other), nil
 	}
-	group = b.group(key, answer.place.value)
-	group.place, group.Partial = answer.place, answer.late
+	group = b.open[key].findOrCreate(answer.place.value)
+	group.place = answer.place
+	group.Partial = answer.evicted != nil // it had to wait for its place
 	return group, answer.evicted
-}
-
-func (b *groupBatch) group(key int, value string) *openGroup {
-	group := b.open[key][value]
-	if group == nil {
-		if b.open[key] == nil {
-			b.open[key] = map[string]*openGroup{}
-		}
-		group = &openGroup{Group: newGroup(value)}
-		b.open[key][value] = group
-	}
-	return group
 }
 
 // evict moves all that a series holds of a value to "other", which frees its memory.
@@ -155,11 +205,13 @@ func (g *grouper) evict(e eviction) {
 
 // fold moves a group into "other".
 func (b *groupBatch) fold(id groupID) {
-	if b.open == nil || b.open[id.key][id.value] == nil {
+	if b.open == nil {
 		return
 	}
-	b.evicted.add(groupParts{{id.key, span.Other}: packGroup(&b.open[id.key][id.value].Group)})
-	delete(b.open[id.key], id.value)
+	if group := b.open[id.key].find(id.value); group != nil {
+		b.evicted.add(groupParts{{id.key, span.Other}: group.pack(b.objectives)})
+		b.open[id.key].remove(id.value)
+	}
 }
 
 func (b *groupBatch) pack() groupParts {
@@ -167,9 +219,9 @@ func (b *groupBatch) pack() groupParts {
 		return nil
 	}
 	parts := groupParts{}
-	for key, groups := range b.open {
-		for value, group := range groups {
-			parts[groupID{key, value}] = packGroup(&group.Group)
+	for key := range b.open {
+		for value, group := range b.open[key].byValue {
+			parts[groupID{key, value}] = group.pack(b.objectives)
 		}
 	}
 	parts.gather(b.evicted)

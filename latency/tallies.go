@@ -44,9 +44,7 @@ func (t Tallies) All() iter.Seq2[string, slo.Tally] {
 
 // add counts one request, given the names of the Recorder's objectives and its verdict on each.
 func (t *Tallies) add(objectives []string, verdicts []slo.Verdict) {
-	for len(t.list) < len(objectives) {
-		t.list = append(t.list, namedTally{objective: objectives[len(t.list)]})
-	}
+	t.cover(objectives)
 	for i, verdict := range verdicts {
 		switch verdict {
 		case slo.Met:
@@ -54,6 +52,20 @@ func (t *Tallies) add(objectives []string, verdicts []slo.Verdict) {
 		case slo.Missed:
 			t.list[i].Bad++
 		}
+	}
+}
+
+// addGood counts n requests that met every objective.
+func (t *Tallies) addGood(objectives []string, n uint64) {
+	t.cover(objectives)
+	for i := range t.list {
+		t.list[i].Good += n
+	}
+}
+
+func (t *Tallies) cover(objectives []string) {
+	for len(t.list) < len(objectives) {
+		t.list = append(t.list, namedTally{objective: objectives[len(t.list)]})
 	}
 }
 

@@ -24,8 +24,20 @@ func (r *Request) SetLabel(key, value string) {
 	if st == nil {
 		return
 	}
-	st.Labels = r.tracer.withLabel(st.Labels, key, value)
+	if n := len(st.Labels); value != "" && st.hadLabelNext(key) {
+		st.Labels = st.Labels[:n+1]
+		st.Labels[n].Value = r.tracer.name(value)
+	} else {
+		st.Labels = r.tracer.withLabel(st.Labels, key, value)
+	}
 	r.mu.Unlock()
+}
+
+// hadLabelNext reports whether the request that last used this state set that key next. Most code sets
+// the same keys in the same order, and such a key needs neither checking nor storing again.
+func (st *state) hadLabelNext(key string) bool {
+	n := len(st.Labels)
+	return n < cap(st.Labels) && key != "" && st.Labels[:n+1][n].Key == key && st.Label(key) == ""
 }
 
 // Label returns the value of the label with that key, or "" if the request has none.
