@@ -20,9 +20,9 @@ func newConcernList(id string, list []concern) concernList {
 	return concernList{id, list[:shown], list[shown:]}
 }
 
-// concernLists returns the alerts and the findings, if there are any.
-func concernLists(now situation, firing []alert.Event) (lists []concernList) {
-	for _, list := range []concernList{alertList(now, firing), findingList("findings", "finding", now.findings)} {
+// concernLists returns the firing alerts, the findings and the alerts that have resolved, if there are any.
+func concernLists(now situation) (lists []concernList) {
+	for _, list := range []concernList{alertList(now), findingList("findings", "finding", now.findings), resolvedList(now)} {
 		if len(list.First) > 0 {
 			lists = append(lists, list)
 		}
@@ -30,10 +30,10 @@ func concernLists(now situation, firing []alert.Event) (lists []concernList) {
 	return lists
 }
 
-func alertList(now situation, firing []alert.Event) concernList {
+func alertList(now situation) concernList {
 	tones := map[alert.Severity]string{alert.Info: toneNone, alert.Ticket: toneWarn, alert.Page: toneBad}
 	var list []concern
-	for _, e := range firing {
+	for _, e := range now.firing {
 		c := concern{
 			ID: anchor("alert", e.Name), Tone: tones[e.Severity], Label: e.Severity.String(), Statement: text.Printable(e.Name),
 			Evidence: "since " + now.clock().format(e.Since) + ": " + text.Printable(e.Detail),
@@ -44,6 +44,17 @@ func alertList(now situation, firing []alert.Event) concernList {
 		list = append(list, c)
 	}
 	return newConcernList("alerts", list)
+}
+
+func resolvedList(now situation) concernList {
+	var list []concern
+	for _, e := range now.resolved {
+		list = append(list, concern{
+			ID: anchor("resolved", e.Name), Tone: toneNone, Label: "resolved", Statement: text.Printable(e.Name),
+			Evidence: "fired from " + now.clock().format(e.Since) + " to " + now.clock().format(e.At) + now.ago(e.At),
+		})
+	}
+	return newConcernList("resolved", list)
 }
 
 func findingList(id, label string, findings []diagnose.Finding) concernList {

@@ -19,6 +19,7 @@ import (
 //	window=all      everything since the start, rather than the recent window
 //	op=X&model=Y    only those series; either may be left out
 //	label=K&value=V only that group
+//	headroom=on     also predict the headroom, given [WithEngine]
 //	trace=ID        also the requests of that trace; with format=text or json, only those
 //	format=text     the report with its findings, as diagnose.Report gives it
 //	format=json     the report as JSON

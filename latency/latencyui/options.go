@@ -10,10 +10,11 @@ import (
 type Option func(*config)
 
 type config struct {
-	title    string
-	capacity float64
-	alerts   *alert.Watcher
-	report   *Report
+	title     string
+	capacity  float64
+	alerts    *alert.Watcher
+	report    *Report
+	predictor *predictor
 }
 
 // WithTitle names the service or the run at the top of the page.

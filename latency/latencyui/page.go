@@ -7,7 +7,6 @@ import (
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
-	"github.com/inferlat/inferlat/latency/diagnose"
 )
 
 // A page is all that the template shows, already spelled out.
@@ -37,6 +36,7 @@ type page struct {
 	Concerns   []concernList
 	Series     *table
 	Groups     []*table
+	Headroom   *headroom
 	Timeline   []*chart
 
 	Distributions []*chart
@@ -65,14 +65,14 @@ func newPage(src source, cfg config) *page {
 	picked := newPick(snap, all, src.choice)
 	p.describe(picked)
 
-	firing, findings := cfg.alerts.Firing(), diagnose.Findings(snap)
-	now := newSituation(src, all, findings, firing)
+	now := newSituation(src, all, cfg.alerts)
 	p.Summary = now.summary()
 	p.addReport(cfg.report)
-	p.Concerns = concernLists(now, firing)
+	p.Concerns = concernLists(now)
 	for _, status := range snap.Objectives {
 		p.Objectives = append(p.Objectives, newObjective(status, picked))
 	}
+	p.addHeadroom(src, cfg.predictor)
 	p.addReadings(snap)
 
 	lister := newLister(src, picked, p.View)

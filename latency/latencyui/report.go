@@ -3,6 +3,7 @@ package latencyui
 import (
 	"strings"
 
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
@@ -26,6 +27,9 @@ type Report struct {
 
 	// Sweep holds runs at rising loads. Two or more are drawn as latency and throughput against load.
 	Sweep load.Results
+
+	// Headroom is drawn as predicted latency against load, as with [WithEngine].
+	Headroom *engine.Headroom
 }
 
 // WithReport adds a program's own results to the page, so that a saved page says all that the
@@ -47,6 +51,9 @@ func (p *page) addReport(r *Report) {
 		p.Sections = append(p.Sections, printableLines(section))
 	}
 	p.Sweep = sweepCharts(r.Sweep)
+	if r.Headroom != nil {
+		p.Headroom = newHeadroom(&prediction{headroom: r.Headroom, curve: r.Headroom.Curve()})
+	}
 }
 
 // printableLines spells out invisible characters, but keeps the line breaks.

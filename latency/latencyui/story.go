@@ -113,7 +113,7 @@ func (s *story) tell(src source, troubled bool, firing []alert.Event) string {
 	e, found := s.latest()
 	switch {
 	case !troubled && s.isOver():
-		return "There was trouble from " + clock.format(e.from) + " to " + clock.format(e.to) + src.ago(e.to) + ". It is over."
+		return "Trouble began at " + clock.format(e.from) + ". Over since " + clock.format(e.to) + src.ago(e.to) + "."
 	case !troubled && (!found || e.state == over):
 		return ""
 	case !found || e.state == over && s.unplaced:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -32,13 +33,21 @@ type situation struct {
 	source
 	all      *latency.Series
 	findings []diagnose.Finding
-	urgent   []alert.Event // the firing alerts but for those of severity info, the most severe first
+	firing   []alert.Event // the most severe first
+	urgent   []alert.Event // those of firing whose severity is above info
+	resolved []alert.Event // urgent ones that resolved in the last hour, the latest first
 	story    *story
 }
 
-func newSituation(src source, all *latency.Series, findings []diagnose.Finding, firing []alert.Event) situation {
-	urgent := slices.DeleteFunc(slices.Clone(firing), func(e alert.Event) bool { return e.Severity == alert.Info })
-	return situation{source: src, all: all, findings: findings, urgent: urgent, story: newStory(src, findings, urgent)}
+func newSituation(src source, all *latency.Series, alerts *alert.Watcher) situation {
+	s := situation{source: src, all: all, findings: diagnose.Findings(src.snap), firing: alerts.Firing()}
+	s.urgent = slices.DeleteFunc(slices.Clone(s.firing), func(e alert.Event) bool { return e.Severity == alert.Info })
+	s.resolved = slices.DeleteFunc(alerts.Resolved(), func(e alert.Event) bool {
+		return e.Severity == alert.Info || src.now().Sub(e.At) > time.Hour
+	})
+	slices.SortStableFunc(s.resolved, func(a, b alert.Event) int { return b.At.Compare(a.At) })
+	s.story = newStory(src, s.findings, s.urgent)
+	return s
 }
 
 func (s situation) summary() summary {
@@ -46,6 +55,10 @@ func (s situation) summary() summary {
 	sum.Tone, sum.Headline = s.headline()
 	troubled := s.named(isMissedInAView) != "" || len(s.urgent) > 0 || len(s.symptoms()) > 0 || len(s.snap.Overdue) > 0
 	sum.When = s.story.tell(s.source, troubled, s.urgent)
+	if !troubled && sum.When == "" && len(s.resolved) > 0 { // such as a hang that no objective counted
+		last := s.resolved[0]
+		sum.When = "Alert " + fitted(last.Name, 80) + " fired at " + s.clock().format(last.Since) + ". Over since " + s.clock().format(last.At) + s.ago(last.At) + "."
+	}
 	sum.Reason = s.reason(troubled)
 	return sum
 }

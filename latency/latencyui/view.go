@@ -26,6 +26,7 @@ func parseView(query url.Values) (view, error) {
 		{"window", []string{"recent", "all"}},
 		{"kind", []string{span.Served.String(), span.Called.String()}},
 		{"sort", sortOrders()},
+		{"headroom", []string{"on", "off"}},
 		{"refresh", []string{"on", "off"}},
 	} {
 		got := query.Get(p.name)
