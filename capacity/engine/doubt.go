@@ -101,7 +101,7 @@ func (f *fitter) doubtTraffic() {
 	}
 	if m.precision.PrefillCeiling > 0 {
 		m.doubt(UnknownPrefill, "The cost of a prompt token is only a rough estimate. "+
-			"It needs prompts of different lengths that arrive while no other is being read.")
+			"It needs prompts of different lengths, some of them long, that arrive while no other is being read.")
 	}
 }
 

@@ -62,7 +62,7 @@ func (f *fitter) fitSteps() error {
 	typicalStep := estimateFirstTokens(f.jobs)
 	prefill, prefillKnown := prefillCost(f.jobs)
 	t := newTimeline(f.jobs, func(j *job) float64 {
-		return max(prefill*float64(j.uncached()), typicalStep*prefillSteps(j, f.given.StepTokens))
+		return max(prefill*float64(j.uncached()), typicalStep*prefillSteps(j, 0, f.given.StepTokens))
 	})
 	spans, seen := t.decodeSpans()
 	if len(spans) < minSpans {
@@ -79,6 +79,9 @@ func (f *fitter) fitSteps() error {
 		g.stepTokens = g.detectStepTokens()
 	}
 	c, rows := g.solve()
+	if prefillKnown {
+		m.precision.PrefillCeiling = shortPromptCeiling(f.jobs, c, g.stepTokens)
+	}
 	f.regression = g
 	m.Step, m.Seen, m.Limits.StepTokens = c.stepTime(), seen, g.stepTokens
 	m.precision.TokenVariance, m.precision.ContextVariance, m.precision.Covariance = jackknife(rows)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -145,25 +144,34 @@ func (t *trial) whatEnds(rate float64) (objective, limit string) {
 // that are let in meet every goal.
 func (t *trial) bestSlots() int {
 	most := min(t.mostAtOnce(t.engine.limits), t.mostAtOnce(t.model.Limits))
-	throughputs := map[int]float64{} // 0 where a goal is missed
-	throughput := func(slots int) float64 {
-		qps, known := throughputs[slots]
-		if !known {
-			qps = t.playGated(slots)
-			if t.missed() != nil {
-				qps = 0
-			}
-			throughputs[slots] = qps
-		}
-		return qps
+	if t.engine.limits.Sequences > 0 {
+		most = min(most, t.engine.limits.Sequences)
 	}
-	allowed := sort.Search(most, func(i int) bool { return throughput(i+1) == 0 })
+	allowed := lastWhere(most, func(slots int) bool {
+		t.playGated(slots)
+		return t.missed() == nil
+	})
 	if allowed == 0 {
 		return 0
 	}
-	enough := 0.98 * throughput(allowed)
-	if allowed == 1 || throughput(allowed-allowed/10-1) < enough {
-		return allowed
+	enough := 0.98 * t.playGated(allowed)
+	return 1 + lastWhere(allowed-1, func(slots int) bool { return t.playGated(slots) < enough })
+}
+
+// lastWhere returns the largest count up to most, within 3%, for which a condition holds, or 0. The
+// condition holds for every smaller count if it holds for one.
+func lastWhere(most int, holds func(int) bool) int {
+	if most == 0 || holds(most) {
+		return most
 	}
-	return 1 + sort.Search(allowed, func(i int) bool { return throughput(i+1) >= enough })
+	low, high := 0, most
+	for high-low > max(1, low/33) {
+		middle := (low + high) / 2
+		if holds(middle) {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return low
 }

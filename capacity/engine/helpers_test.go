@@ -1,6 +1,8 @@
 package engine_test
 
 import (
+	"cmp"
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
 )
 
 const ms = time.Millisecond
@@ -68,3 +71,27 @@ func objective(name string, measure slo.Measure, budget time.Duration) slo.Objec
 }
 
 func ask(objectives ...slo.Objective) engine.Question { return engine.Question{Objectives: objectives} }
+
+// record hands requests to a sink as Records, in the order of their ends.
+func record(sink span.Sink, origin time.Time, requests []engine.Request) {
+	tracer := span.NewTracer(span.Config{Sinks: []span.Sink{sink}})
+	byEnd := slices.SortedStableFunc(slices.Values(requests), func(a, b engine.Request) int { return cmp.Compare(a.LastToken, b.LastToken) })
+	for _, r := range byEnd {
+		ctx, req := tracer.StartAt(context.Background(), cmp.Or(r.Op, "chat"), origin.Add(r.Start))
+		if r.Held > 0 {
+			span.Add(ctx, span.Queue, origin.Add(r.Start), r.Held)
+		}
+		if r.Shed {
+			req.SetOutcome(span.Rejected)
+			req.EndAt(origin.Add(r.Start))
+			continue
+		}
+		req.SetInputTokens(r.InputTokens)
+		req.SetOutputTokens(r.OutputTokens)
+		req.SetCachedTokens(r.CachedTokens)
+		if !r.Unstreamed {
+			req.ChunkRange(origin.Add(r.FirstToken), origin.Add(r.LastToken), r.OutputTokens)
+		}
+		req.EndAt(origin.Add(r.LastToken))
+	}
+}

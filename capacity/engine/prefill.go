@@ -70,6 +70,24 @@ func prefillCeiling(jobs []job) float64 {
 	return ratios[len(ratios)/10]
 }
 
+// shortPromptCeiling returns the most that a prompt token can cost if the prompts were too short to
+// make a step large, and otherwise 0. The TTFTs of such prompts show only the cost of a token in a
+// small step, while under load several of them make a large step together.
+func shortPromptCeiling(jobs []job, c costs, stepTokens int) float64 {
+	lengths := make([]float64, len(jobs))
+	for i := range jobs {
+		lengths[i] = float64(jobs[i].uncached())
+	}
+	slices.Sort(lengths)
+	long := lengths[len(lengths)*9/10]
+	if c.prefill*long >= 2*c.base || stepTokens > 0 && long >= float64(stepTokens) {
+		return 0
+	}
+	// On the GPUs of the published runs, arithmetic takes over from the weights at 240 to 420 tokens a step.
+	const turningPoint = 240
+	return c.prefill + c.base/max(long, turningPoint)
+}
+
 // prefillFromStalls returns the least cost of a prompt token, up to the ceiling, that explains how
 // prompts stalled the other requests' decoding. It is 0 if they did not.
 func (g regression) prefillFromStalls(ceiling float64) float64 {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -19,6 +20,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/dataset"
 	"github.com/inferlat/inferlat/internal/stats"
+	"github.com/inferlat/inferlat/slo"
 )
 
 // The tests in this file fit on the light part of a published run and predict its heavy part. With
@@ -259,9 +261,6 @@ func TestTheFirstHalfOfARunPredictsTheSecond(t *testing.T) {
 			t.Logf("fixed:%v", later(fixedTimes(fitted, all, run.limits.Sequences)).errorsAgainst(later(all)))
 			mean, _ := errs.worst()
 			assert.Less(t, mean, run.target)
-
-			ended := slices.DeleteFunc(slices.Clone(all), func(r engine.Request) bool { return r.LastToken > cut })
-			t.Logf("from the ended requests alone:%v", later(fitAndReplay(t, ended, all, run.limits)).errorsAgainst(later(all)))
 		})
 	}
 }
@@ -345,6 +344,62 @@ func TestLightLoadsPredictTheTPOTOfHeavyOnes(t *testing.T) {
 				100*rank(errs, 0.5), 100*rank(errs, 0.9), 100*rank(fixedErrs, 0.5), 100*rank(fixedErrs, 0.9))
 			assert.Less(t, rank(errs, 0.5), 0.07)
 			assert.Less(t, rank(errs, 0.9), 0.25)
+		})
+	}
+}
+
+func TestLimitsThatBoundInPublishedRunsAreDetected(t *testing.T) {
+	assert.Equal(t, engine.Limits{Sequences: 128}, fit(t, vLLMRun(t, "llama-8b"), engine.Limits{}).Limits)
+	assert.Equal(t, engine.Limits{Sequences: 256}, fit(t, vLLMRun(t, "qwen3-30b"), engine.Limits{}).Limits)
+	assert.Equal(t, engine.Limits{StepTokens: 64}, fit(t, codeLlama(t, "codellama34b-chunk64"), engine.Limits{}).Limits)
+
+	long := codeLlama(t, "codellama34b-long")
+	detected := fit(t, long, engine.Limits{}).Limits
+	t.Logf("a KV cache of 40592 tokens is detected as %d", detected.KVTokens)
+	assert.Zero(t, detected.Sequences)
+	assert.InEpsilon(t, 40592, detected.KVTokens, 0.05)
+
+	light, _ := lightAndBusiest(long)
+	assert.Zero(t, fit(t, light, engine.Limits{}).Limits, "nothing bound in the light periods")
+}
+
+var study = flag.Bool("study", false, "run the slow comparison of ranges with the published sweeps")
+
+// Each heavy row of a sweep says at what rate the median TPOT reached some value. With that value as
+// the objective, the highest rate should be the row's.
+func TestRangesHoldTheRatesOfPublishedSweeps(t *testing.T) {
+	if !*study {
+		t.Skip("takes a minute; run it with -study")
+	}
+	for name, limits := range sweepLimits {
+		t.Run(name, func(t *testing.T) {
+			rows, light := lightSweeps(t, name)
+			model := fit(t, light, limits)
+			random := rand.New(rand.NewPCG(3, 0))
+			var errs, widths []float64
+			var below, above int
+			for _, row := range rows {
+				if row["load"] < 0.6 || row["load"] > 0.9 || math.IsNaN(row["tpot_ms_p50"]) {
+					continue
+				}
+				median := slo.Objective{Name: "tpot", Measure: slo.TPOT, Target: 0.5, Budget: slo.Budget{Base: seconds(row["tpot_ms_p50"] / 1000)}}
+				h, err := model.Headroom(sweepRequests(row, 0, random), ask(median))
+				require.NoError(t, err)
+				errs = append(errs, math.Abs(h.MaxQPS.Likely/row["rps"]-1))
+				widths = append(widths, h.MaxQPS.Low/h.MaxQPS.Likely)
+				if row["rps"] < h.MaxQPS.Low {
+					below++
+					t.Logf("%v at %.0f%%: measured %.3g, predicted %.3g", mixOf(row), 100*row["load"], row["rps"], h.MaxQPS)
+				}
+				if row["rps"] > h.MaxQPS.High {
+					above++
+				}
+			}
+			t.Logf("%d rows: the likely rate is off by %.1f%% at the median, %.1f%% at p90 and %.1f%% at most", len(errs),
+				100*rank(errs, 0.5), 100*rank(errs, 0.9), 100*rank(errs, 1))
+			t.Logf("the measured rate is below the range in %d and above it in %d; the low end is %.0f%% of the likely rate at the median",
+				below, above, 100*rank(widths, 0.5))
+			assert.LessOrEqual(t, below, len(errs)/10)
 		})
 	}
 }

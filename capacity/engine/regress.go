@@ -52,12 +52,15 @@ func (g regression) fillRows(rows []row, c costs) {
 	// Prompts that are cheaper than decoded tokens have a known price. Others count among the tokens,
 	// and a prompt that makes its steps large stalls them by a known time on top.
 	cheapPrompts := c.promptToken() < c.token
-	known := g.timeline.accumulatePrefill(func(j *job) float64 {
-		tokens := float64(j.uncached())
+	known := g.timeline.accumulatePrefill(func(i int) float64 {
+		j := &g.timeline.jobs[i]
+		prompt := float64(j.uncached())
 		if cheapPrompts {
-			return c.prefill * tokens
+			return c.prefill * prompt
 		}
-		return max(0, (c.prefill-c.token)*tokens-c.base*prefillSteps(j, g.stepTokens))
+		decoding := g.timeline.decoding[g.timeline.marks[i].prefill]
+		steps := prefillSteps(j, decoding, g.stepTokens)
+		return max(0, (c.prefill-c.token)*(prompt+steps*decoding)-c.base*steps)
 	})
 	for i, s := range g.spans {
 		m := g.timeline.marks[s.job]
@@ -73,12 +76,12 @@ func (g regression) fillRows(rows []row, c costs) {
 	}
 }
 
-// prefillSteps returns how many steps a job's prompt is cut into.
-func prefillSteps(j *job, stepTokens int) float64 {
+// prefillSteps returns how many steps a job's prompt is cut into, beside that many decoding sequences.
+func prefillSteps(j *job, decoding float64, stepTokens int) float64 {
 	if stepTokens == 0 {
 		return 1
 	}
-	return math.Ceil(float64(j.uncached()) / float64(stepTokens))
+	return math.Ceil(float64(j.uncached()) / max(float64(stepTokens)-decoding, 1))
 }
 
 // discountOutliers sets Huber's weights: an error beyond the usual counts by its size, and not by its square.

@@ -13,9 +13,10 @@ const minOutput = 9
 // A timeline cuts time at every moment at which some job begins or ends its prefill or its decoding.
 // Within each of the intervals between those moments, the same jobs are running.
 type timeline struct {
-	jobs    []job
-	moments []float64
-	marks   []marks // for each job
+	jobs     []job
+	moments  []float64
+	marks    []marks   // for each job
+	decoding []float64 // for each interval, how many jobs are decoding
 }
 
 // marks are a job's places among the moments.
@@ -43,6 +44,7 @@ func newTimeline(jobs []job, prefillTime func(*job) float64) *timeline {
 		}
 		*e.mark = len(t.moments) - 1
 	}
+	t.decoding = t.sumWhileDecoding(func(int) float64 { return 1 })
 	return t
 }
 
@@ -73,11 +75,11 @@ func (t *timeline) accumulate(amount func(k int) float64) []float64 {
 
 // accumulatePrefill returns, for each moment, the sum so far of an amount that each job spreads
 // evenly over its prefill.
-func (t *timeline) accumulatePrefill(amount func(*job) float64) []float64 {
+func (t *timeline) accumulatePrefill(amount func(i int) float64) []float64 {
 	changes := make([]float64, len(t.moments))
 	for i, m := range t.marks {
 		if m.prefill < m.first {
-			rate := amount(&t.jobs[i]) / (t.moments[m.first] - t.moments[m.prefill])
+			rate := amount(i) / (t.moments[m.first] - t.moments[m.prefill])
 			changes[m.prefill] += rate
 			changes[m.first] -= rate
 		}
@@ -161,7 +163,7 @@ func (t *timeline) decodeSpans() ([]decodeSpan, Seen) {
 		middle := (clock[k] + clock[k+1]) / 2
 		return (clock[k+1] - clock[k]) * max(contextAtZero[k]+contextGrowth[k]*middle, 0)
 	})
-	prompts := t.accumulatePrefill(func(j *job) float64 { return float64(j.uncached()) })
+	prompts := t.accumulatePrefill(func(i int) float64 { return float64(t.jobs[i].uncached()) })
 
 	var spans []decodeSpan
 	for i, m := range t.marks {
@@ -180,14 +182,13 @@ func (t *timeline) decodeSpans() ([]decodeSpan, Seen) {
 	}
 
 	seen := Seen{Requests: len(spans)}
-	running := t.sumWhileDecoding(func(int) float64 { return 1 })
 	lengthAtZero := t.sumWhileDecoding(func(i int) float64 {
 		return float64(t.jobs[i].input+1) - rate(i)*clock[t.marks[i].first]
 	})
 	shared := t.sharedPrefixes()
 	for k := range len(t.moments) - 1 {
 		held := lengthAtZero[k] + rates[k]*clock[k+1] - shared[k]
-		seen.Sequences = max(seen.Sequences, int(running[k]))
+		seen.Sequences = max(seen.Sequences, int(t.decoding[k]))
 		seen.KVTokens = max(seen.KVTokens, int(min(held, math.MaxInt32)))
 	}
 	return spans, seen

@@ -219,8 +219,10 @@ func (s *Scheduler) admit() bool {
 
 	if len(s.preempted) > 0 {
 		s.preempted = s.preempted[:len(s.preempted)-1]
-	} else {
+	} else if len(s.waiting) > 1 {
 		s.waiting = s.waiting[1:]
+	} else {
+		s.waiting = s.waiting[:0] // this keeps its room for the next arrival
 	}
 	s.admissions++
 	seq.Started, seq.admission = true, s.admissions
