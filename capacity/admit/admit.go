@@ -1,5 +1,6 @@
-// Package admit keeps a server within its capacity: a fixed number of requests run, a few
-// more wait in order of priority, and the rest are refused, degraded or deferred.
+// Package admit keeps a server within its capacity: a limited number of requests run, a few
+// more wait in order of priority, and the rest are refused, degraded or deferred. Give the limit as
+// Config.Slots, or give Config.Objectives and the gate finds it.
 //
 // Wrap an HTTP handler with [Gate.Handler], or call [Gate.Enter] and then [Ticket.Do].
 //
@@ -16,13 +17,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
-// Config describes a [Gate]. Only Slots is required.
+// Config describes a [Gate]. It needs Slots or Objectives.
 type Config struct {
-	// Slots is the number of requests that may run at once.
+	// Slots is the number of requests that may run at once. With Objectives it is the most that
+	// the gate may choose, and 0 means 1,000.
 	Slots int
+
+	// Objectives make the gate adaptive. It judges each request in the context against them when the
+	// request gives up its slot. It starts with all of Slots, cuts them when the load makes requests
+	// late, and raises them again when there is room, aiming at the most requests a second that are
+	// within their budgets. It also keeps each wait under a quarter of any budget that the wait counts against.
+	//
+	// It uses an objective's measure, budget and choice of requests, but not its Target. It passes
+	// over availability objectives, and needs at least one other.
+	Objectives []slo.Objective
 
 	// Queue is the number that may wait. Zero means twice the slots, also after a resize,
 	// and a negative number means none.
@@ -34,6 +46,10 @@ type Config struct {
 
 	// Tiers lists the priorities, highest first. The default is [DefaultTiers].
 	Tiers []Tier
+
+	// ScaleWaits makes each tier's MaxWait count for every second that requests have lately held
+	// their slots: with requests of 10 s, 200 ms becomes 2 s. It never shortens a wait.
+	ScaleWaits bool
 
 	// Ready keeps the gate closed until it first returns true, and is not called after that.
 	// It may be called from several goroutines at once. Nil opens the gate at once.
@@ -132,6 +148,9 @@ func checkSlots(n int) error {
 }
 
 func (c Config) withDefaults() Config {
+	if len(c.Objectives) > 0 {
+		c.Slots = cmp.Or(c.Slots, defaultCeiling)
+	}
 	c.Deferred = cmp.Or(c.Deferred, 100)
 	c.DeferredWait = cmp.Or(c.DeferredWait, time.Minute)
 	if len(c.Tiers) == 0 {
@@ -158,6 +177,14 @@ func (c Config) check() error {
 		case t.Then < Reject || t.Then > Defer:
 			return fmt.Errorf("admit: tier %q has action %d, want Reject, Degrade or Defer", t.Name, t.Then)
 		}
+	}
+	for _, o := range c.Objectives {
+		if err := o.Validate(); err != nil {
+			return fmt.Errorf("admit: %w", err)
+		}
+	}
+	if len(c.Objectives) > 0 && len(latencyObjectives(c.Objectives)) == 0 {
+		return errors.New("admit: Objectives has only availability, want one with a latency budget")
 	}
 	return checkSlots(c.Slots)
 }

@@ -17,7 +17,9 @@ type Gate struct {
 	opened       atomic.Bool // isReady has returned true
 	queue        int
 	maxDeferred  int
-	lanes        []lane // one for each tier, highest first, then one for deferred work
+	scaleWaits   bool
+	adaptive     *adaptive // nil if the slots are fixed
+	lanes        []lane    // one for each tier, highest first, then one for deferred work
 	deferredLane *lane
 
 	mu        sync.Mutex
@@ -47,10 +49,13 @@ func New(cfg Config) (*Gate, error) {
 		return nil, err
 	}
 	g := &Gate{
-		isReady: cfg.Ready, queue: cfg.Queue, maxDeferred: cfg.Deferred, slots: cfg.Slots,
+		isReady: cfg.Ready, queue: cfg.Queue, maxDeferred: cfg.Deferred, slots: cfg.Slots, scaleWaits: cfg.ScaleWaits,
 		lanes:  make([]lane, len(cfg.Tiers)+1),
 		jobs:   map[*Ticket]context.CancelFunc{},
 		noJobs: make(chan struct{}),
+	}
+	if len(cfg.Objectives) > 0 {
+		g.adaptive = newAdaptive(cfg)
 	}
 	for i, tier := range cfg.Tiers {
 		g.lanes[i].Tier, g.lanes[i].rank = tier, i
@@ -66,13 +71,18 @@ func New(cfg Config) (*Gate, error) {
 // the lowest tier.
 func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 	t := &Ticket{gate: g, ctx: ctx, lane: g.laneOf(tier)}
-	t.tier = &t.lane.Tier
+	t.tier, t.class = &t.lane.Tier, t.lane.Name
 	span.FromContext(ctx).SetClass(t.tier.Name)
 	open := g.open()
 	t.stage = span.Time(ctx, span.Queue)
 
 	g.mu.Lock()
-	switch now := time.Now(); {
+	now := time.Now()
+	if g.adaptive != nil {
+		t.entered = now
+		g.adaptive.limiter.arrive(g.inUse >= g.slots, now)
+	}
+	switch {
 	case ctx.Err() != nil:
 		t.settle(over, ctx.Err())
 	case !open || g.closed:
@@ -104,7 +114,8 @@ func (g *Gate) Ready() bool {
 }
 
 // Resize changes the number of slots. After a cut, requests that run or wait keep their
-// places, and nothing is admitted until fewer than slots are running.
+// places, and nothing is admitted until fewer than slots are running. For an adaptive
+// gate it sets the most slots that the gate may choose.
 func (g *Gate) Resize(slots int) error {
 	if err := checkSlots(slots); err != nil {
 		return err
@@ -112,6 +123,10 @@ func (g *Gate) Resize(slots int) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.slots = slots
+	if g.adaptive != nil {
+		g.adaptive.limiter.setCeiling(slots)
+		g.slots = g.adaptive.limiter.slots()
+	}
 	g.dispatch(time.Now())
 	return nil
 }
@@ -184,12 +199,16 @@ func (g *Gate) makeRoom(l *lane, now time.Time) bool {
 
 func (g *Gate) enqueue(t *Ticket, now time.Time) {
 	t.state, t.err = waiting, nil
-	t.deadline = now.Add(t.lane.MaxWait)
+	t.deadline = now.Add(g.maxWait(t.lane))
 	t.settled = make(chan struct{})
 	t.place = t.lane.waiters.PushBack(t)
 }
 
 func (g *Gate) grant(t *Ticket, now time.Time) {
+	if a := g.adaptive; a != nil {
+		a.count(g.inUse, now)
+		t.inUseAtGrant, t.slotSecondsAtGrant = g.inUse+1, a.slotSeconds
+	}
 	g.inUse++
 	g.lastGrant, t.granted = now, now
 	t.settle(holding, nil)
@@ -211,6 +230,9 @@ func (g *Gate) leave(t *Ticket, err error) {
 	case holding:
 		now := time.Now()
 		t.settle(over, err)
+		if g.adaptive != nil {
+			g.learn(t, now)
+		}
 		g.inUse--
 		g.releases = min(g.releases+1, holdSamples)
 		g.meanHold += (now.Sub(t.granted) - g.meanHold) / time.Duration(g.releases)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -37,6 +39,19 @@ func WithFallback(fallback http.Handler) HandlerOption {
 // ticket, to report the job's position. If it returns an error, the request is refused.
 func WithDeferral(prepare func(*http.Request, *Ticket) (Job, error)) HandlerOption {
 	return func(h *handler) { h.prepare = prepare }
+}
+
+// WithDeferralOnRequest defers only requests with the header "Prefer: respond-async" (RFC 7240), and
+// refuses the others that their tier would defer. Model SDKs take a 202 for an empty answer.
+func WithDeferralOnRequest() HandlerOption {
+	return func(h *handler) { h.deferOnRequest = true }
+}
+
+// WithRetriesApart gives a request that the client's SDK marks as a retry a class of its own, such as
+// "P1/retry", so that it can be told from new demand. The SDKs of OpenAI and Anthropic send the mark,
+// X-Stainless-Retry-Count. A retry waits and runs like any other request of its tier.
+func WithRetriesApart() HandlerOption {
+	return func(h *handler) { h.retriesApart = true }
 }
 
 // WithQueueHook calls queued for each request that has to wait, before it does. The hook may keep
@@ -71,6 +86,8 @@ type handler struct {
 	tier           func(*http.Request) string
 	prepare        func(*http.Request, *Ticket) (Job, error)
 	queued         func(*http.Request, *Ticket)
+	deferOnRequest bool
+	retriesApart   bool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -80,6 +97,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	t := h.gate.Enter(ctx, tier)
 	defer t.Release()
+	if h.retriesApart && isRetry(r) {
+		t.class += gatemark.RetrySuffix
+		span.FromContext(ctx).SetClass(t.class)
+	}
 	if announce(w.Header(), t) && h.queued != nil {
 		h.queued(r, t)
 	}
@@ -91,12 +112,32 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer t.degrade(ctx)()
 		w.Header().Set(HeaderDegraded, "true")
 		h.fallback.ServeHTTP(w, r)
-	case t.fallsTo(Defer, err) && h.prepare != nil:
+	case t.fallsTo(Defer, err) && h.prepare != nil && (!h.deferOnRequest || prefersAsync(r)):
 		h.postpone(w, r, t, err)
 	default:
 		refuse(w, r, err)
 	}
 }
+
+func isRetry(r *http.Request) bool {
+	count, err := strconv.Atoi(r.Header.Get("X-Stainless-Retry-Count"))
+	return err == nil && count > 0
+}
+
+// prefersAsync reports whether respond-async is among a request's preferences.
+func prefersAsync(r *http.Request) bool {
+	for _, line := range r.Header.Values("Prefer") {
+		for preference := range strings.SplitSeq(line, ",") {
+			name, _, _ := strings.Cut(preference, ";")
+			if strings.EqualFold(strings.TrimSpace(name), respondAsync) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+const respondAsync = "respond-async"
 
 // postpone answers a request whose wait is over, with a 202 if it can be deferred.
 func (h *handler) postpone(w http.ResponseWriter, r *http.Request, t *Ticket, expired error) {
@@ -116,6 +157,9 @@ func (h *handler) postpone(w http.ResponseWriter, r *http.Request, t *Ticket, ex
 	w.Header().Del(HeaderPosition)
 	w.Header().Set(HeaderEstimatedWait, "0")
 	announce(w.Header(), t)
+	if h.deferOnRequest {
+		w.Header().Set("Preference-Applied", respondAsync)
+	}
 	if job.Location != "" {
 		w.Header().Set("Location", job.Location)
 	}

@@ -25,8 +25,15 @@ type Ticket struct {
 	settled   chan struct{} // closed when the ticket leaves the queue
 	deadline  time.Time
 	granted   time.Time
-	outranked bool // it was refused because higher tiers filled the queue
-	deferred  bool // a job owns the ticket
+	outranked bool   // it was refused because higher tiers filled the queue
+	deferred  bool   // a job owns the ticket
+	class     string // the tier's name, and whether it is a retry; it never changes once the ticket waits
+
+	// What an adaptive gate judges the request by.
+	entered            time.Time
+	inUseAtGrant       int
+	slotSecondsAtGrant float64
+	workErr            error
 }
 
 type state uint8
@@ -65,7 +72,7 @@ func (t *Ticket) Do(w Work) error {
 	switch {
 	case err == nil:
 		defer t.Release()
-		return w.Run(ctx)
+		return t.noteResult(w.Run(ctx))
 	case t.fallsTo(Degrade, err) && w.Fallback != nil:
 		defer t.degrade(ctx)()
 		return w.Fallback(ctx)
@@ -125,6 +132,16 @@ func (t *Ticket) standing() (position int, wait time.Duration) {
 	return position, g.estimate(position, time.Now())
 }
 
+// noteResult keeps the work's error, so that an adaptive gate does not take a quick failure for room.
+func (t *Ticket) noteResult(err error) error {
+	if err != nil && t.gate.adaptive != nil {
+		t.gate.mu.Lock()
+		t.workErr = err
+		t.gate.mu.Unlock()
+	}
+	return err
+}
+
 // wait is Wait without failing the request, which a fallback may yet save.
 func (t *Ticket) wait() error {
 	g := t.gate
@@ -181,5 +198,5 @@ func (t *Ticket) degrade(ctx context.Context) (again func()) {
 }
 
 func (t *Ticket) classify(ctx context.Context, how string) {
-	span.FromContext(ctx).SetClass(t.tier.Name + "/" + how)
+	span.FromContext(ctx).SetClass(t.class + "/" + how)
 }

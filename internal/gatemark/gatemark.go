@@ -2,6 +2,8 @@
 // them and the packages that read them.
 package gatemark
 
+import "strings"
+
 const (
 	// DegradedSuffix ends the class of a request that its fallback answered.
 	DegradedSuffix = "/degraded"
@@ -9,3 +11,11 @@ const (
 	// DeferredOp is the op of the call that stands for the work of a deferred request.
 	DeferredOp = "deferred"
 )
+
+// RetrySuffix follows the tier in the class of a request that its client has sent before.
+const RetrySuffix = "/retry"
+
+// IsRetry reports whether a request of this class repeats an earlier one, and so is not new demand.
+func IsRetry(class string) bool {
+	return strings.HasSuffix(class, RetrySuffix) || strings.Contains(class, RetrySuffix+"/")
+}
