@@ -22,7 +22,7 @@ func ExampleNewProducer() {
 	}
 	exporter := printer{} // in production, one from otlpmetrichttp.New or the like
 
-	producer, err := latencyotel.NewProducer(rec, latencyotel.Config{Provider: "openai"})
+	producer, err := latencyotel.NewProducer(rec, latencyotel.Config{Provider: "openai", MaxBuckets: 160})
 	if err != nil {
 		log.Fatal(err)
 	}

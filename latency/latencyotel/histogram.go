@@ -1,8 +1,6 @@
 package latencyotel
 
 import (
-	"math"
-
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -27,20 +25,12 @@ func (c collection) histogram(attrs attribute.Set, sample catalog.Sample) metric
 }
 
 // buckets returns the positive values of s at the finest scale that takes at most limit buckets,
-// if that is not 0. A sketch's range only grows, so the scale never rises between collections.
+// if that is not 0.
 func buckets(s *quantile.Sketch, limit int) (scale int32, out metricdata.ExponentialBucket) {
-	first, last := math.MaxInt, math.MinInt
-	for b := range s.Buckets() {
-		first, last = min(first, b.Index), b.Index
-	}
+	shift, first, last := catalog.Coarsen(s, limit)
 	if first > last {
 		return int32(s.Scale()), out
 	}
-	shift := 0
-	for limit > 0 && last>>shift-first>>shift >= limit {
-		shift++
-	}
-	first, last = first>>shift, last>>shift
 	out = metricdata.ExponentialBucket{Offset: int32(first), Counts: make([]uint64, last-first+1)}
 	for b := range s.Buckets() {
 		out.Counts[b.Index>>shift-first] += b.Count

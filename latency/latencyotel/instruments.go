@@ -1,6 +1,7 @@
 package latencyotel
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -84,6 +85,16 @@ func instruments(legacy bool) []instrument {
 		of("", "inferlat.slo.unsized", requests, from("slo_unsized_requests_total")),
 		of("", "inferlat.slo.target", ratio, from("slo_target_ratio")),
 		of("", "inferlat.slo.error_budget.remaining", ratio, from("slo_error_budget_remaining_ratio")),
+		of("", "inferlat.group.request.duration", seconds, from("group_request_duration_seconds")),
+		of("", "inferlat.group.time_to_first_token", seconds, from("group_time_to_first_token_seconds")),
+		of("", "inferlat.group.time_per_output_token", seconds, from("group_time_per_output_token_seconds")),
+		of("", "inferlat.group.queue.duration", seconds, from("group_queue_duration_seconds")),
+		of("", "inferlat.group.requests", requests, from("group_requests_total")),
+		of("", "inferlat.group.input_tokens", tokens, from("group_input_tokens_total")),
+		of("", "inferlat.group.output_tokens", tokens, from("group_output_tokens_total")),
+		of("", "inferlat.group.model.time", seconds, from("group_model_seconds_total")),
+		of("", "inferlat.group.slo.requests", requests, from("group_slo_requests_total")),
+		of("", "inferlat.group.slo.violations", requests, from("group_slo_violation_total")),
 		of("", "inferlat.anomalies", "{anomaly}", from("anomalies_total")),
 	}
 	for _, m := range all {
@@ -125,7 +136,7 @@ func (in instrument) attributes(from source, values []string, provider string) a
 				set("inferlat.kind", value)
 			}
 		case "op":
-			set("gen_ai.operation.name", value)
+			set("gen_ai.operation.name", cmp.Or(value, other))
 			set("gen_ai.provider.name", provider)
 		case "model":
 			if value != "" {
@@ -134,6 +145,10 @@ func (in instrument) attributes(from source, values []string, provider string) a
 			}
 		case "exclude_queue":
 			attrs = append(attrs, attribute.Bool("inferlat.slo.exclude_queue", value == "true"))
+		case "group_by":
+			set("inferlat.group.key", value)
+		case "group":
+			set("inferlat.group.value", value)
 		case "objective", "reason":
 			set("inferlat.slo."+label, value)
 		default:

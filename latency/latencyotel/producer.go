@@ -27,6 +27,11 @@ type Config struct {
 	// made coarser, which doubles its error at each step. 0 means no limit; otherwise it is at least 2.
 	MaxBuckets int
 
+	// MaxGroups exports the groups of latency.Config.GroupBy, as metrics whose names begin with
+	// "inferlat.group.". It is the most groups that are ever exported by name for each key, in all
+	// series together, up to 4,096; the rest are counted as "other". 0 exports none.
+	MaxGroups int
+
 	// LegacyClientNames names the durations of calls gen_ai.client.operation.*, as semantic
 	// conventions 1.41.0 did, rather than gen_ai.client.inference.*.
 	LegacyClientNames bool
@@ -37,7 +42,7 @@ type Config struct {
 //
 // Make one with [NewProducer]. Any number of goroutines and readers may use it.
 type Producer struct {
-	rec         *latency.Recorder
+	source      *catalog.Source
 	cfg         Config
 	start       time.Time
 	instruments []instrument
@@ -53,6 +58,10 @@ func NewProducer(rec *latency.Recorder, cfg Config) (*Producer, error) {
 	case !text.IsName(cfg.Provider):
 		return nil, fmt.Errorf("latencyotel: Provider is %q, want valid UTF-8 of at most %d bytes", text.Name(cfg.Provider), text.MaxName)
 	}
+	source, err := catalog.NewSource(rec.Snapshot, cfg.MaxGroups)
+	if err != nil {
+		return nil, fmt.Errorf("latencyotel: %w", err)
+	}
 	cfg.Provider = cmp.Or(cfg.Provider, other)
 
 	// A backend takes a new start for a reset, so it is fixed here, where replays cannot move it.
@@ -60,13 +69,13 @@ func NewProducer(rec *latency.Recorder, cfg Config) (*Producer, error) {
 	if now := time.Now(); start.After(now) {
 		start = now
 	}
-	return &Producer{rec, cfg, start, instruments(cfg.LegacyClientNames)}, nil
+	return &Producer{source, cfg, start, instruments(cfg.LegacyClientNames)}, nil
 }
 
 // Produce returns the metrics since the Recorder was made, but for those that have no data.
 // The result belongs to the caller, and the error is always nil.
 func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
-	c := collection{p, p.rec.Snapshot(), time.Now()}
+	c := collection{p, p.source.Read(), time.Now()}
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}
 	add := func(name, unit, description string, data metricdata.Aggregation, points int) {
 		if points > 0 {
@@ -90,7 +99,7 @@ func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 // A collection is one call of Produce.
 type collection struct {
 	*Producer
-	snap *latency.Snapshot
+	snap catalog.Reading
 	now  time.Time
 }
 
@@ -99,10 +108,13 @@ func (c collection) aggregate(in instrument) (data metricdata.Aggregation, point
 	case typ == catalog.Histogram:
 		list := collect(c, in, c.histogram)
 		return metricdata.ExponentialHistogram[float64]{DataPoints: list, Temporality: metricdata.CumulativeTemporality}, len(list)
-	case typ == catalog.Gauge && (in.unit == ratio || in.unit == seconds):
+	case in.unit == ratio || in.unit == seconds:
 		list := collect(c, in, func(attrs attribute.Set, s catalog.Sample) metricdata.DataPoint[float64] {
 			return point(c, attrs, s.Value)
 		})
+		if typ == catalog.Counter {
+			return metricdata.Sum[float64]{DataPoints: list, Temporality: metricdata.CumulativeTemporality, IsMonotonic: true}, len(list)
+		}
 		return metricdata.Gauge[float64]{DataPoints: list}, len(list)
 	default: // a count, which adds up over instances even if it can go down
 		list := collect(c, in, func(attrs attribute.Set, s catalog.Sample) metricdata.DataPoint[int64] {

@@ -88,6 +88,12 @@ func points(t *testing.T, m metricdata.Metrics) (typ string, list []point) {
 			list = append(list, point{p.Attributes, float64(p.Value)})
 		}
 		return map[bool]string{true: "counter", false: "updowncounter"}[data.IsMonotonic], list
+	case metricdata.Sum[float64]:
+		assert.True(t, data.IsMonotonic)
+		for _, p := range data.DataPoints {
+			list = append(list, point{p.Attributes, p.Value})
+		}
+		return "counter", list
 	default:
 		for _, p := range data.(metricdata.Gauge[float64]).DataPoints {
 			list = append(list, point{p.Attributes, p.Value})
@@ -230,6 +236,7 @@ func TestBadConfig(t *testing.T) {
 	for want, cfg := range map[string]latencyotel.Config{
 		"MaxBuckets is 1,":  {MaxBuckets: 1},
 		"MaxBuckets is -1,": {MaxBuckets: -1},
+		"MaxGroups is -1,":  {MaxGroups: -1},
 		"valid UTF-8":       {Provider: "\xff"},
 	} {
 		_, err := latencyotel.NewProducer(catalogtest.New(t), cfg)
@@ -239,7 +246,7 @@ func TestBadConfig(t *testing.T) {
 
 func exported(t *testing.T) catalogtest.Names {
 	names := catalogtest.Names{}
-	for name, m := range once(t, everything(t), latencyotel.Config{}) {
+	for name, m := range once(t, everything(t), latencyotel.Config{MaxGroups: 10}) {
 		typ, list := points(t, m)
 		for _, p := range list {
 			names.Add(name, typ)
@@ -259,12 +266,13 @@ func TestDocsListTheNames(t *testing.T) {
 	for _, name := range []string{"kind", "stage", "class", "outcome", "anomaly", "slo.objective", "slo.exclude_queue", "slo.reason", "gauge.name"} {
 		shorthand["."+name] = []string{"inferlat." + name}
 	}
+	shorthand["grouped"] = append([]string{"inferlat.kind", "inferlat.group.key", "inferlat.group.value"}, series...)
 	exported(t).CheckDocumented(t, `(?:gen_ai|inferlat)\.`, shorthand)
 }
 
 func TestNothingIsForPrometheusAlone(t *testing.T) {
 	described := map[string]bool{}
-	for _, m := range once(t, everything(t), latencyotel.Config{}) {
+	for _, m := range once(t, everything(t), latencyotel.Config{MaxGroups: 10}) {
 		described[m.Description] = true
 	}
 	for _, m := range catalog.All() {

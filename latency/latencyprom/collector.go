@@ -20,13 +20,14 @@ import (
 // tell that it is registered twice. For two Recorders in one registry, use two prefixes, or give
 // each a label with prometheus.WrapRegistererWith.
 type Collector struct {
-	snapshot func() *latency.Snapshot
-	prefix   string
-	bounds   []bound
-	metrics  []catalog.Metric
-	descs    []*prometheus.Desc // by metric
-	taken    map[string]bool    // names that no gauge may have
-	err      error
+	source    *catalog.Source
+	maxNative int
+	prefix    string
+	bounds    []bound
+	metrics   []catalog.Metric
+	descs     []*prometheus.Desc // by metric
+	taken     map[string]bool    // names that no gauge may have
+	err       error
 }
 
 // NewCollector returns a Collector of rec. If rec is nil or cfg is wrong, registering it fails
@@ -39,10 +40,8 @@ func NewCollector(rec *latency.Recorder, cfg Config) *Collector {
 }
 
 func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
-	c := &Collector{snapshot: snapshot, metrics: catalog.All(), taken: map[string]bool{"": true, spareGauge: true}}
-	if c.prefix, c.err = cfg.prefix(); c.err == nil {
-		c.bounds, c.err = cfg.bounds()
-	}
+	c := &Collector{maxNative: cfg.MaxNativeBuckets, metrics: catalog.All(), taken: map[string]bool{"": true, spareGauge: true}}
+	c.err = c.configure(snapshot, cfg)
 	for _, m := range c.metrics {
 		c.descs = append(c.descs, prometheus.NewDesc(c.prefix+m.Name, m.Help, m.Labels, nil))
 		// The exposition formats make all of these out of a metric's name.
@@ -51,6 +50,22 @@ func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
 		}
 	}
 	return c
+}
+
+func (c *Collector) configure(snapshot func() *latency.Snapshot, cfg Config) (err error) {
+	if c.prefix, err = cfg.prefix(); err != nil {
+		return err
+	}
+	if c.bounds, err = cfg.bounds(); err != nil {
+		return err
+	}
+	if cfg.MaxNativeBuckets != 0 && cfg.MaxNativeBuckets < minNativeBuckets {
+		return fmt.Errorf("latencyprom: MaxNativeBuckets is %d, want 0 for no limit, or at least %d", cfg.MaxNativeBuckets, minNativeBuckets)
+	}
+	if c.source, err = catalog.NewSource(snapshot, cfg.MaxGroups); err != nil {
+		return fmt.Errorf("latencyprom: %w", err)
+	}
+	return nil
 }
 
 // Describe sends nothing, unless the Collector was made with bad arguments.
@@ -66,7 +81,7 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(c.err), c.err)
 		return
 	}
-	snap := c.snapshot()
+	snap := c.source.Read()
 	for i, m := range c.metrics {
 		desc := c.descs[i]
 		m.Read(snap, func(s catalog.Sample, labels ...string) {
@@ -76,7 +91,7 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 			case catalog.Gauge:
 				ch <- constant(desc, prometheus.GaugeValue, s.Value, labels...)
 			case catalog.Histogram:
-				ch <- &histogramMetric{s, desc, labels, c.bounds}
+				ch <- &histogramMetric{s, desc, labels, c.bounds, c.maxNative}
 			}
 		})
 	}

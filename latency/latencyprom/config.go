@@ -18,9 +18,23 @@ type Config struct {
 	// two from 1/1024 s to 256 s, and empty means none. Counts are exact at a power of two; any other
 	// bucket may also count values up to 1.1% above its bound. Native histograms do not depend on them.
 	Buckets []time.Duration
+
+	// MaxNativeBuckets is for a server that limits the buckets of a native histogram. One that would
+	// have more is made coarser, which doubles its error at each step. 0 means no limit.
+	MaxNativeBuckets int
+
+	// MaxGroups exports the groups of latency.Config.GroupBy, as metrics whose names begin with
+	// "group_". It is the most groups that are ever exported by name for each key, in all series
+	// together, up to 4,096; the rest are counted as "other". 0 exports none.
+	MaxGroups int
 }
 
-const maxBuckets = 256
+const (
+	maxBuckets = 256
+
+	// This many buckets hold any durations at the coarsest schema that Prometheus has.
+	minNativeBuckets = 5
+)
 
 // prefix returns the start of every name, with its underscore.
 func (c Config) prefix() (string, error) {

@@ -49,24 +49,29 @@ func exemplar(e catalog.Exemplar) *dto.Exemplar {
 // client library does. Each Write builds its result anew, so that callers may add to it.
 type histogramMetric struct {
 	catalog.Sample
-	desc   *prometheus.Desc
-	labels []string
-	bounds []bound
+	desc      *prometheus.Desc
+	labels    []string
+	bounds    []bound
+	maxNative int
 }
 
 func (m *histogramMetric) Desc() *prometheus.Desc { return m.desc }
 
 func (m *histogramMetric) Write(out *dto.Metric) error {
 	s := m.Sketch
+	steps := 0
+	if m.maxNative > 0 {
+		steps, _, _ = catalog.Coarsen(s, m.maxNative)
+	}
 	h := &dto.Histogram{
-		SampleCount: new(s.Count()), SampleSum: new(s.SumSeconds()), Schema: new(int32(s.Scale())),
+		SampleCount: new(s.Count()), SampleSum: new(s.SumSeconds()), Schema: new(int32(s.Scale() - steps)),
 		ZeroThreshold: new(float64(prometheus.DefNativeHistogramZeroThreshold)), ZeroCount: new(s.Zeros()),
 	}
 	classic := make([]uint64, len(m.bounds)+1) // the last is +Inf
 	classic[0] = s.Zeros()
 	native, at := nativeBuckets{h: h}, 0
 	for b := range s.Buckets() {
-		native.add(b.Index+1, int64(b.Count))
+		native.add(b.Index>>steps+1, int64(b.Count))
 		for at < len(m.bounds) && !m.bounds[at].covers(b) {
 			at++
 		}
@@ -114,6 +119,12 @@ type nativeBuckets struct {
 
 func (n *nativeBuckets) add(index int, count int64) {
 	const maxFill = 2 // empty buckets that cost less than a new run
+	if n.length != nil && index < n.next {
+		// At a coarser schema, several of a sketch's buckets fall into one.
+		n.h.PositiveDelta[len(n.h.PositiveDelta)-1] += count
+		n.last += count
+		return
+	}
 	if n.length == nil || index-n.next > maxFill {
 		n.length = new(uint32)
 		n.h.PositiveSpan = append(n.h.PositiveSpan, &dto.BucketSpan{Offset: new(int32(index - n.next)), Length: n.length})

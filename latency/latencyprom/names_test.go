@@ -15,7 +15,7 @@ import (
 func exported(t *testing.T) catalogtest.Names {
 	rec := catalogtest.Everything(t)
 	rec.RegisterGauge("", func() float64 { return 0 })
-	families, err := register(t, rec, latencyprom.Config{}).Gather()
+	families, err := register(t, rec, latencyprom.Config{MaxGroups: 10}).Gather()
 	require.NoError(t, err)
 	names := catalogtest.Names{}
 	for _, f := range families {
@@ -44,5 +44,7 @@ func exported(t *testing.T) catalogtest.Names {
 func TestNamesAreTheReleasedOnes(t *testing.T) { exported(t).CheckReleased(t) }
 
 func TestDocsListTheNames(t *testing.T) {
-	exported(t).CheckDocumented(t, "inferlat[_:]", map[string][]string{"series": {"kind", "op", "model"}})
+	exported(t).CheckDocumented(t, "inferlat[_:]", map[string][]string{
+		"series": {"kind", "op", "model"}, "grouped": {"kind", "op", "model", "group_by", "group"},
+	})
 }

@@ -26,21 +26,31 @@ type Metric struct {
 	Type   Type
 	Labels []string
 	Help   string
-	read   func(*latency.Snapshot, Emit)
+
+	// One of these is set.
+	read      func(*latency.Snapshot, Emit)
+	readGroup func(*latency.Snapshot, *exportedGroup, Emit)
 }
 
 // All lists the metrics. Their names and labels are API: add to them, but change none.
 func All() []Metric {
-	return slices.Concat(measures(), latencies(), traffic(), stalled(), objectives())
+	return slices.Concat(measures(), latencies(), traffic(), stalled(), objectives(), groups())
 }
 
 // Read gives out each sample of the metric, but for empty histograms.
-func (m *Metric) Read(snap *latency.Snapshot, out Emit) {
-	m.read(snap, func(s Sample, labels ...string) {
-		if m.Type != Histogram || s.Sketch != nil && s.Sketch.Count() > 0 {
+func (m *Metric) Read(from Reading, out Emit) {
+	emit := func(s Sample, labels ...string) {
+		if m.Type != Histogram || s.Sketch.Count() > 0 {
 			out(s, labels...)
 		}
-	})
+	}
+	if m.read != nil {
+		m.read(from.Snapshot, emit)
+		return
+	}
+	for i := range from.groups {
+		m.readGroup(from.Snapshot, &from.groups[i], emit)
+	}
 }
 
 // An Emit takes a Sample and the values of its Metric's labels.

@@ -17,7 +17,7 @@ const (
 
 // perSeries makes a Metric whose first labels name a series.
 func perSeries(name string, typ Type, help string, read func(*latency.Series, Emit), labels ...string) Metric {
-	return Metric{name, typ, append([]string{"kind", "op", "model"}, labels...), help, func(snap *latency.Snapshot, out Emit) {
+	return Metric{Name: name, Type: typ, Labels: append([]string{"kind", "op", "model"}, labels...), Help: help, read: func(snap *latency.Snapshot, out Emit) {
 		for i := range snap.Series {
 			s := &snap.Series[i]
 			read(s, func(v Sample, more ...string) { out(v, append([]string{s.Kind.String(), s.Op, s.Model}, more...)...) })
@@ -76,13 +76,14 @@ func traffic() []Metric {
 					}
 				}
 			}, "class", "outcome"),
-		{"requests_started_total", Counter, nil, "Requests that started: the offered load.",
-			func(s *latency.Snapshot, out Emit) { out(count(s.Rates.Arrivals)) }},
-		{"requests_good_total", Counter, nil, "Requests that ended ok and missed no objective: the goodput.",
-			func(s *latency.Snapshot, out Emit) { out(count(s.Good)) }},
-		{"requests_inflight", Gauge, nil, "Requests that have started and not ended.",
-			func(s *latency.Snapshot, out Emit) { out(count(s.Rates.InFlight)) }},
-		{"anomalies_total", Counter, []string{"anomaly"}, "Input that was dropped, clamped, folded or left unread.", readAnomalies},
+		{Name: "requests_started_total", Type: Counter, Help: "Requests that started: the offered load.",
+			read: func(s *latency.Snapshot, out Emit) { out(count(s.Rates.Arrivals)) }},
+		{Name: "requests_good_total", Type: Counter, Help: "Requests that ended ok and missed no objective: the goodput.",
+			read: func(s *latency.Snapshot, out Emit) { out(count(s.Good)) }},
+		{Name: "requests_inflight", Type: Gauge, Help: "Requests that have started and not ended.",
+			read: func(s *latency.Snapshot, out Emit) { out(count(s.Rates.InFlight)) }},
+		{Name: "anomalies_total", Type: Counter, Labels: []string{"anomaly"},
+			Help: "Input that was dropped, clamped, folded or left unread.", read: readAnomalies},
 	}
 }
 
@@ -99,7 +100,7 @@ func readAnomalies(s *latency.Snapshot, out Emit) {
 
 // perObjective makes a Metric whose first label names an objective.
 func perObjective(name string, typ Type, help string, read func(*slo.Status, Emit), labels ...string) Metric {
-	return Metric{name, typ, append([]string{"objective"}, labels...), help, func(snap *latency.Snapshot, out Emit) {
+	return Metric{Name: name, Type: typ, Labels: append([]string{"objective"}, labels...), Help: help, read: func(snap *latency.Snapshot, out Emit) {
 		for i := range snap.Objectives {
 			s := &snap.Objectives[i]
 			read(s, func(v Sample, more ...string) { out(v, append([]string{s.Objective.Name}, more...)...) })

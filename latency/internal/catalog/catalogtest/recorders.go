@@ -23,10 +23,10 @@ const ms = time.Millisecond
 // Noon is when the replayed requests start.
 func Noon() time.Time { return time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC) }
 
-// New returns an empty Recorder, with the default objectives if none are given.
+// New returns an empty Recorder that groups by tenant, with the default objectives if none are given.
 func New(tb testing.TB, objectives ...slo.Objective) *latency.Recorder {
 	tb.Helper()
-	rec, err := latency.New(latency.Config{Objectives: objectives})
+	rec, err := latency.New(latency.Config{Objectives: objectives, GroupBy: []string{"tenant"}})
 	require.NoError(tb, err)
 	return rec
 }
@@ -36,6 +36,7 @@ func chat(ctx context.Context, rec *latency.Recorder, model string, queue time.D
 	ctx, req := rec.StartAt(ctx, "chat", Noon())
 	req.SetModel(model)
 	req.SetClass("P1")
+	req.SetLabel("tenant", "acme")
 	req.SetInputTokens(1000)
 	req.SetCachedTokens(600)
 	req.SetOutputTokens(3)
