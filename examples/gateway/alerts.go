@@ -19,8 +19,9 @@ const (
 func alertRules(cfg config) alert.Config {
 	var rules alert.Config
 	if cfg.alerting == alertsObjectives {
-		// These presets have limits of their own, which the objectives may contradict.
-		rules.Percentiles, rules.Drops = []alert.Percentile{}, []alert.Drop{}
+		// These presets have limits of their own, which the objectives may contradict. The alert on
+		// stuck requests stays, since it stands in for the objectives while nothing ends.
+		rules.Percentiles, rules.Drops, rules.Shares = []alert.Percentile{}, []alert.Drop{}, []alert.Share{}
 	}
 	if cfg.overdue > 0 {
 		rules.Stuck = alert.DefaultStuck()
@@ -48,5 +49,9 @@ func (g *gateway) logAlerts(ctx context.Context) {
 
 // writeRules writes the Prometheus rule file for the objectives.
 func writeRules(w io.Writer, cfg config) error {
-	return latencyprom.WriteRules(w, cfg.objectives, latencyprom.RulesConfig{})
+	var rules latencyprom.RulesConfig
+	if cfg.alerting == alertsObjectives {
+		rules.Shares = []alert.Share{}
+	}
+	return latencyprom.WriteRules(w, cfg.objectives, rules)
 }

@@ -21,6 +21,7 @@ func (g *gateway) debugHandler() http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true}))
+	mux.HandleFunc("GET /headroom", g.serveHeadroom)
 	mux.Handle("GET /{$}", latencyui.Handler(g.rec,
 		latencyui.WithTitle(title), latencyui.WithCapacity(g.capacity), latencyui.WithAlerts(g.alerts)))
 	return mux

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -32,6 +33,9 @@ type config struct {
 	tier, tierHeader string
 
 	objectives       []slo.Objective
+	budget           time.Duration
+	labels           labels
+	limits           engine.Limits
 	alerting         string
 	overdue          time.Duration
 	capacity         float64
@@ -76,6 +80,10 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	if !cfg.gated() && !cfg.set["timeout"] {
 		cfg.timeout = 0
 	}
+	if cfg.objectives == nil {
+		cfg.objectives = slo.DefaultObjectives()
+		cfg.objectives[0].Budget.Base = cfg.budget
+	}
 	return cfg, err
 }
 
@@ -110,6 +118,12 @@ func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 		}
 		return err
 	})
+	fs.DurationVar(&c.budget, "budget", slo.DefaultBudget().Base,
+		"the default objective's budget for the first token, to which each 1,000 input tokens add 15ms")
+	fs.Var(&c.labels, "label", "group requests by a header, as `key=Header`; may be repeated; only behind a proxy that overwrites it")
+	fs.IntVar(&c.limits.Sequences, "max-sequences", 0, "for the headroom, the `number` of requests that the upstream's engine runs at once")
+	fs.IntVar(&c.limits.KVTokens, "kv-tokens", 0, "for the headroom, the `size` of its KV cache")
+	fs.IntVar(&c.limits.StepTokens, "step-tokens", 0, "for the headroom, the most `tokens` in one of its steps")
 	fs.Func("alerts", "the `set` of alerts in the log and on the page: presets, objectives or off (default presets)",
 		report.OneOf(&c.alerting, alertsPresets, alertsObjectives, alertsOff))
 	fs.DurationVar(&c.overdue, "overdue", 0, "how long a request may go without output before it counts as stuck (default: from the objectives, at least 30s)")
@@ -127,6 +141,10 @@ func (c *config) checkRanges(rest []string) error {
 		return fmt.Errorf("unexpected argument %q; name the model server with -upstream", rest[0])
 	case c.queue < 0:
 		return fmt.Errorf("-queue is %d, want 0 or more", c.queue)
+	case min(c.limits.Sequences, c.limits.KVTokens, c.limits.StepTokens) < 0:
+		return errors.New("-max-sequences, -kv-tokens and -step-tokens cannot be negative; 0 is unknown")
+	case c.budget <= 0 || c.budget > 24*time.Hour:
+		return fmt.Errorf("-budget is %v, want more than 0 and at most 24h", c.budget)
 	case c.capacity != 0 && !(c.capacity >= 0.001 && c.capacity <= 1e9):
 		return fmt.Errorf("-capacity is %v, want 0.001 to 1e9 QPS", c.capacity)
 	case !isTier(c.tier):
@@ -150,6 +168,9 @@ func (c *config) checkCombinations() error {
 		if c.set[name] && !c.gated() {
 			return fmt.Errorf("-%s is about the gate, and -slots 0 has none", name)
 		}
+	}
+	if c.set["budget"] && c.set["objectives"] {
+		return errors.New("-budget changes the default objective, which -objectives replaces")
 	}
 	if c.budgets != "" {
 		return report.CheckOutputs([]string{c.budgets}, []string{c.records})

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/span"
 )
 
 // slots is the value of -slots. The zero value means that there is no gate.
@@ -82,6 +84,45 @@ func (w waits) of(name string) time.Duration {
 
 func isTier(name string) bool {
 	return slices.ContainsFunc(admit.DefaultTiers(), func(t admit.Tier) bool { return t.Name == name })
+}
+
+// labels is the value of -label.
+type labels []label
+
+type label struct{ key, header string }
+
+var (
+	labelFlag = regexp.MustCompile(`^([A-Za-z_]\w{0,31})=([\w-]+)$`)
+
+	// Labels are shown on the page and written to the records, so these must not become one.
+	secretHeader = regexp.MustCompile(`(?i)authorization|api-?key$|cookie|password|secret`)
+)
+
+func (*labels) String() string { return "" }
+
+func (l *labels) Set(value string) error {
+	match := labelFlag.FindStringSubmatch(value)
+	switch {
+	case match == nil:
+		return errors.New("want a key and a header's name, such as tenant=X-Tenant")
+	case secretHeader.MatchString(match[2]):
+		return errors.New("that header holds a secret, and labels are shown and stored")
+	case slices.Contains(l.keys(), match[1]):
+		return errors.New("that key has a header already")
+	case match[1] == jobLabel:
+		return errors.New("that key is the gateway's own")
+	case len(*l) == span.MaxLabels:
+		return fmt.Errorf("a request has at most %d labels", span.MaxLabels)
+	}
+	*l = append(*l, label{key: match[1], header: match[2]})
+	return nil
+}
+
+func (l labels) keys() (keys []string) {
+	for _, each := range l {
+		keys = append(keys, each.key)
+	}
+	return keys
 }
 
 func urlFlag(dst **url.URL) func(string) error {

@@ -27,12 +27,20 @@ func newGate(cfg config) (*admit.Gate, error) {
 // URLs of those that it defers.
 func (g *gateway) gatedHandlers(calls http.RoundTripper) (model, progress http.Handler) {
 	upstream := g.proxy(g.upstream, calls)
-	jobs := newJobs(g.withTimeout(upstream))
+	jobs := newJobs(g.withTimeout(g.proxy(g.upstream, g.measured(jobTransport{g.transport}))))
 	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare)}
 	if g.fallback != nil {
 		options = append(options, admit.WithFallback(g.proxy(g.fallback, calls)))
 	}
 	return readBody(g.gate.Handler(upstream, options...)), jobs
+}
+
+// A jobTransport marks the calls of deferred jobs.
+type jobTransport struct{ http.RoundTripper }
+
+func (t jobTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	span.FromContext(r.Context()).SetLabel(jobLabel, "true")
+	return t.RoundTripper.RoundTrip(r)
 }
 
 func (g *gateway) tierOf(r *http.Request) string {
@@ -86,14 +94,14 @@ func (g *gateway) warnOfShedding(rec *span.Record) {
 
 func (g *gateway) shedsWhen() string {
 	if g.slots.auto {
-		return "when more would miss the latency target"
+		return "when more would miss the objectives"
 	}
 	return fmt.Sprintf("when %d are running and none ends within %v, or the queue is full", g.slots.fixed, g.waits.of(g.tier))
 }
 
 func (g *gateway) remedy() string {
 	if g.slots.auto {
-		return "add capacity, or raise -target, -wait or -queue"
+		return "add capacity, or raise -budget (or those of -objectives), -wait or -queue"
 	}
 	return "if the upstream holds more, raise -slots, -wait or -queue; -slots auto finds the limit, and -slots 0 only measures"
 }

@@ -29,6 +29,7 @@ type gateway struct {
 	rec       *latency.Recorder
 	gate      *admit.Gate    // nil with -slots 0
 	alerts    *alert.Watcher // nil with -alerts off
+	model     *upstreamModel
 	transport *http.Transport
 
 	underWay         atomic.Int64 // measured requests whose handlers have not returned
@@ -37,10 +38,10 @@ type gateway struct {
 }
 
 func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, error) {
-	g := &gateway{config: cfg, log: log, transport: newTransport(cfg)}
-	sinks = append(sinks, span.SinkFunc(g.warnOfShedding))
+	g := &gateway{config: cfg, log: log, transport: newTransport(cfg), model: newUpstreamModel(cfg.limits)}
+	sinks = append(sinks, g.model.sink, span.SinkFunc(g.warnOfShedding))
 	var err error
-	g.rec, err = latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks, OverdueAfter: cfg.overdue})
+	g.rec, err = latency.New(latency.Config{Objectives: cfg.objectives, Sinks: sinks, GroupBy: cfg.labels.keys(), OverdueAfter: cfg.overdue})
 	if err != nil {
 		return nil, err
 	}
@@ -63,13 +64,13 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 // handler measures every POST, and gates it unless there is no gate. Other requests, such as
 // GET /v1/models, pass straight through.
 func (g *gateway) handler() http.Handler {
-	calls := latencyhttp.Transport(g.rec, g.transport, latencyhttp.WithTCPInfo())
+	calls := g.measured(g.transport)
 	unmeasured := streamBody(g.proxy(g.upstream, g.transport))
 	model, progress := streamBody(g.proxy(g.upstream, calls)), unmeasured
 	if g.gate != nil {
 		model, progress = g.gatedHandlers(calls)
 	}
-	model = g.blameShutdown(askForReadable(model))
+	model = g.labeled(g.blameShutdown(askForReadable(model)))
 	model = g.tracked(g.withTimeout(latencyhttp.Handler(g.rec, model, g.measuring()...)))
 
 	// A ServeMux would answer a path such as //v1/completions itself, with a redirect.
@@ -86,6 +87,21 @@ func (g *gateway) handler() http.Handler {
 		default:
 			unmeasured.ServeHTTP(w, r)
 		}
+	})
+}
+
+// measured records each call that goes through transport.
+func (g *gateway) measured(transport http.RoundTripper) http.RoundTripper {
+	return latencyhttp.Transport(g.rec, transport, latencyhttp.WithTCPInfo())
+}
+
+// labeled gives each request the labels of its -label headers.
+func (g *gateway) labeled(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, l := range g.labels {
+			span.FromContext(r.Context()).SetLabel(l.key, r.Header.Get(l.header))
+		}
+		next.ServeHTTP(w, r)
 	})
 }
 

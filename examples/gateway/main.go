@@ -95,6 +95,7 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 	ctx, stop := context.WithCancel(ctx)
 	chores.Go(func() { g.logAlerts(ctx) })
 	chores.Go(func() { g.keepBudgets(ctx) })
+	chores.Go(func() { g.keepLearning(ctx) })
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-hangups:

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A fit takes up to a second of CPU time. These say how often the gateway makes one by itself, for
+// the load signal: until it has the first, and after that.
+const (
+	learnEvery   = 30 * time.Second
+	relearnEvery = 5 * time.Minute
+)
+
+// jobLabel marks the upstream call of a deferred job, whose own request ended with the 202.
+const jobLabel = "deferred"
+
+// upstreamModel learns the upstream's engine from the traffic.
+type upstreamModel struct {
+	sink    *engine.Sink
+	fitting sync.Mutex                      // keeps fits from taking more than one core from the requests
+	basis   atomic.Pointer[engine.Headroom] // of the load signal: the last answer that had a highest rate
+}
+
+func newUpstreamModel(limits engine.Limits) *upstreamModel {
+	pick := func(rec *span.Record) bool { return !rec.Nested || rec.Label(jobLabel) != "" }
+	return &upstreamModel{sink: engine.NewSink(engine.SinkConfig{Limits: limits, Pick: pick})}
+}
+
+// headroom says how much of the recent traffic the upstream can take, and how many instances a
+// growth of it needs.
+func (g *gateway) headroom(growth float64) (*engine.Headroom, error) {
+	g.model.fitting.Lock()
+	defer g.model.fitting.Unlock()
+	h, err := g.model.sink.Headroom(engine.Question{Objectives: g.objectives, Growth: growth})
+	if err != nil {
+		return nil, err
+	}
+	if h.MaxWork > 0 && g.model.basis.Swap(h) == nil {
+		g.rec.RegisterGauge("engine_load", g.model.load)
+		g.log.Info("learned the upstream's engine; /headroom at the debug address says how much more it can take")
+	}
+	return h, nil
+}
+
+func (m *upstreamModel) load() float64 {
+	load, known := m.sink.Load(m.basis.Load())
+	if !known {
+		return math.NaN() // which the Recorder leaves out
+	}
+	return load
+}
+
+// keepLearning keeps the load signal current, until ctx ends.
+func (g *gateway) keepLearning(ctx context.Context) {
+	for wait := learnEvery; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		if _, err := g.headroom(1); err == nil {
+			wait = relearnEvery
+		}
+	}
+}
+
+// serveHeadroom answers GET /headroom.
+func (g *gateway) serveHeadroom(w http.ResponseWriter, r *http.Request) {
+	growth := 1.0
+	if given := r.FormValue("growth"); given != "" {
+		var err error
+		growth, err = strconv.ParseFloat(given, 64)
+		if err != nil || !(growth >= 0.001 && growth <= 1e6) {
+			http.Error(w, "growth is a multiple of today's traffic, from 0.001 to 1e6", http.StatusBadRequest)
+			return
+		}
+	}
+	h, err := g.headroom(growth)
+	w.Header().Set("Cache-Control", "no-store")
+	switch {
+	case errors.Is(err, engine.ErrTooLittle):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	case r.FormValue("format") == "json":
+		writeJSON(w, http.StatusOK, h)
+	default:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		fmt.Fprintf(w, "%v\n\n%v\n", h, h.Model)
+	}
+}
