@@ -89,7 +89,9 @@ func (m *Meter) leave(rec *span.Record, end time.Duration) {
 	if rec.Outcome == span.OK {
 		f.ok++
 	}
-	f.inputTokens += uint64(max(rec.InputTokens, 0))
+	if !rec.InputEstimated {
+		f.inputTokens += uint64(max(rec.InputTokens, 0))
+	}
 	f.outputTokens += uint64(max(rec.OutputTokens, 0))
 	f.ends.add(sumOf(end))
 	cell.Unlock()

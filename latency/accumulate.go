@@ -16,6 +16,8 @@ func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
 	s.Outcomes[rec.Outcome]++
 	s.addMeasures(rec)
 	s.addStages(rec, &in.stages)
+	s.inputs.add(rec, in.objectives, verdicts)
+	s.occupancy.add(rec)
 	if rec.Class != "" {
 		class := s.class(rec.Class, &in.classes)
 		class.Outcomes[rec.Outcome]++
@@ -128,6 +130,8 @@ func (s *Series) reset() {
 	}
 	s.requests.reset()
 	s.unattributed.reset()
+	s.inputs.reset()
+	s.occupancy.reset()
 	s.Outcomes, s.Exemplars = Outcomes{}, s.Exemplars[:0]
 }
 

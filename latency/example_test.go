@@ -69,6 +69,9 @@ func ExampleSnapshot_String() {
 	//   share of TTFT, all         prefill 74%, queue 26%
 	//   share of TTFT, from p99    queue 95.1%, prefill 4.9%
 	//   409600 input tokens, 10000 output tokens
+	//   TTFT by input tokens        requests       p50       p99  no queue    budget      good
+	//     1025 to 2048                   200   66.68ms     820ms      85ms   230.7ms      100%
+	//     "no queue" is the queue-excluded p99, the budget is that of "latency" at each range's mean
 }
 
 func ExampleSnapshot_Select() {

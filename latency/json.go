@@ -75,6 +75,7 @@ type jsonSeries struct {
 	TotalShares  *jsonShares             `json:"shares_of_total,omitempty"`
 	TTFTShares   *jsonShares             `json:"shares_of_ttft,omitempty"`
 	Classes      map[string]jsonClass    `json:"classes,omitempty"`
+	ByInput      []jsonInputSize         `json:"by_input,omitempty"`
 	Groups       map[string][]jsonGroup  `json:"groups,omitempty"`
 }
 
@@ -131,7 +132,7 @@ func (s Snapshot) MarshalJSON() ([]byte, error) {
 		j.Objectives = append(j.Objectives, statusJSON(status))
 	}
 	for i := range s.Series {
-		j.Series = append(j.Series, seriesJSON(&s.Series[i]))
+		j.Series = append(j.Series, seriesJSON(&s, &s.Series[i]))
 	}
 	for _, g := range s.Gauges {
 		j.Gauges[g.Name] = jsonGauge{g.Value(), g.Sum, g.Min, g.Max, g.Instances}
@@ -162,10 +163,11 @@ func statusJSON(s slo.Status) jsonStatus {
 	return j
 }
 
-func seriesJSON(s *Series) jsonSeries {
+func seriesJSON(snap *Snapshot, s *Series) jsonSeries {
 	j := jsonSeries{
 		Op: s.Op, Model: s.Model, Kind: s.Kind, Outcomes: outcomesJSON(s.Outcomes), Counters: map[string]uint64{}, Groups: groupsJSON(s),
 		Measures: map[string]jsonSketch{}, Stages: map[string]jsonSketch{}, Classes: map[string]jsonClass{},
+		ByInput: inputSizesJSON(snap, s),
 	}
 	for _, m := range measures {
 		if m.Useful(s) {

@@ -182,10 +182,9 @@ func (s *store) requests() (n uint64) {
 func (s *store) inherit(from *store) {
 	s.flushed += from.flushed
 	s.all.append(s.refile(from.all))
+	s.older.append(s.refile(from.older))
 	for slot, parts := range from.recent.All() {
-		if to := s.recent.Slot(slot, nil); to != nil {
-			to.append(s.refile(*parts))
-		}
+		s.addToWindow(slot, s.refile(*parts))
 		*parts = nil
 	}
 	s.groups.all.add(from.groups.all.asOther())
@@ -194,7 +193,7 @@ func (s *store) inherit(from *store) {
 			to.add(parts.asOther())
 		}
 	}
-	from.all, from.groups = nil, groupStore{} // the places of its groups may keep the store alive
+	from.all, from.older, from.groups = nil, nil, groupStore{} // the places of its groups may keep the store alive
 }
 
 // asOther returns all the groups of p as parts of "other", but for those without the label.

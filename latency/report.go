@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
@@ -36,7 +37,7 @@ func (s *Snapshot) String() string {
 	}
 	for i := range s.Series {
 		r.WriteByte('\n')
-		r.series(&s.Series[i])
+		r.series(s, &s.Series[i])
 	}
 	if len(s.Gauges)+len(s.Anomalies) > 0 {
 		r.WriteByte('\n')
@@ -108,10 +109,20 @@ func (r *report) rates(s *Snapshot) {
 	})
 	r.list("", []string{
 		text.Number(rates.QPS()) + " QPS", when(len(s.Objectives) > 0, "goodput "+text.Number(s.Goodput())),
-		"offered " + text.Number(rates.Offered()) + when(rates.Peak > 0, fmt.Sprintf(" (TP99 %.0f, peak %.0f)", rates.TP99, rates.Peak)),
+		"offered " + text.Number(rates.Offered()) + describePeak(rates),
 	})
+	if s.Anomalies[UnevenPeriods] > 0 {
+		r.line("These rates are too low: they are a sum of snapshots that cover different times.")
+	}
 	in, out := rates.TokensPerSecond()
 	r.list("Tokens per second: ", []string{when(in > 0, text.Number(in)+" input"), when(out > 0, text.Number(out)+" output")})
+}
+
+func describePeak(rates capacity.Rates) string {
+	if rates.Peak == 0 {
+		return when(rates.Arrivals > 0, " (peak unknown)")
+	}
+	return fmt.Sprintf(" (TP99 %.0f, peak %.0f)", rates.TP99, rates.Peak)
 }
 
 func (r *report) objective(s slo.Status) {
@@ -159,7 +170,7 @@ func describeGauge(g Gauge) string {
 		fmt.Sprintf(" (mean of %d, %s to %s)", g.Instances, text.Number(g.Min), text.Number(g.Max)))
 }
 
-func (r *report) series(s *Series) {
+func (r *report) series(snap *Snapshot, s *Series) {
 	name := cmp.Or(s.Op, "(no op)") + when(s.Model != "", ", "+s.Model) + when(s.Kind == span.Called, " (called)")
 	r.list(name+": ", describeOutcomes(s.Outcomes))
 	quantiles := reportQuantiles()
@@ -185,6 +196,7 @@ func (r *report) series(s *Series) {
 		r.list("  class "+class.Name+": ", describeOutcomes(class.Outcomes))
 	}
 	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", some(c.In(s), c.Label)) }))
+	r.inputSizes(snap, s)
 	for _, key := range s.GroupKeys() {
 		r.groups(key, s.By(key))
 	}

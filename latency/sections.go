@@ -29,6 +29,8 @@ func seriesSections() []section[Series] {
 		{1, (*encoder).namedMeasures, (*decoder).namedMeasures},
 		{2, (*encoder).namedCounters, (*decoder).namedCounters},
 		{3, (*encoder).groupings, (*decoder).groupings},
+		{4, (*encoder).inputSizes, (*decoder).inputSizes},
+		{6, (*encoder).occupancy, (*decoder).occupancy},
 	}
 }
 

@@ -48,6 +48,8 @@ type Series struct {
 
 	requests, unattributed bands
 	groupings              []grouping // sorted by key; see By
+	inputs                 inputSizes // see ByInput
+	occupancy              occupancy  // see RunningBeside
 }
 
 // Timings are a Series' Total and TTFT, for some of its requests or in some view.
@@ -135,6 +137,8 @@ func (s *Series) merge(o *Series) {
 	}
 	s.requests.merge(&o.requests)
 	s.unattributed.merge(&o.unattributed)
+	s.inputs.merge(&o.inputs)
+	s.occupancy.merge(&o.occupancy)
 	for i := range o.Stages {
 		if from := &o.Stages[i]; !isEmpty(from.Time) {
 			to := find(&s.Stages, from.Name, func(s Stage, name string) int { return compareStages(s.Name, name) },

@@ -107,7 +107,7 @@ func report(tb testing.TB, s *latency.Snapshot) string {
 }
 
 func TestVersion1Opens(t *testing.T) {
-	want := everyPart(t)
+	want := latency.AsVersion1(everyPart(t))
 	var got latency.Snapshot
 	require.NoError(t, got.UnmarshalBinary(wiretest.Stored(t, "snapshot-v1.bin", encoded(t, want))))
 	assert.Equal(t, report(t, want), report(t, &got))
@@ -196,7 +196,7 @@ func TestEmptyReportSaysSo(t *testing.T) {
 }
 
 func TestJSONReport(t *testing.T) {
-	b, err := json.Marshal(everyPart(t))
+	b, err := json.Marshal(latency.AsVersion1(everyPart(t)))
 	require.NoError(t, err)
 	assert.JSONEq(t, string(wiretest.Stored(t, "report.json", b)), string(b))
 }

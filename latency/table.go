@@ -204,6 +204,7 @@ type store struct {
 	flushed uint64                  // the requests in all
 	all     packed
 	recent  rolling.Ring[packed]
+	older   packed // the part of all that is not in recent
 	groups  groupStore
 }
 
@@ -218,9 +219,7 @@ func (s *store) flush(when rolling.When, series *Series) {
 	s.flushed += series.Outcomes.Total()
 	series.reset()
 	s.all.append(part)
-	if p := s.recent.At(when.Middle); p != nil {
-		p.append(part)
-	}
+	s.addToWindow(s.recent.Index(when.Middle), part)
 }
 
 // packed is a list of encoded Series that stands for their sum. Whoever has a copy of the slice can
