@@ -186,9 +186,10 @@ func (r *shareRule) check(now time.Time, was bool) (firing bool, detail string) 
 	switch {
 	case firing && r.Jump && now.Sub(r.since) >= newNormal*r.Window:
 		return false, detail + "; this is the usual share now"
-	case !firing && r.Jump:
+	case !firing:
+		// The incident must neither fire again through a stretched window, nor become the usual share.
 		for _, h := range r.histories() {
-			h.keep(r.window / 2) // the incident must not become the usual share for the next one
+			h.keep(r.window / 2)
 		}
 	}
 	return firing, detail
@@ -203,7 +204,7 @@ func (r *shareRule) starts() bool {
 		}
 		r.window, r.usual = window, r.usualBefore(window)
 		limit := r.usual + r.Limit
-		// The latest quarter must be over too, or a longer window would revive an incident that has passed.
+		// The latest quarter must be over too, so that an incident which has passed does not fire.
 		lasting := r.over(limit, window, window/2) && r.over(limit, window/2, 0) && r.over(limit, window/4, 0)
 		if lasting && stats.BinomialTail(uint64(with), uint64(math.Ceil(all)), limit) < shareChance {
 			return true
