@@ -52,12 +52,22 @@ func (r *Request) ChunkRange(first, last time.Time, n int) {
 	st.ownChunks()
 	switch {
 	case !r.addChunkAt(st, &first, true), n == 1:
-	case n == 2 || !plausible(&last):
-		r.addChunkAt(st, &last, true)
+	case !plausible(&last):
+		r.Note(BadTime)
 	default:
-		st.chunks.last = r.inOrder(st, last.Sub(r.start))
+		r.addLaterChunks(st, last.Sub(r.start), n-1)
+	}
+}
+
+// addLaterChunks adds n chunks after the first, of which only the last one's time is known.
+func (r *Request) addLaterChunks(st *state, last time.Duration, n int) {
+	switch {
+	case n == 1:
+		r.addChunk(st, last, true)
+	case n > 1:
+		st.chunks.last = r.inOrder(st, last)
 		st.chunks.endBurst()
-		st.Chunks += min(n-1, maxCount-st.Chunks)
+		st.Chunks += min(n, maxCount-st.Chunks)
 	}
 }
 

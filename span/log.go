@@ -29,6 +29,7 @@ func (r *Record) LogValue() slog.Value {
 	}
 	add(len(labels) > 0, slog.GroupAttrs("labels", labels...))
 	add(r.Kind == Called, slog.String("kind", r.Kind.String()))
+	add(r.Nested, slog.Bool("nested", true))
 	attrs = append(attrs, slog.String("outcome", r.Outcome.String()), slog.Duration("total", r.Total))
 	measure("ttft", r.TTFT)
 	measure("tpot", r.TPOT)
@@ -36,6 +37,8 @@ func (r *Record) LogValue() slog.Value {
 	add(r.InputEstimated, slog.Bool("input_estimated", true))
 	add(r.CachedTokens > 0, slog.Int("cached_tokens", r.CachedTokens))
 	add(r.OutputTokens > 0, slog.Int("output_tokens", r.OutputTokens))
+	add(r.HiddenTokens > 0, slog.Int("hidden_tokens", r.HiddenTokens))
+	add(r.Streamed && r.Chunks == 0, slog.Bool("streamed", true)) // otherwise the chunks say so
 	add(r.Chunks > 0, slog.Int("chunks", r.Chunks))
 	add(r.Choices > 1, slog.Int("choices", r.Choices))
 	add(r.Empty, slog.Bool("empty", true))

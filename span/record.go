@@ -11,8 +11,7 @@ import (
 
 // A Record is a finished request. Any number of goroutines may read one.
 //
-// One written as a literal has no stages and no chunk times. To give it those, replay the request
-// with [Tracer.StartAt], [Add], [Request.ChunkAt] and [Request.EndAt].
+// One written as a literal has no stages and no chunk times. A [Builder] gives it those.
 type Record struct {
 	Op, Model string
 	Class     string  // such as a priority tier
