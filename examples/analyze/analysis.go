@@ -29,8 +29,12 @@ type analysis struct {
 	traffic traffic
 	values  values
 
+	// before has the requests that these are compared with, if there is a comparison.
+	before *analysis
+
 	logs, traces, snapshots int  // files of each kind
 	undated                 bool // a snapshot has requests but no period
+	withoutOutcomes         bool // a file does not say how its requests ended
 }
 
 type source struct {
@@ -45,18 +49,19 @@ type results struct {
 	Interpolated []interpolatedRow `json:"interpolated,omitempty"`
 	Plan         *capacity.Plan    `json:"plan,omitempty"`
 	Replay       *replayed         `json:"replay,omitempty"`
+	Comparison   *comparison       `json:"comparison,omitempty"`
 }
 
 func newAnalysis(cfg config, objectives []slo.Objective) (a *analysis, err error) {
 	a = &analysis{config: cfg}
-	a.replay, err = reqlog.NewReplay(objectives, span.SinkFunc(func(rec *span.Record) {
-		if cfg.interpolated {
-			a.values.add(rec)
-		}
-		if cfg.plan && !rec.Nested && rec.Outcome != span.Rejected {
-			a.traffic.add(rec.Start, rec.Excluding(span.QueueTime).Total())
-		}
-	}))
+	recording := latency.Config{Objectives: objectives, GroupBy: cfg.read.Labels}
+	if cfg.interpolated {
+		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.values.add))
+	}
+	if cfg.plan {
+		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.traffic.observe))
+	}
+	a.replay, err = reqlog.NewReplay(recording)
 	return a, err
 }
 
@@ -70,11 +75,17 @@ func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
 		defer file.Close()
 		name, src = path, file
 	}
+	erase := func() {}
+	if report.IsTerminal(stderr) {
+		p := newProgress(name, src, stderr)
+		src, erase = p, p.erase
+	}
 	in, read := bufio.NewReader(src), a.readRequests
 	if head, _ := in.Peek(len(report.SnapshotMagic)); string(head) == report.SnapshotMagic {
 		read = a.readSnapshot
 	}
 	asides, err := read(name, in)
+	erase()
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -85,31 +96,64 @@ func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
 }
 
 func (a *analysis) readRequests(name string, src io.Reader) (asides []string, err error) {
-	file, err := reqlog.Read(src, a.read, func(q *reqlog.Request) {
-		if q.Timed || q.Outcome != span.OK {
-			a.replay.Add(q)
-		} else {
-			a.traffic.addTokens(q, a.perInput, a.perOutput)
-		}
-	})
+	a.selection.beginFile()
+	file, err := reqlog.Read(src, a.read, a.add)
 	if errors.Is(err, reqlog.ErrBadRow) {
 		return nil, fmt.Errorf("%w (-skip-bad leaves such rows out)", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	if file.Layout == reqlog.Arrivals {
-		a.traces++
-	} else {
-		a.logs++
+	notes, err := a.selection.endFile(file)
+	if err != nil {
+		return nil, err
 	}
-	a.sources = append(a.sources, source{name, string(file.Layout), uint64(file.Requests)})
-	for _, note := range file.Notes {
+	if len(file.Runs) > 1 && a.selection.run == "" {
+		notes = append(notes, describeRuns(file.Runs, a.read.SumRuns))
+	}
+	a.endFile(file)
+	if a.selection.split.given {
+		a.before.endFile(file)
+	}
+	a.sources = append(a.sources, source{name, file.Layout, uint64(file.Requests)})
+	for _, note := range append(notes, file.Notes...) {
 		if len(a.files) > 1 {
 			note = filepath.Base(name) + ": " + note
 		}
 		a.notes = append(a.notes, note)
 	}
 	return file.Asides, nil
+}
+
+// add takes a request into the period to which it belongs, if it is among those selected.
+func (a *analysis) add(q *reqlog.Request) {
+	switch {
+	case !a.selection.takes(q):
+	case !q.Timed && q.Outcome == span.OK: // it is an arrival of a trace
+		a.traffic.addTokens(q, a.perInput, a.perOutput)
+	case a.selection.beforeSplit(q):
+		a.before.replay.Add(q)
+	default:
+		a.replay.Add(q)
+	}
+}
+
+func (a *analysis) endFile(file *reqlog.File) {
+	if file.Trace {
+		a.traces++
+		return
+	}
+	a.logs++
+	a.withoutOutcomes = a.withoutOutcomes || !file.Outcomes
+	a.replay.EndFile(file)
+}
+
+func describeRuns(runs []string, summed bool) string {
+	how := "Each has its own series, but the objectives and the rates are of all together."
+	if summed {
+		how = "They are summed."
+	}
+	return fmt.Sprintf("The file has several runs: %s. %s -run picks one.", text.Fit(strings.Join(runs, ", "), 200), how)
 }
 
 func (a *analysis) readSnapshot(name string, src io.Reader) (asides []string, err error) {
@@ -139,6 +183,11 @@ func (a *analysis) report() (r report.Report, err error) {
 	} else if r.Snapshot, err = a.sum(); err != nil {
 		return r, err
 	}
+	if a.before != nil {
+		if err := a.compare(&r, &res); err != nil {
+			return r, err
+		}
+	}
 	if a.interpolated {
 		res.Interpolated = a.values.rows()
 		r.Sections = append(r.Sections, interpolatedTable(res.Interpolated))
@@ -158,14 +207,20 @@ func (a *analysis) report() (r report.Report, err error) {
 
 // checkKinds refuses what the files cannot give, rather than leave a flag without effect.
 func (a *analysis) checkKinds() error {
-	needsTimes := a.interpolated || a.objectives != "" || a.output.HTML != "" || a.output.Save != "" || a.output.Format == report.Prometheus
+	needsTimes := a.interpolated || a.objectives != "" || a.compares() || len(a.read.Labels) > 0 ||
+		a.output.Save != "" || a.output.Format == report.Prometheus
 	switch {
 	case a.traces > 0 && a.logs+a.snapshots > 0:
 		return errors.New("an arrival trace has no measured times, so it cannot be added to files that have")
 	case a.traces > 0 && needsTimes:
-		return errors.New("an arrival trace has no measured times, which -html, -save, -objectives, -interpolated and the prometheus format need")
+		return errors.New("an arrival trace has no measured times, which -save, -objectives, -interpolated, -by, " +
+			"a comparison and the prometheus format need")
 	case a.snapshots > 0 && (a.interpolated || a.slots > 0):
 		return errors.New("a snapshot does not keep every request, which -interpolated and -slots need")
+	case a.snapshots > 0 && (a.selection.narrows() || a.selection.split.given || len(a.read.Labels) > 0):
+		return errors.New("a snapshot does not keep every request, which -since, -until, -split, -run and -by need")
+	case a.selection.narrows() && a.selection.taken == 0:
+		return errors.New("no request is selected: " + a.selection.describeRange())
 	case a.objectives != "" && a.logs == 0:
 		return errors.New("a snapshot's requests were judged when they ended, so -objectives cannot apply")
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/table"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/span"
 )
 
 const standardInput = "-"
@@ -22,6 +25,8 @@ type config struct {
 	objectives   string
 	interpolated bool
 	output       report.Options
+	selection    selection
+	compareFiles bool
 
 	plan                bool // for measured requests; an arrival trace always gets one
 	planning            capacity.PlanConfig
@@ -37,7 +42,10 @@ Several files are summed. With none, or with -, it reads standard input. The sim
   total_ms,ttft_ms,input_tokens,output_tokens
   1830,212,1200,96
 
-It also reads the results of vLLM's benchmark and of LLMPerf. See docs/analyze.md.
+With no flags it also reads slog lines with a Record, OTLP traces, the access logs of Envoy and
+nginx, the results of vllm bench, GuideLLM, aiperf, LLMPerf, vegeta and k6, exports of LiteLLM and
+Langfuse, and the Mooncake and BurstGPT traces. -map names the columns of any other file.
+See docs/analyze.md.
 
 Flags:
 `
@@ -50,6 +58,10 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 	flags.BoolVar(&cfg.interpolated, "interpolated", false, "add a table of percentiles as NumPy computes them, to match published ones")
 	flags.BoolVar(&cfg.read.SkipBad, "skip-bad", false, "leave out rows that cannot be read, and count them")
 	report.DecimalFlag(flags, &cfg.read.Decimal, "a file")
+	flags.Var(&cfg.read.Mapping, "map", "read these `FIELD=COLUMN` pairs, as in total_ms=timing.e2e,code=response.status")
+	flags.Func("by", "also report each value of this `column` or label; give it again for another", cfg.groupBy)
+	flags.BoolVar(&cfg.compareFiles, "compare", false, "say what changed from the first of two files to the second")
+	cfg.selection.addFlags(flags)
 	flags.DurationVar(&cfg.perInput, "per-input-token", 100*time.Microsecond, "arrival trace: how long each input token holds a slot")
 	flags.DurationVar(&cfg.perOutput, "per-output-token", 25*time.Millisecond, "arrival trace: how long each output token holds a slot")
 	flags.BoolVar(&cfg.plan, "plan", false, "plan slots for measured requests too, from their own starts and queue-excluded totals")
@@ -78,7 +90,29 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 			return cfg, errors.New("name a file, or pipe one in")
 		}
 	}
+	cfg.read.Ask = true
+	cfg.read.SumRuns = cfg.compares() || cfg.selection.run != "" // in a comparison, a run's name would pass for a new op
 	return cfg, cfg.check()
+}
+
+func (c *config) groupBy(column string) error {
+	switch {
+	case !text.IsName(column) || table.Key(column) == "":
+		return errors.New("want the name of a column")
+	case len(c.read.Labels) == span.MaxLabels:
+		return fmt.Errorf("want at most %d columns", span.MaxLabels)
+	case !slices.Contains(c.read.Labels, column):
+		c.read.Labels = append(c.read.Labels, column)
+	}
+	return nil
+}
+
+func (c *config) compares() bool { return c.compareFiles || c.selection.split.given }
+
+// forBefore returns the settings for the earlier side of a comparison, of which only the figures are needed.
+func (c config) forBefore() config {
+	c.plan, c.interpolated, c.slots = false, false, 0
+	return c
 }
 
 func (c *config) check() error {
@@ -93,6 +127,10 @@ func (c *config) check() error {
 		return fmt.Errorf("-instance-qps is %v, want more than 0", p.InstanceQPS)
 	case c.slots < 0:
 		return fmt.Errorf("-slots is %d, want 1 or more", c.slots)
+	case c.compareFiles && c.selection.split.given:
+		return errors.New("give -compare for two files, or -split for one, but not both")
+	case c.compareFiles && len(c.files) != 2:
+		return fmt.Errorf("-compare takes two files, the earlier one first, and there are %d; -split compares two parts of one", len(c.files))
 	}
 	return report.CheckOutputs([]string{c.output.HTML, c.output.Save}, append([]string{c.objectives}, c.files...))
 }

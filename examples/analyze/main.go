@@ -1,9 +1,10 @@
-// Analyze prints percentiles, SLO verdicts and findings for a file of measured requests, a capacity
-// plan for an arrival trace, and the sum of saved snapshots.
+// Analyze prints percentiles, SLO verdicts and findings for a file of measured requests, what changed
+// between two periods, a capacity plan for an arrival trace, and the sum of saved snapshots.
 //
 //	go run ./examples/analyze requests.csv
 //
-// It reads CSV, JSON Lines and JSON, from files or standard input. See docs/analyze.md.
+// It reads CSV, JSON, access logs, traces and the results of load generators, from files or standard
+// input. See docs/analyze.md.
 package main
 
 import (
@@ -46,7 +47,19 @@ func analyze(cfg config, stdin io.Reader, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range cfg.files {
+	files := cfg.files
+	if cfg.compares() {
+		if a.before, err = newAnalysis(cfg.forBefore(), objectives); err != nil {
+			return err
+		}
+	}
+	if cfg.compareFiles {
+		if err := a.before.open(files[0], stdin, stderr); err != nil {
+			return err
+		}
+		files = files[1:]
+	}
+	for _, path := range files {
 		if err := a.open(path, stdin, stderr); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
 )
 
 // traffic holds every arrival, since a replay needs them all.
@@ -22,6 +23,13 @@ func (t *traffic) add(at time.Time, service time.Duration) {
 		t.origin = at
 	}
 	t.arrivals = append(t.arrivals, capacity.Arrival{At: at.Sub(t.origin), Service: service})
+}
+
+// observe takes a measured request.
+func (t *traffic) observe(rec *span.Record) {
+	if !rec.Nested && rec.Outcome != span.Rejected {
+		t.add(rec.Start, rec.Excluding(span.QueueTime).Total())
+	}
 }
 
 func (t *traffic) addTokens(q *reqlog.Request, perInput, perOutput time.Duration) {

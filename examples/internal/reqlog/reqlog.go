@@ -1,5 +1,10 @@
 // Package reqlog reads files of measured requests, and arrival traces, in the layouts that
 // docs/analyze.md describes, and replays the requests into a Recorder.
+//
+// Every layout takes the same path. Package table gives the file's rows. A layout whose rows are
+// not one request each splits or joins them into entries that are. The columns of an entry are then
+// bound to fields, by the user's [Mapping], by the layout's own list and by their names, and the
+// fields are read into a [Request]. To add a layout, write a file for it and list it in layout.go.
 package reqlog
 
 import (
@@ -20,86 +25,41 @@ type Request struct {
 	// Record has the plain fields. Start is zero and Chunks is 0 if the file does not give them.
 	span.Record
 
-	Timed bool // Total is known; it may not be for a failure, and is not in an arrival trace
+	Run   string // the name of its run, in a file that has several
+	Timed bool   // Total is known; it may not be for a failure, and is not in an arrival trace
 
-	HasTTFT         bool
-	First, Last     time.Duration   // the first and last chunk; equal if only the first is known
-	Gaps            []time.Duration // between all the chunks, if the file has them
-	Longest         time.Duration   // of the gaps, if only that is known
-	Intervals       []span.StageRun // parents come before their children
-	EmptyWithoutErr bool            // the file calls it a success, but it returned nothing
+	HasTTFT     bool
+	First, Last time.Duration   // the first and last chunk; equal if only the first is known
+	Gaps        []time.Duration // between all the chunks, if the file has them
+	Longest     time.Duration   // of the gaps, if only that is known
+	Intervals   []span.StageRun // parents come before their children
 }
-
-// A Layout is a way in which files describe requests.
-type Layout string
-
-// The layouts.
-const (
-	Own          Layout = "request log"
-	VLLMRequests Layout = "vLLM request times"
-	VLLMBench    Layout = "vLLM benchmark result"
-	LLMPerf      Layout = "LLMPerf responses"
-	Arrivals     Layout = "arrival trace"
-)
 
 // Config says how to read a file. The zero value is ready.
 type Config struct {
 	Decimal byte // see table.Config
 	SkipBad bool // pass over rows that cannot be read, and say how many there were
+
+	Mapping Mapping
+	Labels  []string // columns whose values become labels, under these names
+	SumRuns bool     // keep the name of a request's run out of its op
+
+	// Ask says that the user can give a Mapping, with the flag -map. Errors then suggest one, and
+	// a file that can be read in two ways is refused with a question.
+	Ask bool
 }
 
 // A File describes what was read.
 type File struct {
-	Layout   Layout
+	Layout   string
 	Requests int
+	Runs     []string // the names of the first few runs, in order
+
+	Trace    bool // it has arrivals, and no measured times
+	Outcomes bool // it says how its requests ended; if not, they are all given as ok
 
 	Notes  []string // how the requests were understood
 	Asides []string // what was passed over that held no request
-}
-
-// Read calls each for every request in src. The Request is valid during the call.
-// An error names the line and the cause; the requests before it have been passed on.
-func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
-	rows, err := table.Open(src, table.Config{Known: isKnown, Decimal: cfg.Decimal})
-	if errors.Is(err, table.ErrNoHeader) {
-		return nil, fmt.Errorf("%w; %s", err, wanted)
-	} else if err != nil {
-		return nil, err
-	}
-	r := reader{each: each, columns: map[string]column{}}
-	var bad int
-	var firstBad error
-	for {
-		row, err := rows.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if err := r.read(row); err != nil {
-			if bad++; bad == 1 {
-				firstBad = fmt.Errorf("line %d: %w", row.Line, err)
-			}
-			if !cfg.SkipBad && r.Layout != "" && r.Layout != VLLMBench {
-				return nil, badRow{firstBad}
-			} else if !cfg.SkipBad {
-				return nil, firstBad
-			}
-		}
-	}
-	switch {
-	case r.Requests == 0 && bad > 0:
-		return nil, firstBad
-	case r.Requests == 0:
-		return nil, errors.New("the file has no requests")
-	case bad > 0:
-		r.Notes = append(r.Notes, fmt.Sprintf("Left out %s; the first is %v.", text.Count(bad, "bad row"), firstBad))
-	}
-	if rows.Totals > 0 {
-		r.Asides = append(r.Asides, "passed over "+text.Count(rows.Totals, "row")+" of totals")
-	}
-	r.describe(rows.Above)
-	return &r.File, nil
 }
 
 // ErrBadRow matches an error in one row of a file whose layout is known, which SkipBad would pass over.
@@ -109,103 +69,191 @@ type badRow struct{ error }
 
 func (badRow) Is(target error) bool { return target == ErrBadRow }
 
-const wanted = "want a row for each request, with a duration such as total_ms, " +
-	"or with start, input_tokens and output_tokens for an arrival trace"
+// Read calls each for every request in src. The Request is valid during the call.
+// An error names the line and the cause; the requests before it have been passed on.
+func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
+	r := newReader(cfg, each)
+	rows, err := table.Open(src, r.tableConfig())
+	if noHeader, ok := errors.AsType[*table.NoHeaderError](err); ok {
+		return nil, fmt.Errorf("%w; %s%s", err, wanted, r.suggestion(noHeader.Cells))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for !r.stopped() {
+		row, err := rows.Next()
+		if errors.Is(err, io.EOF) {
+			r.flush()
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.readRow(row)
+	}
+	if err := r.failure(); err != nil {
+		return nil, err
+	}
+	r.describe(rows)
+	return &r.File, nil
+}
+
+// An entry is the part of a file that describes one request.
+type entry struct {
+	line  int
+	place string // where it is in a line that has many, such as "request 3"
+	cells []table.Cell
+
+	// What a layout has worked out, and no column holds.
+	run    string
+	stages []span.StageRun
+}
 
 type reader struct {
 	File
-	each    func(*Request)
-	columns map[string]column // a cache, by key
+	cfg  Config
+	each func(*Request)
+
+	candidates []*layout
+	layout     *layout // nil until a row has shown which it is
+	envelope   string  // the key of the list that holds the rows, if they are wrapped in an object
+	unknown    error   // why the first row that was passed over fitted no layout
+
 	row     row
 	request Request
+	remarks remarks
 
-	ignored       []string
-	empty, failed int
-	clock         *vllmClock
+	bad      int
+	firstBad error
 }
 
-func (r *reader) read(from *table.Row) error {
-	if from.Err != nil {
-		return from.Err
-	}
-	if err := r.fill(from.Cells); err != nil {
-		return err
-	}
-	if r.Layout == "" {
-		layout := r.row.layout()
-		if (layout == "" || layout == Own) && isSummary(from.Cells) {
-			return errors.New("this is a summary, with no figures for single requests; " +
-				"from LLMPerf use the individual responses, and from vLLM a result saved with --save-detailed")
-		} else if layout == "" {
-			return noLayout(from.Cells)
-		}
-		r.Layout = layout
-	}
-	r.request = Request{Intervals: r.request.Intervals[:0]}
-	switch q := &r.request; r.Layout {
-	case VLLMBench:
-		return r.vllmBench()
-	case VLLMRequests:
-		r.vllmRequest(q)
-	case LLMPerf:
-		r.row.llmperf(q)
-	case Arrivals:
-		r.row.arrival(q)
-	case Own:
-		r.row.own(q)
-	}
-	if r.row.err == nil {
-		r.emit(&r.request)
-	}
-	return r.row.err
+func newReader(cfg Config, each func(*Request)) *reader {
+	r := &reader{cfg: cfg, each: each, candidates: layouts()}
+	r.row = newRow(&r.cfg, &layout{ownNames: true}, &r.remarks)
+	return r
 }
 
-func (r *reader) emit(q *Request) {
-	if r.Layout != Own || !r.row.has(fOp) {
-		q.Op = "requests"
+func (r *reader) readRow(row *table.Row) {
+	if row.Err != nil {
+		r.reject(entry{line: row.Line}, row.Err)
+		return
 	}
-	if r.Requests++; q.EmptyWithoutErr {
-		r.empty++
-	} else if q.Outcome != span.OK {
-		r.failed++
+	if r.layout == nil {
+		r.envelope = r.findEnvelope(row.Cells)
 	}
+	if r.envelope == "" {
+		r.readEntry(entry{line: row.Line, cells: row.Cells})
+		return
+	}
+	list := cellOf(row.Cells, r.envelope)
+	if !list.IsList() {
+		r.reject(entry{line: row.Line}, fmt.Errorf("the list %s is missing", r.envelope))
+	}
+	n := 0
+	for item := range list.Items() {
+		n++
+		r.readEntry(entry{line: row.Line, place: fmt.Sprint("item ", n), cells: slices.Collect(item.Members())})
+	}
+}
+
+func (r *reader) readEntry(e entry) {
+	if r.layout == nil && !r.chooseLayout(e) {
+		return
+	}
+	if r.layout.split != nil {
+		r.layout.split(r, e)
+	} else {
+		r.readRequest(e)
+	}
+}
+
+func (r *reader) flush() {
+	if r.layout != nil && r.layout.flush != nil {
+		r.layout.flush(r)
+	}
+}
+
+// readRequest reads the request of an entry, and passes it on.
+func (r *reader) readRequest(e entry) {
+	if r.stopped() {
+		return
+	}
+	row, q := &r.row, &r.request
+	*q = Request{Run: e.run, Gaps: q.Gaps[:0], Intervals: append(q.Intervals[:0], e.stages...), Record: span.Record{Labels: q.Labels[:0]}}
+	row.fill(e.cells)
+	r.layout.read(row, q)
+	if row.skipped {
+		return
+	}
+	if !q.Timed && q.Outcome == span.OK && !r.Trace {
+		row.fail(fmt.Errorf("%s has no value; only a failed request may lack a duration", row.nameOfDuration()))
+	}
+	if row.err != nil {
+		r.reject(e, row.err)
+		return
+	}
+	row.readLabels(q)
+	r.name(q)
+	r.Requests++
+	r.Outcomes = r.Outcomes || row.judged
 	r.each(q)
 }
 
-// isSummary reports whether a row has both means and tail percentiles, as no single request does.
-func isSummary(cells []table.Cell) bool {
-	names := func(word string) bool {
-		return slices.ContainsFunc(cells, func(c table.Cell) bool { return strings.Contains("_"+c.Key+"_", "_"+word+"_") })
+// maxRuns is how many runs a File lists.
+const maxRuns = 100
+
+// name gives a request its op. Each run gets series of its own.
+func (r *reader) name(q *Request) {
+	if q.Run != "" && len(r.Runs) < maxRuns && !slices.Contains(r.Runs, q.Run) {
+		r.Runs = append(r.Runs, strings.Clone(text.Name(q.Run)))
 	}
-	return names("mean") && names("p99")
+	switch {
+	case q.Run != "" && !r.cfg.SumRuns && q.Op != "":
+		q.Op = q.Run + ": " + q.Op
+	case q.Run != "" && !r.cfg.SumRuns:
+		q.Op = q.Run
+	case q.Op == "" && !r.row.has(fOp):
+		q.Op = "requests"
+	}
 }
 
-func noLayout(cells []table.Cell) error {
-	var names []string
-	for _, c := range cells {
-		if c.Key == "run_version" || c.Key == "findings" {
-			return errors.New("this is a baseline or a JSON report, with no figures for single requests; " +
-				"use a file written with -save or -records")
+// reject counts an entry that cannot be read.
+func (r *reader) reject(e entry, err error) {
+	r.bad++
+	if r.bad > 1 {
+		return
+	}
+	if e.place != "" {
+		err = fmt.Errorf("%s: %w", e.place, err)
+	}
+	r.firstBad = fmt.Errorf("line %d: %w", e.line, err)
+	_, wholeColumn := errors.AsType[table.NoUnitError](err)
+	if r.layout != nil && !wholeColumn && !r.cfg.SkipBad {
+		r.firstBad = badRow{r.firstBad}
+	}
+}
+
+func (r *reader) stopped() bool { return r.bad > 0 && !r.cfg.SkipBad }
+
+// failure returns what keeps the file from being reported on, if anything does.
+func (r *reader) failure() error {
+	switch {
+	case r.stopped(), r.Requests == 0 && r.bad > 0:
+		return r.firstBad
+	case r.layout == nil && r.unknown != nil:
+		return r.unknown
+	case r.Requests == 0:
+		return errors.New(strings.Join(append([]string{"the file has no requests"}, r.remarks.sentences(0)...), ". "))
+	}
+	return r.row.checkWantedColumns()
+}
+
+// cellOf returns the cell with that key, or one that is missing.
+func cellOf(cells []table.Cell, key string) table.Cell {
+	for i := range cells {
+		if cells[i].Key == key {
+			return cells[i]
 		}
-		names = append(names, c.Name)
 	}
-	return fmt.Errorf("found the columns %s; %s", text.Fit(strings.Join(names, ", "), 120), wanted)
-}
-
-func (r *reader) describe(above int) {
-	if above > 0 {
-		r.Asides = append(r.Asides, "passed over "+text.Count(above, "line")+" above the data")
-	}
-	if len(r.ignored) > 0 && (r.Layout == Own || r.Layout == Arrivals) {
-		slices.Sort(r.ignored)
-		r.Asides = append(r.Asides, "ignored the columns "+text.Printable(strings.Join(r.ignored, ", ")))
-	}
-	if r.empty > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d of %d requests returned nothing, though the file gives no error. "+
-			"They count as errors and have no TTFT; vLLM's own summary counts them as successes with a TTFT of 0.", r.empty, r.Requests))
-	}
-	if r.Layout == LLMPerf && r.failed > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d of %d requests have an error code. LLMPerf's own summary leaves them out; "+
-			"here they are failures, and any tokens that they did return count in TTFT and TPOT.", r.failed, r.Requests))
-	}
+	return table.Cell{}
 }

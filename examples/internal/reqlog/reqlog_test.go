@@ -28,9 +28,10 @@ type replayed struct {
 }
 
 func replay(t testing.TB, file string, cfg Config) (r replayed, err error) {
-	p, err := NewReplay(nil, span.SinkFunc(func(rec *span.Record) { r.records = append(r.records, rec.Clone()) }))
+	p, err := NewReplay(latency.Config{Sinks: []span.Sink{span.SinkFunc(func(rec *span.Record) { r.records = append(r.records, rec.Clone()) })}})
 	require.NoError(t, err)
 	if r.File, err = Read(strings.NewReader(file), cfg, p.Add); err == nil {
+		p.EndFile(r.File)
 		var notes []string
 		r.snap, notes = p.Snapshot()
 		r.notes = strings.Join(append(r.Notes, notes...), "\n")
@@ -102,7 +103,9 @@ func recordLines(t testing.TB) (string, *latency.Snapshot) {
 	start := time.Date(2020, 3, 14, 12, 0, 0, 0, time.UTC)
 	ctx, req := rec.StartAt(context.Background(), "chat", start)
 	req.SetClass("P1")
-	req.Infer(span.Inferred{Model: "llama", InputTokens: 900, OutputTokens: 12, HiddenTokens: 3, Code: 200, RTT: 2 * ms, Retransmits: 1})
+	req.SetLabel("Tenant.id", "acme")
+	req.SetCachedTokens(512)
+	req.Infer(span.Inferred{Model: "llama", InputTokens: 900, InputEstimated: true, OutputTokens: 12, HiddenTokens: 3, Code: 200, RTT: 2 * ms, Retransmits: 1})
 	span.Add(span.Add(ctx, "upstream", start, 400*ms), span.Queue, start.Add(ms), 250*ms)
 	span.StartAt(ctx, span.Decode, start.Add(300*ms))
 	for _, at := range []time.Duration{300, 310, 390, 400, 420} {
@@ -111,6 +114,7 @@ func recordLines(t testing.TB) (string, *latency.Snapshot) {
 	req.EndAt(start.Add(450 * ms))
 	rec.Observe(&span.Record{Op: "POST host", Kind: span.Called, Nested: true, Start: start, Total: 400 * ms, TraceID: [16]byte{1}})
 	rec.Observe(&span.Record{Op: "chat", Streamed: true, Cold: true, Outcome: span.Truncated, Start: start, Total: 9 * ms})
+	rec.Observe(&span.Record{Op: "chat", Streamed: true, Empty: true, Unread: true, Choices: 2, Start: start, Total: 9 * ms})
 	return log.String(), rec.Snapshot()
 }
 
@@ -142,7 +146,7 @@ func TestWhatAFileCannotSupportIsLeftOut(t *testing.T) {
 const (
 	vllmBench = `{"model_id": "m", "request_rate": Infinity, "mean_ttft_ms": 1, "p99_ttft_ms": 2, "input_lens": [10, 20, 30],
 		"output_lens": [5, 0, 0], "ttfts": [0.1, 0.0, 0.0], "itls": [[0.01, 0.03], [], []], "errors": ["", "", "boom"], "start_times": [7, 8, 9]}`
-	llmperf = `[{"error_code": null, "ttft_s": 0.5, "end_to_end_latency_s": 1.5, "inter_token_latency_s": 9, "number_output_tokens": 11},
+	llmperfFile = `[{"error_code": null, "ttft_s": 0.5, "end_to_end_latency_s": 1.5, "inter_token_latency_s": 9, "number_output_tokens": 11},
 		{"error_code": 429, "ttft_s": 0, "end_to_end_latency_s": 0, "number_output_tokens": 1}]`
 	vllmRequests = `{"input_toks": 9, "output_toks": 11, "arrival_time": 1773489600, "queued_ts": 50, "scheduled_ts": 51, "first_token_ts": 51.5, "last_token_ts": 52.5}`
 )
@@ -154,7 +158,7 @@ func TestBenchmarkLayouts(t *testing.T) {
 	assert.Equal(t, []time.Duration{140 * ms, 10 * ms, 2 * time.Second}, []time.Duration{s.Total.Max(), s.TPOT.Max(), r.snap.Rates.Period()})
 	assert.Contains(t, r.notes, "1 of 3 requests returned nothing")
 
-	s = mustReplay(t, llmperf).snap.Select("", "")
+	s = mustReplay(t, llmperfFile).snap.Select("", "")
 	assert.Equal(t, []uint64{1, 1, 1, 0}, []uint64{s.Outcomes[span.OK], s.Outcomes[span.Rejected], s.TTFT.Count(), s.ITL.Count()})
 	assert.Equal(t, 100*ms, s.TPOT.Max())
 
@@ -181,8 +185,8 @@ func TestBadFiles(t *testing.T) {
 		"duration_s,ttft_mean,ttft_p99\n60,1,2":       "this is a summary",
 		`{"total_ms": 1, "stages": [{"name": "a", "end_ms": 1, "parent": 0}]}`: "stage 1 of 1 needs",
 		strings.Replace(vllmRequests, "51.5", "0", 1):                          `first_token_ts is "0", want times in seconds, in the order`,
-		strings.Replace(vllmBench, "[10, 20, 30]", "[10]", 1):                  "input_lens has 1 items and ttfts 3",
-		strings.Replace(vllmBench, "0.03", "NaN", 1):                           "request 1 of 3: a TTFT or a gap is null or NaN",
+		strings.Replace(vllmBench, "[10, 20, 30]", "[10]", 1):                  "input_lens has 1 items, want one for each of the 3",
+		strings.Replace(vllmBench, "0.03", "NaN", 1):                           "request 1 of 3: itls is",
 	} {
 		_, err := replay(t, file, Config{})
 		assert.ErrorContains(t, err, want, file)
@@ -223,7 +227,7 @@ func (r *rows) Read(p []byte) (int, error) {
 
 func TestMemoryIsFlat(t *testing.T) {
 	const warm, all = 10_000, 60_000
-	p, err := NewReplay(nil, nil)
+	p, err := NewReplay(latency.Config{})
 	require.NoError(t, err)
 	var heap []float64
 	_, err = Read(newRows(all), Config{}, func(q *Request) {
@@ -240,7 +244,7 @@ func TestMemoryIsFlat(t *testing.T) {
 
 func FuzzReplay(f *testing.F) {
 	lines, _ := recordLines(f)
-	for _, file := range []string{spreadsheet, lines, vllmBench, llmperf, vllmRequests, "start_s,input_tokens,output_tokens\n1,2,3"} {
+	for _, file := range []string{spreadsheet, lines, vllmBench, llmperfFile, vllmRequests, "start_s,input_tokens,output_tokens\n1,2,3"} {
 		f.Add(file)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
@@ -257,7 +261,7 @@ func BenchmarkReplay(b *testing.B) {
 	file, err := io.ReadAll(newRows(n))
 	require.NoError(b, err)
 	for b.Loop() {
-		p, _ := NewReplay(nil, nil)
+		p, _ := NewReplay(latency.Config{})
 		_, err := Read(bytes.NewReader(file), Config{}, p.Add)
 		require.NoError(b, err)
 	}

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -19,9 +19,19 @@ type Cell struct {
 	Text string // trimmed; a JSON list or object is left as JSON
 
 	style numberStyle
+	valid bool // Text is a JSON list or object that has been checked
+}
+
+// NewCell returns a cell whose value a program wrote, so that a point in it is a decimal point.
+func NewCell(name, value string) Cell {
+	return Cell{Name: name, Key: Key(name), Text: value, style: numberStyle{plain: true}}
 }
 
 func trim(s string) string {
+	visible := func(c byte) bool { return c > ' ' && c < utf8.RuneSelf }
+	if s == "" || visible(s[0]) && visible(s[len(s)-1]) {
+		return s
+	}
 	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r == 0 || r == '\ufeff' || r == '\u200b' })
 }
 
@@ -33,8 +43,10 @@ func (c Cell) Want(what string) error {
 }
 
 // Missing reports whether the cell is empty, or says in one of the usual ways that it has no value.
-func (c Cell) Missing() bool {
-	return c.Text == "" || len(c.Text) <= 4 && isOneOf(c.Text, "-", "na", "n/a", "#n/a", "nan", "null", "none")
+func (c Cell) Missing() bool { return c.Text == "" || !isDigit(c.Text[0]) && saysMissing(c.Text) }
+
+func saysMissing(s string) bool {
+	return len(s) <= 4 && isOneOf(s, "-", "na", "n/a", "#n/a", "nan", "null", "none")
 }
 
 func isOneOf(s string, words ...string) bool {
@@ -61,12 +73,13 @@ func (c Cell) Number() (float64, error) { return c.number(c.Text, "a number") }
 
 func (c Cell) number(s, want string) (float64, error) {
 	v, err := c.style.parse(s)
-	if errors.Is(err, errAmbiguous) {
+	switch {
+	case err == nil:
+		return v, nil
+	case errors.Is(err, errAmbiguous):
 		return 0, fmt.Errorf("%s is %s, %w", text.Fit(c.Name, 40), quote(c.Text), err)
-	} else if err != nil {
-		return 0, c.Want(want)
 	}
-	return v, nil
+	return 0, c.Want(want)
 }
 
 // Count reads a whole number from 0 up.
@@ -98,93 +111,37 @@ func Unit(word string) time.Duration {
 	return 0
 }
 
+// A NoUnitError is returned for a number of which neither the value nor the column tells the unit.
+type NoUnitError struct{ error }
+
 const maxDuration = 365 * 24 * time.Hour
 
 // Duration reads a number of the column's unit, or a value with its own, such as "1.5 s".
 // A unit of 0 allows only the second kind.
 func (c Cell) Duration(unit time.Duration) (time.Duration, error) {
 	const want = "a duration from 0 to a year"
-	digits := strings.TrimRightFunc(c.Text, unicode.IsLetter)
-	if digits != c.Text {
+	digits := c.Text
+	if digits != "" && !isDigit(digits[len(digits)-1]) {
+		digits = strings.TrimRightFunc(digits, unicode.IsLetter)
+	}
+	if len(digits) < len(c.Text) {
 		if d, err := time.ParseDuration(c.Text); err == nil && !ambiguous(digits) && d >= 0 && d <= maxDuration {
 			return d, nil
 		}
-		if unit = Unit(strings.ToLower(c.Text[len(digits):])); unit == 0 {
+		unit = Unit(strings.ToLower(c.Text[len(digits):]))
+		if unit == 0 {
 			return 0, c.Want(want)
 		}
 	}
 	v, err := c.number(trim(digits), want)
-	switch v *= float64(unit); {
+	v *= float64(unit)
+	switch {
 	case err != nil:
 		return 0, err
 	case unit == 0:
-		return 0, c.Want(fmt.Sprintf("a unit: name the column %s_ms or %[1]s_s", text.Fit(c.Key, 40)))
+		return 0, NoUnitError{c.Want(fmt.Sprintf("a unit: name the column %s_ms or %[1]s_s", text.Fit(c.Key, 40)))}
 	case v < 0 || v > float64(maxDuration):
 		return 0, c.Want(want)
 	}
 	return time.Duration(math.Round(v)), nil
-}
-
-// Time reads a date and time, in UTC unless it has an offset, or a Unix time in
-// seconds or a smaller unit. With a unit, a number counts that unit from the start of 1970.
-func (c Cell) Time(unit time.Duration) (time.Time, error) {
-	const (
-		want           = "the year first, as in 2026-03-14 12:00:00.25, or a Unix time"
-		earliest, last = 1e8, 1e10 // in seconds: from 1973 to 2286, so that the size tells the unit
-	)
-	if t, ok := parseDate(c.Text); ok {
-		return t, nil
-	}
-	v, err := c.number(c.Text, want)
-	if err != nil {
-		return time.Time{}, err
-	}
-	if unit == 0 {
-		if v < earliest {
-			return time.Time{}, c.Want(fmt.Sprintf(
-				"a date or a Unix time; for an offset, give its unit by naming the column %s_s or %[1]s_ms", text.Fit(c.Key, 40)))
-		}
-		for unit = time.Second; unit > 1 && v*unit.Seconds() >= last; {
-			unit /= 1000
-		}
-	}
-	seconds, fraction := math.Modf(v / float64(time.Second/unit))
-	if math.Abs(seconds) >= last {
-		return time.Time{}, c.Want(want)
-	}
-	return time.Unix(int64(seconds), int64(math.Round(fraction*1e9))).UTC(), nil
-}
-
-// yearFirst rewrites a date such as 14/03/2026 or 3/14/2026, if only one reading of it is possible.
-func yearFirst(s string) string {
-	date, clock, _ := strings.Cut(s, " ")
-	if strings.Count(date, "/") != 2 {
-		return s
-	}
-	parts := strings.Split(date, "/")
-	a, errA := strconv.Atoi(parts[0])
-	b, errB := strconv.Atoi(parts[1])
-	if errA != nil || errB != nil || len(parts[2]) != 4 || a != b && max(a, b) <= 12 {
-		return s
-	}
-	return fmt.Sprintf("%s/%d/%d %s", parts[2], min(a, b), max(a, b), clock)
-}
-
-// parseDate reads the forms that leave no doubt which number is the day: 01/02/2026 is not one.
-func parseDate(s string) (time.Time, bool) {
-	if !strings.Contains(s, ":") {
-		return time.Time{}, false
-	}
-	s = yearFirst(strings.TrimSuffix(s, " UTC"))
-	for _, zone := range [...]string{"Z07:00", "", "Z0700", " Z07:00", " Z0700", "Z07"} {
-		for _, date := range [...]string{"2006-01-02T", "2006-01-02 ", "2006/1/2 ", "2.1.2006 ", "2 Jan 2006 "} {
-			if len(s) > 10 && s[4] == '-' && s[10] != date[len(date)-1] {
-				continue // it saves time
-			}
-			if t, err := time.Parse(date+"15:04:05"+zone, s); err == nil {
-				return t.UTC(), t.Year() >= 1700 && t.Year() < 2286
-			}
-		}
-	}
-	return time.Time{}, false
 }

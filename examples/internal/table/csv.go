@@ -11,14 +11,15 @@ import (
 	"unicode"
 )
 
-const maxCSVRow = 16 << 20
+// maxLine is the most bytes in a row of CSV or of a [LineFormat].
+const maxLine = 16 << 20
 
 type csvRows struct {
 	*Reader
 	in      *csv.Reader
 	limited *io.LimitedReader
 	above   int    // lines before the header
-	columns []Cell // without values
+	columns []Cell // with the values of the latest row
 }
 
 func newCSVReader(in io.Reader, separator rune) *csv.Reader {
@@ -60,9 +61,13 @@ func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, 
 	}
 
 	var points, commas bool
+	known := make([]bool, len(c.columns))
+	for i := range c.columns {
+		known[i] = cfg.Known(c.columns[i].Key)
+	}
 	for _, line := range head[1:] {
 		for i, field := range split(line, separator) {
-			if i < len(c.columns) && cfg.Known(c.columns[i].Key) {
+			if i < len(known) && known[i] {
 				mark := evidentMark(field)
 				points, commas = points || mark == '.', commas || mark == ','
 			}
@@ -82,16 +87,18 @@ func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, 
 
 // fields reads a record, and trims each of its fields.
 func (c *csvRows) fields() (fields []string, line int, err error) {
-	c.limited.N = maxCSVRow
+	c.limited.N = maxLine
 	fields, err = c.in.Read()
-	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
-		return nil, 0, fmt.Errorf("line %d: %w", c.above+malformed.StartLine, malformed.Err)
-	} else if err != nil {
+	if err != nil {
+		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+			err = fmt.Errorf("line %d: %w", c.above+malformed.StartLine, malformed.Err)
+		}
 		return nil, 0, err
 	}
 	line, _ = c.in.FieldPos(0)
-	if line += c.above; c.limited.N == 0 {
-		return nil, 0, fmt.Errorf("line %d: the row is over %d MiB", line, maxCSVRow>>20)
+	line += c.above
+	if c.limited.N == 0 {
+		return nil, 0, fmt.Errorf("line %d: the row is over %d MiB", line, maxLine>>20)
 	}
 	for i, f := range fields {
 		fields[i] = trim(f)
@@ -118,10 +125,10 @@ func (c *csvRows) read() error {
 				len(fields), n, c.in.Comma)
 			return nil
 		}
-		for i, column := range c.columns[:n] {
-			column.Text = fields[i]
-			c.row.Cells = append(c.row.Cells, column)
+		for i := range n {
+			c.columns[i].Text = fields[i]
 		}
+		c.row.Cells = c.columns[:n]
 		return nil
 	}
 }
@@ -142,13 +149,16 @@ func (c *csvRows) passOver(fields []string) bool {
 	switch {
 	case i < 0, len(fields) == 1 && isRemark(fields[0]) && !isErrorValue(fields[0]):
 		return true
+	case isDigit(fields[i][0]) && (i >= len(c.columns) || fields[i] != c.columns[i].Name):
+		return false
 	case !slices.ContainsFunc(fields, func(f string) bool { return strings.Trim(f, "-:") != "" }):
 		return true
 	case slices.EqualFunc(fields, c.columns, func(f string, column Cell) bool { return f == column.Name }):
 		return true
 	}
+	first := strings.TrimSuffix(fields[i], ":")
 	for _, label := range []string{"total", "totals", "grand total", "subtotal", "sum", "average", "mean"} {
-		if strings.EqualFold(strings.TrimSuffix(fields[i], ":"), label) {
+		if len(first) == len(label) && strings.EqualFold(first, label) {
 			c.Totals++
 			return true
 		}

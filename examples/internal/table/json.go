@@ -7,22 +7,30 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 )
 
-const maxObject = 256 << 20
+// The most bytes in a JSON object: in any, and in one that has a list named in [Config.Documents].
+const (
+	maxObject   = 32 << 20
+	maxDocument = 256 << 20
+)
+
+// blockSize is the size of the pieces in which a large object is collected. One growing slice would
+// take four times the object's size.
+const blockSize = 1 << 20
 
 // jsonRows finds objects, one after another or in a list, and leaves their syntax to encoding/json.
 // That package alone would give no line numbers, and refuse the NaN and Infinity that Python writes.
 type jsonRows struct {
 	*Reader
-	in      *bufio.Reader
-	line    int
-	decimal byte
-	inList  bool
+	in     *bufio.Reader
+	cfg    Config
+	line   int
+	inList bool
 
-	object []byte
-	marks  []int // offsets of the braces, colons and commas of the object's own level
+	blocks [][]byte // the start of a large object
+	object []byte   // the rest of it
 }
 
 func (j *jsonRows) read() error {
@@ -72,41 +80,44 @@ func (j *jsonRows) readObject() error {
 	if err := j.scan(); err != nil || j.row.Err != nil {
 		return err
 	}
-	if !json.Valid(j.object) {
-		var syntax *json.SyntaxError
-		if j.row.Err = json.Unmarshal(j.object, new(struct{})); errors.As(j.row.Err, &syntax) {
-			j.row.Line += strings.Count(string(j.object[:max(syntax.Offset-1, 0)]), "\n")
+	object := j.object
+	if len(j.blocks) > 0 {
+		object, j.blocks = bytes.Join(append(j.blocks, j.object), nil), nil
+	}
+	if !json.Valid(object) {
+		j.row.Err = json.Unmarshal(object, new(struct{}))
+		if syntax, ok := errors.AsType[*json.SyntaxError](j.row.Err); ok {
+			j.row.Line += bytes.Count(object[:max(syntax.Offset-1, 0)], []byte{'\n'})
 		}
 		return nil
 	}
-	object := string(j.object)
-	for m := j.marks; len(m) >= 3; m = m[2:] {
-		name := unquote(object[m[0]+1 : m[1]])
-		j.row.Cells = append(j.row.Cells, Cell{
-			Name: name, Key: Key(name), Text: unquote(object[m[1]+1 : m[2]]),
-			style: numberStyle{decimal: j.decimal, plain: true},
-		})
-	}
+	whole := Cell{Text: string(object), style: numberStyle{decimal: j.cfg.Decimal, plain: true}, valid: true}
+	j.row.Cells = slices.AppendSeq(j.row.Cells, whole.Members())
 	return nil
 }
 
 // scan collects an object whose opening brace has been read.
 func (j *jsonRows) scan() error {
-	j.object, j.marks = append(j.object[:0], '{'), append(j.marks[:0], 0)
+	j.blocks, j.object = nil, append(j.object[:0], '{')
 	var quoted, escaped bool
 	for depth := 1; depth > 0; {
+		if len(j.object) >= blockSize {
+			if err := j.setBlockAside(); err != nil {
+				return err
+			}
+		}
 		c, err := j.in.ReadByte()
-		switch {
-		case errors.Is(err, io.EOF):
+		if errors.Is(err, io.EOF) {
 			j.row.Err = errors.New("the file ends inside this object")
 			return nil
+		}
+		switch {
 		case err != nil:
 			return err
-		case len(j.object) >= maxObject:
-			return fmt.Errorf("line %d: the object is over %d MiB", j.row.Line, maxObject>>20)
 		case c == '\n':
+			j.line++
 			// In JSON Lines, the next object shows that this one was cut short.
-			if j.line++; quoted || startsWith(j.in, `{"`) && j.line == j.row.Line+1 && !j.inList {
+			if quoted || startsWith(j.in, `{"`) && j.line == j.row.Line+1 && !j.inList {
 				j.row.Line, j.row.Err = j.line-1, errors.New("the line ends inside an object or a string")
 				return nil
 			}
@@ -122,29 +133,36 @@ func (j *jsonRows) scan() error {
 			j.object = append(j.object, "null"...)
 			continue
 		case c == 'I' && skip(j.in, "nfinity"):
-			unsigned := bytes.TrimSuffix(j.object, []byte("-"))
-			j.object = fmt.Appendf(unsigned, `"%sInfinity"`, string(j.object[len(unsigned):]))
+			j.object = append(j.object, `"Infinity"`...)
 			continue
-		}
-		if depth == 0 || depth == 1 && !quoted && (c == ':' || c == ',') {
-			j.marks = append(j.marks, len(j.object))
+		case c == '-' && skip(j.in, "Infinity"):
+			j.object = append(j.object, `"-Infinity"`...)
+			continue
 		}
 		j.object = append(j.object, c)
 	}
 	return nil
 }
 
-// unquote returns the text of a valid JSON string, nothing for null, and any other value as it is.
-func unquote(value string) string {
-	switch value = strings.TrimSpace(value); {
-	case value == "null":
-		return ""
-	case value[0] != '"':
-		return value
-	case !strings.Contains(value, `\`):
-		return trim(value[1 : len(value)-1])
+// setBlockAside starts the next block of a large object, unless the object is too large.
+func (j *jsonRows) setBlockAside() error {
+	j.blocks, j.object = append(j.blocks, j.object), make([]byte, 0, blockSize+len(`"-Infinity"`))
+	size := len(j.blocks) * blockSize
+	if size == maxDocument || size == maxObject && !j.isDocument() {
+		return fmt.Errorf("line %d: the object is over %d MiB", j.row.Line, size>>20)
 	}
-	var s string
-	_ = json.Unmarshal([]byte(value), &s) // it is valid
-	return trim(s)
+	return nil
+}
+
+// isDocument reports whether the blocks so far have a list that [Config.Documents] names.
+func (j *jsonRows) isDocument() bool {
+	for _, block := range j.blocks {
+		for _, name := range j.cfg.Documents {
+			_, value, found := bytes.Cut(block, []byte(`"`+name+`":`))
+			if found && bytes.HasPrefix(bytes.TrimSpace(value), []byte("[")) {
+				return true
+			}
+		}
+	}
+	return false
 }

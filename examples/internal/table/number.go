@@ -2,6 +2,7 @@ package table
 
 import (
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -23,7 +24,16 @@ func ambiguous(s string) bool {
 	return n >= 1 && n <= 3 && s[0] != '0' && (s[n] == '.' || s[n] == ',') && isDigits(s[:n]) && isDigits(s[n+1:])
 }
 
-func isDigits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+func isDigit(c byte) bool { return c >= '0' && c <= '9' }
+
+func isDigits(s string) bool {
+	for i := range len(s) {
+		if !isDigit(s[i]) {
+			return false
+		}
+	}
+	return s != ""
+}
 
 // decimalMark returns the mark that a number which is not ambiguous implies, or 0 if it has none.
 func decimalMark(s string) byte {
@@ -46,7 +56,39 @@ func evidentMark(s string) byte {
 	return decimalMark(s)
 }
 
+// parsePlain reads what nearly every number in a file is: up to 15 digits, perhaps with a decimal
+// point. Such digits and the power of ten are exact in a float64, so their quotient is what
+// strconv.ParseFloat gives.
+func (style numberStyle) parsePlain(s string) (v float64, ok bool) {
+	const maxDigits = 15
+	var digits int64
+	point := -1
+	for i := range len(s) {
+		switch c := s[i]; {
+		case isDigit(c):
+			digits = 10*digits + int64(c-'0')
+		case c == '.' && point < 0 && i > 0:
+			point = i
+		default:
+			return 0, false
+		}
+	}
+	if point < 0 {
+		return float64(digits), s != "" && len(s) <= maxDigits
+	}
+	decimals := len(s) - point - 1
+	pointIsDecimal := decimals != 3 || style.decimal == '.' || style.decimal == 0 && style.plain
+	return float64(digits) / math.Pow10(decimals), pointIsDecimal && len(s) <= maxDigits+1
+}
+
 func (style numberStyle) parse(s string) (float64, error) {
+	if v, ok := style.parsePlain(s); ok {
+		return v, nil
+	}
+	return style.parseAny(s)
+}
+
+func (style numberStyle) parseAny(s string) (float64, error) {
 	mark := decimalMark(s)
 	switch {
 	case !ambiguous(s):

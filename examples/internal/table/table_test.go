@@ -135,7 +135,7 @@ func TestDecimalSettlesWhatTheFileDoesNot(t *testing.T) {
 }
 
 func TestARowIsBounded(t *testing.T) {
-	_, err := totals(strings.NewReader(plain+strings.Repeat("x", maxCSVRow+headSize)), 0)
+	_, err := totals(strings.NewReader(plain+strings.Repeat("x", maxLine+headSize)), 0)
 	assert.EqualError(t, err, "line 4: the row is over 16 MiB")
 }
 

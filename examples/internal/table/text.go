@@ -2,6 +2,7 @@ package table
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -11,8 +12,11 @@ import (
 	"unicode/utf8"
 )
 
+// Text returns src as the tables are read: unzipped, in UTF-8, and with no byte order mark.
+func Text(src io.Reader) (io.Reader, error) { return plainText(src, nil) }
+
 // plainText returns src as UTF-8 with no byte order mark, and with \n for every kind of line end.
-func plainText(src io.Reader) (*bufio.Reader, error) {
+func plainText(src io.Reader, converters []func(*bufio.Reader) io.Reader) (*bufio.Reader, error) {
 	in := buffered(src)
 	if startsWith(in, "\x1f\x8b") {
 		unzipped, err := gzip.NewReader(in)
@@ -20,6 +24,11 @@ func plainText(src io.Reader) (*bufio.Reader, error) {
 			return nil, fmt.Errorf("reading gzip: %w", err)
 		}
 		in = buffered(unzipped)
+	}
+	for _, convert := range converters {
+		if converted := convert(in); converted != nil {
+			return buffered(converted), nil
+		}
 	}
 	var text io.Reader = in
 	switch {
@@ -58,13 +67,16 @@ type lineEnds struct {
 func (l *lineEnds) Read(p []byte) (int, error) {
 	n, err := l.in.Read(p)
 	out := p[:0]
-	for _, c := range p[:n] {
-		if c == '\r' {
-			out = append(out, '\n')
-		} else if c != '\n' || !l.afterCR {
-			out = append(out, c)
+	for rest := p[:n]; len(rest) > 0; {
+		if l.afterCR && rest[0] == '\n' {
+			rest = rest[1:]
 		}
-		l.afterCR = c == '\r'
+		var line []byte
+		line, rest, l.afterCR = bytes.Cut(rest, []byte{'\r'})
+		out = append(out, line...)
+		if l.afterCR {
+			out = append(out, '\n')
+		}
 	}
 	return len(out), err
 }

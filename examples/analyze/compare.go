@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/quantile"
+	"github.com/inferlat/inferlat/span"
+)
+
+// A comparison is the earlier period, and what changed since. The rest of the report is of the later one.
+type comparison struct {
+	Sources []source          `json:"sources,omitempty"` // if they are not the later period's
+	Before  *latency.Snapshot `json:"before"`
+}
+
+// compare adds the comparison to a report that has the later period.
+func (a *analysis) compare(r *report.Report, res *results) error {
+	if a.compareFiles {
+		if err := a.before.checkKinds(); err != nil {
+			return err
+		}
+		r.Title = "From " + a.before.title() + " to " + r.Title
+	} else {
+		if a.before.replay.Requests() == 0 || a.replay.Requests() == 0 {
+			return errors.New("-split leaves no request on one side: " + a.selection.describeRange())
+		}
+		r.Title += ", split at " + a.selection.split.text
+	}
+	before, err := a.before.sum()
+	if err != nil {
+		return err
+	}
+	for _, note := range a.before.notes {
+		if !slices.Contains(a.notes, note) {
+			a.notes = append(a.notes, "Before: "+note)
+		}
+	}
+	res.Comparison = &comparison{Sources: a.before.sources, Before: before}
+
+	parts := []string{sideBySide(before, r.Snapshot, !a.withoutOutcomes && !a.before.withoutOutcomes)}
+	r.Summary = strings.Join(append(parts, "The rest of this report is of the later period."), "\n\n")
+	return nil
+}
+
+// sideBySide returns a table of the main figures of two periods.
+func sideBySide(before, after *latency.Snapshot, withOutcomes bool) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(w, "What changed\tbefore\tafter")
+	row := func(label string, figure func(*latency.Snapshot, *latency.Series) string) {
+		was, is := figure(before, before.Select("", "")), figure(after, after.Select("", ""))
+		if was != noFigure || is != noFigure {
+			fmt.Fprintf(w, "  %s\t%s\t%s\n", label, was, is)
+		}
+	}
+
+	row("requests", func(_ *latency.Snapshot, s *latency.Series) string { return fmt.Sprint(s.Outcomes.Total()) })
+	row("ok", func(_ *latency.Snapshot, s *latency.Series) string {
+		if !withOutcomes || s.Outcomes.Total() == 0 {
+			return noFigure
+		}
+		return text.Percent(float64(s.Outcomes[span.OK]) / float64(s.Outcomes.Total()))
+	})
+	row("offered QPS", func(snap *latency.Snapshot, _ *latency.Series) string {
+		if snap.Rates.Period() == 0 {
+			return noFigure
+		}
+		return text.Number(snap.Rates.Offered())
+	})
+	for _, measure := range []struct {
+		label string
+		of    func(*latency.Series) *quantile.Sketch
+	}{
+		{"total", func(s *latency.Series) *quantile.Sketch { return s.Total }},
+		{"TTFT", func(s *latency.Series) *quantile.Sketch { return s.TTFT }},
+		{"TPOT", func(s *latency.Series) *quantile.Sketch { return s.TPOT }},
+		{"queue", func(s *latency.Series) *quantile.Sketch { return s.Stage(span.Queue) }},
+	} {
+		for _, q := range []float64{0.5, 0.99} {
+			row(measure.label+" "+text.Quantile(q), func(_ *latency.Snapshot, s *latency.Series) string {
+				return durationOrNone(measure.of(s).Quantile(q))
+			})
+		}
+	}
+	w.Flush()
+	return strings.TrimRight(b.String(), "\n")
+}
+
+const noFigure = "-"
+
+func durationOrNone(d time.Duration, err error) string {
+	if err != nil {
+		return noFigure
+	}
+	return text.Precise(d)
+}

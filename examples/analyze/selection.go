@@ -1,0 +1,152 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/examples/internal/reqlog"
+	"github.com/inferlat/inferlat/examples/internal/table"
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// A moment is a time that a flag gives: a date, or an offset from the first request. It is a flag.Value.
+type moment struct {
+	given  bool
+	text   string
+	date   time.Time
+	offset time.Duration // if date is zero
+}
+
+func (m *moment) String() string { return m.text }
+
+func (m *moment) Set(s string) error {
+	*m = moment{given: true, text: s}
+	if offset, err := time.ParseDuration(s); err == nil && offset >= 0 {
+		m.offset = offset
+		return nil
+	}
+	for _, rest := range []string{"", ":00", " 00:00:00"} { // the seconds or the whole time of day may be left out
+		if date, err := table.NewCell("", s+rest).Time(0); err == nil {
+			m.date = date
+			return nil
+		}
+	}
+	return errors.New("want a time such as 2026-03-14T12:00:00Z, a Unix time, or an offset from the first request such as 90s")
+}
+
+func (m *moment) from(origin time.Time) time.Time {
+	if m.date.IsZero() {
+		return origin.Add(m.offset)
+	}
+	return m.date
+}
+
+// A selection picks requests by their run and their start, and splits them at a time.
+type selection struct {
+	since, until, split moment
+	run                 string
+
+	origin           time.Time // the start of the first request, from which offsets count
+	earliest, latest time.Time // of all starts
+	taken            int
+
+	// Of the file that is being read:
+	runs             []string // as far as the one that a number asks for
+	leftOut, undated int
+	foundRun         bool
+}
+
+func (s *selection) addFlags(flags *flag.FlagSet) {
+	flags.Var(&s.since, "since", "leave out requests that start before this `time`: a date, or an offset from the first request such as 90s")
+	flags.Var(&s.until, "until", "leave out requests that start at this `time` or later")
+	flags.Var(&s.split, "split", "say what changed from the requests that start before this `time` to the rest")
+	flags.StringVar(&s.run, "run", "", "of a file with several runs, read only the one with this number or `name`")
+}
+
+// narrows reports whether any request could be left out.
+func (s *selection) narrows() bool { return s.since.given || s.until.given || s.run != "" }
+
+func (s *selection) beginFile() { s.runs, s.leftOut, s.undated, s.foundRun = nil, 0, 0, false }
+
+func (s *selection) takes(q *reqlog.Request) bool {
+	if !s.narrows() && !s.split.given {
+		return true
+	}
+	if !s.inRun(q) || !s.inPeriod(q) {
+		s.leftOut++
+		return false
+	}
+	s.taken++
+	return true
+}
+
+func (s *selection) inRun(q *reqlog.Request) bool {
+	if s.run == "" {
+		return true
+	}
+	number, _ := strconv.Atoi(s.run)
+	if q.Run != "" && len(s.runs) < min(number, maxRunNumber) && !slices.Contains(s.runs, q.Run) {
+		s.runs = append(s.runs, strings.Clone(q.Run))
+	}
+	var in bool
+	if named, isNumbered := strings.CutPrefix(q.Run, "run "); isNumbered { // go by the number that the report shows
+		label, _, _ := strings.Cut(named, " ")
+		in = label == s.run
+	} else {
+		in = number > 0 && len(s.runs) == number && s.runs[number-1] == q.Run
+	}
+	in = in || q.Run == s.run
+	s.foundRun = s.foundRun || in
+	return in
+}
+
+const maxRunNumber = 1000
+
+func (s *selection) inPeriod(q *reqlog.Request) bool {
+	switch {
+	case !s.since.given && !s.until.given && !s.split.given:
+		return true
+	case q.Start.IsZero():
+		s.undated++
+		return false
+	case s.origin.IsZero():
+		s.origin, s.earliest, s.latest = q.Start, q.Start, q.Start
+	case q.Start.Before(s.earliest):
+		s.earliest = q.Start
+	case q.Start.After(s.latest):
+		s.latest = q.Start
+	}
+	tooEarly := s.since.given && q.Start.Before(s.since.from(s.origin))
+	tooLate := s.until.given && !q.Start.Before(s.until.from(s.origin))
+	return !tooEarly && !tooLate
+}
+
+func (s *selection) beforeSplit(q *reqlog.Request) bool {
+	return s.split.given && q.Start.Before(s.split.from(s.origin))
+}
+
+// endFile says what was left out of a file, or why it cannot be selected from.
+func (s *selection) endFile(file *reqlog.File) (notes []string, err error) {
+	switch {
+	case s.run != "" && len(file.Runs) == 0:
+		return nil, errors.New("-run cannot apply, since the file names no runs")
+	case s.run != "" && !s.foundRun:
+		return nil, fmt.Errorf("-run is %q, but the runs are %s", s.run, text.Fit(strings.Join(file.Runs, ", "), 200))
+	case s.undated > 0:
+		return nil, fmt.Errorf("%d of %d requests have no start time, which -since, -until and -split need", s.undated, file.Requests)
+	case s.leftOut > 0:
+		return []string{fmt.Sprintf("%d of %d requests are outside the period or the run that was asked for, and left out.", s.leftOut, file.Requests)}, nil
+	}
+	return nil, nil
+}
+
+// describeRange says when the requests start, for an error about a time that is outside them.
+func (s *selection) describeRange() string {
+	return fmt.Sprintf("the requests start from %s to %s, which is %s after the first",
+		s.earliest.Format(time.RFC3339), s.latest.Format(time.RFC3339), text.Duration(s.latest.Sub(s.origin)))
+}

@@ -1,0 +1,246 @@
+package reqlog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/inferlat/inferlat/examples/internal/table"
+	"github.com/inferlat/inferlat/internal/text"
+)
+
+// A source is a cell of the row that holds a field.
+type source struct {
+	use
+	index int
+}
+
+// A binder works out which cell holds each field. It does so again only when the columns change.
+type binder struct {
+	cfg     *Config
+	layout  *layout
+	columns Mapping       // the layout's
+	wanted  []namedColumn // by the user
+
+	usesByColumn map[string][]use // a cache, by name
+	unused       unusedColumns
+
+	names   []string // of the cells that sources are for
+	sources [numFields][]source
+	clash   error // two of those cells mean the same
+}
+
+// A namedColumn is one that the user has named.
+type namedColumn struct {
+	flag, name, key string
+	found           bool
+}
+
+func newBinder(cfg *Config, l *layout) binder {
+	b := binder{cfg: cfg, layout: l, columns: mustMap(l.columns), usesByColumn: map[string][]use{}}
+	for _, pair := range cfg.Mapping {
+		b.wanted = append(b.wanted, namedColumn{flag: "-map", name: pair.column, key: pair.key, found: pair.field == derived})
+	}
+	for _, name := range cfg.Labels {
+		b.wanted = append(b.wanted, namedColumn{flag: "-by", name: name, key: table.Key(name)})
+	}
+	return b
+}
+
+// wants reports whether the user has named the column with that key, or one inside it.
+func (b *binder) wants(key string) bool {
+	return slices.ContainsFunc(b.wanted, func(w namedColumn) bool { return w.key == key }) || b.wantsInside(key)
+}
+
+func (b *binder) wantsInside(key string) bool {
+	return slices.ContainsFunc(b.wanted, func(w namedColumn) bool { return isInside(w.key, key) })
+}
+
+// isInside reports whether a key continues another, as usage_input does usage.
+func isInside(key, outer string) bool {
+	return len(key) > len(outer) && key[len(outer)] == '_' && strings.HasPrefix(key, outer)
+}
+
+// The limits on nested objects. What lies deeper or further is not looked at.
+const (
+	maxDepth = 8
+	maxCells = 4096
+)
+
+// appendNested appends what a cell's object holds, under names such as usage.input. A list is
+// opened only for a path of the user's, such as choices.0.finish_reason.
+func (b *binder) appendNested(cells []table.Cell, outer table.Cell, depth int) []table.Cell {
+	if !isContainer(outer.Text) || depth == maxDepth {
+		return cells
+	}
+	asked := b.wantsInside(outer.Key)
+	inner := outer.Members()
+	switch {
+	case asked && outer.IsList():
+		inner = outer.Items()
+	case !asked && slices.Contains(b.layout.opaque, outer.Key):
+		return cells
+	}
+	index := 0
+	for c := range inner {
+		if len(cells) >= maxCells {
+			break
+		}
+		if outer.Text[0] == '[' {
+			c.Name = strconv.Itoa(index)
+			c.Key = c.Name
+			index++
+		}
+		c.Name, c.Key = outer.Name+"."+c.Name, outer.Key+"_"+c.Key
+		cells = b.appendNested(append(cells, c), c, depth+1)
+	}
+	return cells
+}
+
+func isContainer(value string) bool { return value != "" && (value[0] == '{' || value[0] == '[') }
+
+func (b *binder) isBoundTo(cells []table.Cell) bool {
+	if len(cells) != len(b.names) {
+		return false
+	}
+	for i := range cells {
+		if cells[i].Name != b.names[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *binder) bind(cells []table.Cell) {
+	b.names, b.clash = b.names[:0], nil
+	for f := range b.sources {
+		b.sources[f] = b.sources[f][:0]
+	}
+	for i := range cells {
+		b.names = append(b.names, cells[i].Name)
+		for _, u := range b.usesOf(&cells[i]) {
+			b.sources[u.field] = append(b.sources[u.field], source{u, i})
+		}
+	}
+	for f := derived + 1; f < numFields; f++ {
+		switch {
+		case len(b.sources[f]) < 2:
+		case f == fStage:
+			b.orderStages(cells)
+		default:
+			b.orderSources(f, cells)
+		}
+	}
+}
+
+// orderSources puts the best source of a field first. Of the columns that are bound only by their
+// names, one is kept at most.
+func (b *binder) orderSources(f field, cells []table.Cell) {
+	list := b.sources[f]
+	slices.SortStableFunc(list, func(x, y source) int { return cmp.Compare(x.rank, y.rank) })
+	named := slices.IndexFunc(list, func(s source) bool { return s.rank >= byOwnName })
+	if named < 0 || f == fLabel {
+		return
+	}
+	if named == 0 && list[0].rank == list[1].rank {
+		b.clashBetween(cells[list[0].index], cells[list[1].index])
+	}
+	keep := max(named, 1)
+	for _, s := range list[keep:] {
+		b.unused.add(cells[s.index])
+	}
+	b.sources[f] = list[:keep]
+}
+
+func (b *binder) orderStages(cells []table.Cell) {
+	position := func(s source) int {
+		if i := slices.Index(stageOrder, s.name); i >= 0 {
+			return i
+		}
+		return slices.Index(stageOrder, "")
+	}
+	list := b.sources[fStage]
+	slices.SortStableFunc(list, func(x, y source) int {
+		return cmp.Or(position(x)-position(y), strings.Compare(x.name, y.name), cmp.Compare(x.rank, y.rank))
+	})
+	for i := 1; i < len(list); i++ {
+		if list[i].name == list[i-1].name && list[i].rank == list[i-1].rank {
+			b.clashBetween(cells[list[i-1].index], cells[list[i].index])
+		}
+	}
+	b.sources[fStage] = slices.CompactFunc(list, func(x, y source) bool { return x.name == y.name })
+}
+
+func (b *binder) clashBetween(x, y table.Cell) {
+	remedy := "remove or rename one"
+	if b.cfg.Ask {
+		remedy += ", or give " + mapFlag(ignore+"="+y.Name)
+	}
+	b.clash = fmt.Errorf("the columns %q and %q mean the same; %s", text.Fit(x.Name, 40), text.Fit(y.Name, 40), remedy)
+}
+
+// usesOf returns the fields that a column holds, and remembers it if it holds none.
+func (b *binder) usesOf(c *table.Cell) []use {
+	const maxCached = 4096
+	uses, cached := b.usesByColumn[c.Name]
+	if cached {
+		return uses
+	}
+	uses = append(b.fieldsOf(c), b.labelsOf(c)...)
+	known := slices.ContainsFunc(b.layout.known, func(key string) bool { return c.Key == key || isInside(c.Key, key) })
+	if len(uses) == 0 && !known && c.Key != "" {
+		b.unused.add(*c)
+	}
+	if len(b.usesByColumn) < maxCached && len(c.Name) <= text.MaxName {
+		b.usesByColumn[strings.Clone(c.Name)] = uses
+	}
+	return uses
+}
+
+// fieldsOf asks the user's mapping, then the layout, and then the column's name.
+func (b *binder) fieldsOf(c *table.Cell) (uses []use) {
+	for i, pair := range b.cfg.Mapping {
+		if pair.key == c.Key {
+			b.wanted[i].found = true
+			pair.rank = byUser - rank(len(b.cfg.Mapping)-i) // the first in the mapping is the lowest
+			uses = append(uses, pair.use)
+		}
+	}
+	if slices.ContainsFunc(uses, func(u use) bool { return u.field != fLabel }) {
+		return uses
+	}
+	labels := len(uses)
+	for _, pair := range b.columns {
+		if pair.key == c.Key {
+			uses = append(uses, pair.use)
+		}
+	}
+	if own := ownUse(c.Key); len(uses) == labels && b.layout.ownNames && own.field != unknown && !isForeign(own.field, c) {
+		uses = append(uses, own)
+	}
+	return slices.DeleteFunc(uses, func(u use) bool { return u.rank > byUser && b.cfg.Mapping.overrules(u.field) })
+}
+
+// isForeign reports whether a column has one of our names but holds something else, as the list
+// "choices" in a logged response does.
+func isForeign(f field, c *table.Cell) bool {
+	return isContainer(c.Text) && f != fStages && f != fError && f != fOutcome
+}
+
+func (b *binder) labelsOf(c *table.Cell) (uses []use) {
+	name, isLabel := strings.CutPrefix(c.Name, b.layout.labels)
+	isLabel = isLabel && b.layout.labels != ""
+	for i := len(b.cfg.Mapping); i < len(b.wanted); i++ {
+		w := &b.wanted[i]
+		if w.key == c.Key || isLabel && w.key == table.Key(name) {
+			w.found = true
+			uses = append(uses, use{field: fLabel, name: w.name, rank: byUser})
+		}
+	}
+	if isLabel && !isContainer(c.Text) {
+		uses = append(uses, use{field: fLabel, name: strings.Clone(name), rank: byLayout})
+	}
+	return uses
+}
