@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -66,7 +65,7 @@ func TestAGroupsValueStaysText(t *testing.T) {
 	rec.Observe(&span.Record{Op: "chat", Labels: []span.Label{{Key: "tenant", Value: hostile}}, Total: time.Second})
 	assert.NotContains(t, scrape(t, register(t, rec, latencyprom.Config{}), "text/plain"), "tenant", "exporting groups is opt-in")
 
-	parser := expfmt.NewTextParser(model.LegacyValidation)
+	var parser expfmt.TextParser
 	families, err := parser.TextToMetricFamilies(strings.NewReader(scrape(t, register(t, rec, latencyprom.Config{MaxGroups: 1}), "text/plain")))
 	require.NoError(t, err)
 	seconds := map[string]float64{}
