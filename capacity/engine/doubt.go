@@ -19,10 +19,10 @@ type DoubtKind string
 
 // A Model with one of these doubts can replay, but its answers are [ErrTooLittle].
 const (
-	FewRequests   DoubtKind = "few_requests"   // under 30 answers were fitted
-	ConstantLoad  DoubtKind = "constant_load"  // the cost of a step cannot be told from that of its tokens
-	UnknownInputs DoubtKind = "unknown_inputs" // most requests had no count of input tokens
-	PoorFit       DoubtKind = "poor_fit"       // the model misses the traffic that it was fitted on
+	FewRequests  DoubtKind = "few_requests"  // under 30 answers were fitted
+	ConstantLoad DoubtKind = "constant_load" // the cost of a step cannot be told from that of its tokens
+	UnknownSizes DoubtKind = "unknown_sizes" // most requests lack a token count
+	PoorFit      DoubtKind = "poor_fit"      // the model misses the traffic that it was fitted on
 )
 
 // With these doubts, a Model still answers.
@@ -76,7 +76,7 @@ func (f *fitter) doubtTraffic() {
 	var models []string
 	for i := range f.jobs {
 		r := f.jobs[i].request
-		if r.InputTokens == 0 {
+		if r.InputTokens == 0 || r.OutputTokens == 0 {
 			unknown++
 		}
 		if r.Model != "" && len(models) < 2 && !slices.Contains(models, r.Model) {
@@ -86,9 +86,9 @@ func (f *fitter) doubtTraffic() {
 	share := float64(unknown) / float64(len(f.jobs))
 	switch {
 	case share > 0.5:
-		m.doubt(UnknownInputs, "%s of the requests have no count of input tokens. It needs the server's usage, or an estimate.", text.Percent(share))
+		m.doubt(UnknownSizes, "%s of the requests lack a token count. It needs the server's usage, or an estimate.", text.Percent(share))
 	case share > 0.05:
-		m.doubt(Assumption, "%s of the requests have no count of input tokens, and are taken to be like the others.", text.Percent(share))
+		m.doubt(Assumption, "%s of the requests lack a token count, and are taken to be like the others.", text.Percent(share))
 	}
 	if len(models) > 1 {
 		m.doubt(MixedTraffic, "The traffic names more than one model, such as %q and %q. They are taken to share one engine.", models[0], models[1])

@@ -60,7 +60,7 @@ type fitter struct {
 // fitSteps sets the model's step time.
 func (f *fitter) fitSteps() error {
 	typicalStep := estimateFirstTokens(f.jobs)
-	prefill, prefillKnown := prefillCost(f.jobs)
+	prefill, prefillKnown := prefillCost(f.jobs, typicalStep)
 	t := newTimeline(f.jobs, func(j *job) float64 {
 		return max(prefill*float64(j.uncached()), typicalStep*prefillSteps(j, 0, f.given.StepTokens))
 	})
@@ -76,7 +76,7 @@ func (f *fitter) fitSteps() error {
 		g.prefill = g.prefillFromStalls(m.precision.PrefillCeiling)
 	}
 	if g.stepTokens == 0 {
-		g.stepTokens = g.detectStepTokens()
+		g.stepTokens = g.detectStepTokens(typicalStep)
 	}
 	c, rows := g.solve()
 	if prefillKnown {

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 )
 
 const modelVersion = 1
@@ -41,13 +42,27 @@ func (m *Model) UnmarshalJSON(data []byte) error {
 	if err := read.validate(); err != nil {
 		return err
 	}
-	p := read.precision
-	if min(p.TokenVariance, p.ContextVariance, p.PrefillCeiling, p.PeakWork, p.Window) < 0 {
-		return fmt.Errorf("engine: the Model's precision is %+v, want only its covariance negative", p)
+	if err := read.precision.validate(); err != nil {
+		return err
 	}
 	if seen := read.Seen; min(seen.Requests, seen.Sequences, seen.KVTokens) < 0 {
 		return fmt.Errorf("engine: the Model has seen %+v, want nothing negative", seen)
 	}
 	*m = read
+	return nil
+}
+
+// validate returns an error if a figure is far beyond any that Fit gives, since ranges that were
+// worked out from it would overflow.
+func (p precision) validate() error {
+	const tiny, huge = 1e-30, 1e30
+	for _, v := range []float64{p.TokenVariance, p.ContextVariance, math.Abs(p.Covariance), p.PrefillCeiling, p.PeakWork, p.Window} {
+		if v < 0 || v > huge {
+			return fmt.Errorf("engine: the Model's precision is %+v, want each figure from 0 to %g", p, huge)
+		}
+	}
+	if p.PeakWork != 0 && p.PeakWork < tiny || p.Window != 0 && p.Window < tiny {
+		return fmt.Errorf("engine: the Model's PeakWork is %g and its Window is %g, want each 0 or at least %g", p.PeakWork, p.Window, tiny)
+	}
 	return nil
 }

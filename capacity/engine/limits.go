@@ -52,7 +52,7 @@ func (f *fitter) ttftError(limits Limits) float64 {
 // detectStepTokens returns the power of two that prompts were cut at, or 0 if no cut explains the
 // decode spans much better than none. The other sequences get a token with each piece of a prompt,
 // so small pieces stall them less.
-func (g regression) detectStepTokens() int {
+func (g regression) detectStepTokens(typicalStep float64) int {
 	longest := 0
 	for i := range g.timeline.jobs {
 		longest = max(longest, g.timeline.jobs[i].uncached())
@@ -64,7 +64,8 @@ func (g regression) detectStepTokens() int {
 	best, uncut := 0, g.misfit()
 	toBeat := min(0.6*uncut, uncut-0.005)
 	for g.stepTokens = 8192; g.stepTokens >= 64 && float64(g.stepTokens) >= batch; g.stepTokens /= 2 {
-		if g.stepTokens >= longest || g.prefill == 0 {
+		// Each piece takes a step, so pieces much smaller than the TTFTs allow for are ruled out.
+		if g.stepTokens >= longest || g.prefill*float64(g.stepTokens) < 0.6*typicalStep {
 			continue
 		}
 		if misfit := g.misfit(); misfit < toBeat {

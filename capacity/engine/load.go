@@ -85,7 +85,7 @@ func (d *demand) sums(now time.Duration) (recent, ever period) {
 
 func (p *period) add(r *Request) {
 	p.picked++
-	if !r.Shed && r.InputTokens > 0 {
+	if r.InputTokens > 0 && r.OutputTokens > 0 {
 		p.sized++
 		p.sizes = p.sizes.plus(mixOf(r.InputTokens, r.CachedTokens, r.OutputTokens))
 	}

@@ -26,18 +26,34 @@ func lonePrefills(jobs []job) []int {
 
 // prefillCost returns the slope of TTFT on the uncached input, over the prefills that overlapped no
 // other. It reports false if they are too few or too alike to show one.
-func prefillCost(jobs []job) (float64, bool) {
+func prefillCost(jobs []job, typicalStep float64) (float64, bool) {
 	var points []stats.Point
 	for _, i := range lonePrefills(jobs) {
 		if j := &jobs[i]; j.request.InputTokens > 0 {
 			points = append(points, stats.Point{X: float64(j.uncached()), Y: j.ttft()})
 		}
 	}
+	slices.SortStableFunc(points, func(a, b stats.Point) int { return cmp.Compare(a.X, b.X) })
+	slope, ok := slopeOf(points)
+	if !ok {
+		return 0, false
+	}
+
+	// Short prompts ride along in small steps, where tokens are cheaper, and so flatten the line.
+	const enough = 20
+	long := slices.DeleteFunc(points, func(p stats.Point) bool { return slope*p.X < 1.5*typicalStep })
+	if steeper, ok := slopeOf(long); ok && len(long) >= enough {
+		slope = max(slope, steeper)
+	}
+	return slope, true
+}
+
+// slopeOf returns the slope of points that are in order of X, if they clearly rise.
+func slopeOf(points []stats.Point) (float64, bool) {
 	const fewest, most = 5, 400 // Theil-Sen takes time in the square of the points
 	if len(points) < fewest {
 		return 0, false
 	}
-	slices.SortStableFunc(points, func(a, b stats.Point) int { return cmp.Compare(a.X, b.X) })
 	points = thinned(points, most)
 	short, long := points[len(points)/10].X, points[len(points)-1-len(points)/10].X
 	rising, _ := stats.MannKendall(points)

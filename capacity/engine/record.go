@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -16,6 +18,9 @@ func requestOf(rec *span.Record) (Request, bool) {
 	first, begun := rec.TTFT()
 
 	switch {
+	case strings.HasSuffix(rec.Class, gatemark.DegradedSuffix):
+		// A fallback answered it, so its tokens are not this engine's.
+		return Request{Op: rec.Op, Class: rec.Class, Shed: true}, true
 	case begun:
 		last, _ := rec.LastChunk()
 		r.LastToken = min(max(last, 0), maxSpan)
@@ -31,11 +36,13 @@ func requestOf(rec *span.Record) (Request, bool) {
 		return r, false
 	case rec.Outcome != span.OK:
 		r.Shed, r.OutputTokens = true, 0
-	case r.InputTokens == 0 && r.OutputTokens == 0:
-		return r, false
+	case r.OutputTokens == 0 && (r.InputTokens == 0 || rec.InputEstimated) && !rec.Unread:
+		return r, false // nothing in its answer came from a model
 	default:
 		r.Unstreamed, r.FirstToken, r.LastToken = true, total, total
-		r.OutputTokens = max(r.OutputTokens, 1) // an embedding is a prompt and one step
+		if r.OutputTokens == 0 && !rec.Unread {
+			r.OutputTokens = 1 // an embedding is a prompt and one step
+		}
 		r.Held = heldByGate(rec, total)
 	}
 	return r, true

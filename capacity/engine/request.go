@@ -25,8 +25,8 @@ type Request struct {
 	// It needs only a Start.
 	Shed bool
 
-	// Unstreamed marks an answer that came whole, at LastToken. Its FirstToken is ignored, and its
-	// response time is its total.
+	// Unstreamed marks an answer that came whole, at LastToken. Its FirstToken is ignored, its
+	// response time is its total, and its OutputTokens may be 0 for unknown.
 	Unstreamed bool
 
 	// Op, Model and Class tell which objectives pick the request. An empty one matches any objective.
@@ -52,7 +52,7 @@ func (r *Request) timed() bool { return !r.Shed && !r.Unstreamed && !r.firstUnkn
 // checkSizes returns an error if a token count is impossible.
 func (r *Request) checkSizes() error {
 	leastOutput := 1
-	if r.Shed {
+	if r.Shed || r.Unstreamed {
 		leastOutput = 0
 	}
 	switch {

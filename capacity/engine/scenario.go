@@ -131,7 +131,7 @@ func (m *Model) canAnswer(q Question) error {
 	if m.Backtest.Requests <= 0 || m.precision.PeakWork == 0 || m.precision.Window == 0 {
 		return fmt.Errorf("%w: the Model did not come from Fit, so nothing says how far to trust it", ErrTooLittle)
 	}
-	err := m.refusal(FewRequests, ConstantLoad, UnknownInputs, PoorFit)
+	err := m.refusal(FewRequests, ConstantLoad, UnknownSizes, PoorFit)
 	if err == nil && q.changesSizes() {
 		err = m.refusal(ConstantLengths, UnknownPrefill)
 	}
@@ -190,9 +190,9 @@ func (s *scenario) loop(recording []job) error {
 
 // mostAtOnce returns a number of requests in the engine that is enough to keep it full.
 func (s *scenario) mostAtOnce(limits Limits) int {
-	most := 2000.0
+	most := 1000.0 // where no limit is known, more than this adds next to no throughput
 	if limits.Sequences > 0 {
-		most = min(most, 2*float64(limits.Sequences))
+		most = min(1.1*float64(limits.Sequences)+1, 2500)
 	}
 	if limits.KVTokens > 0 {
 		ownLength := s.mix.prompt + s.mix.output/2

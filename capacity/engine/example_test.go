@@ -1,0 +1,102 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/span"
+)
+
+// recordedTraffic stands in for a log: a few minutes of light chat traffic on a simulated engine.
+func recordedTraffic() []engine.Request {
+	requests, err := gpu().Replay(chat(1, 1000, 3))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return requests
+}
+
+func Example() {
+	objectives := []slo.Objective{
+		{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99},
+		{Name: "tpot", Measure: slo.TPOT, Budget: slo.Budget{Base: 40 * time.Millisecond}, Target: 0.99},
+	}
+	sink := engine.NewSink(engine.SinkConfig{
+		Limits: engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048},
+	})
+	rec, err := latency.New(latency.Config{Objectives: objectives, Sinks: []span.Sink{sink}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	record(rec, time.Now().Add(-10*time.Minute), recordedTraffic()) // the service runs for a while
+
+	headroom, err := sink.Headroom(engine.Question{Objectives: objectives, Growth: 10})
+	if err != nil {
+		fmt.Println(err) // it says what traffic is needed
+		return
+	}
+	fmt.Println(headroom)
+	// Output:
+}
+
+func ExampleFit() {
+	requests := recordedTraffic()
+
+	model, err := engine.Fit(requests, engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(model)
+	// Output:
+}
+
+func ExampleModel_Forecast() {
+	requests := recordedTraffic()
+	model, err := engine.Fit(requests, engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048})
+	if err != nil {
+		log.Fatal(err)
+	}
+	objectives := []slo.Objective{{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99}}
+
+	// What if there were twice the requests, with prompts half as long again?
+	forecast, err := model.Forecast(requests, engine.Question{Objectives: objectives, Growth: 2, InputScale: 1.5})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(forecast)
+	// Output:
+}
+
+func ExampleSink_Load() {
+	sink := engine.NewSink(engine.SinkConfig{})
+	rec, err := latency.New(latency.Config{Sinks: []span.Sink{sink}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	var latest atomic.Pointer[engine.Headroom]
+	rec.RegisterGauge("engine_load", func() float64 {
+		load, known := sink.Load(latest.Load())
+		if !known {
+			return math.NaN() // which is not exported
+		}
+		return load
+	})
+
+	// Do this every few minutes.
+	headroom, err := sink.Headroom(engine.Question{})
+	if err == nil {
+		latest.Store(headroom)
+	}
+
+	fmt.Println(errors.Is(err, engine.ErrTooLittle))
+	// Output: true
+}
