@@ -30,7 +30,11 @@ func figures(snap *latency.Snapshot, picked *pick, capacityQPS float64) (list []
 		ended, ok = rates.Ended, rates.OK
 	}
 	if ended > 0 {
-		list = append(list, figure{Name: "Success", Value: text.Percent(float64(part(ok, ended))), Note: grouped(ended-ok) + " of " + grouped(ended) + " not ok"})
+		success := figure{Name: "Success", Value: text.Percent(float64(part(ok, ended))), Note: grouped(ended-ok) + " of " + grouped(ended) + " not ok"}
+		if len(snap.Overdue) > 0 {
+			success.Tone, success.Note = toneNone, success.Note+", of those that ended"
+		}
+		list = append(list, success)
 	}
 	list = append(list, hiddenBySuccess(snap, picked)...)
 	if rates.Period() <= 0 {

@@ -31,12 +31,25 @@ func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *st
 	if hasRule(findings, diagnose.Fallbacks, diagnose.DeferredFailures) {
 		s.unplaced = true
 	}
-	stuck, found := src.snap.Stuck()
-	if found && !src.now().IsZero() {
-		since := step{from: src.now().Add(-stuck.LongestWait), to: src.now()}
-		s.episodes = append(s.episodes, episode{step: since, state: continues})
-	}
+	s.addStuck(src)
 	return s
+}
+
+// addStuck dates a hang by its longest wait. A few requests that leaked long ago must not date an
+// incident that is under way, but they do keep it from being called over.
+func (s *story) addStuck(src source) {
+	const few = 5
+	stuck, found := src.snap.Stuck()
+	if !found {
+		return
+	}
+	s.unplaced = true
+	underWay := slices.ContainsFunc(s.episodes, func(e episode) bool { return e.state == continues })
+	if src.now().IsZero() || underWay && stuck.Requests < few {
+		return
+	}
+	since := step{from: src.now().Add(-stuck.LongestWait).Round(time.Second), to: src.now()}
+	s.episodes = append(s.episodes, episode{step: since, state: continues})
 }
 
 func (s *story) addObjective(src source, status slo.Status, firing []alert.Event) {

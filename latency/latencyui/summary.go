@@ -74,7 +74,7 @@ func (s situation) headline() (tone, line string) {
 	also := when(len(symptoms) > 0, ": "+listed(symptoms))
 	switch {
 	case anyStuck:
-		return toneBad, describeStuck(stuck, len(s.snap.Overdue))
+		return toneBad, describeStuck(stuck, len(s.snap.Overdue)) + when(missed != "", ", and "+missed+" missed")
 	case missed != "" && !recovered:
 		return toneBad, capitalized(missed) + " missed" + also
 	case isPaging:

@@ -37,9 +37,12 @@ func traced(ctx context.Context, id trace.TraceID) context.Context {
 }
 
 // frozen returns a handler that always gives what h gives now.
-func frozen(h http.Handler) http.Handler {
+func frozen(h http.Handler) http.Handler { return frozenAt(h, "") }
+
+// frozenAt is frozen for the page of some query.
+func frozenAt(h http.Handler, query string) http.Handler {
 	page := httptest.NewRecorder()
-	h.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	h.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/?"+query, nil))
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		maps.Copy(w.Header(), page.Header())
 		_, _ = w.Write(page.Body.Bytes())
