@@ -23,6 +23,21 @@ const (
 	SinkPanic     Anomaly = "sink_panic"      // a sink panicked, and the others still ran
 )
 
+// The anomalies that show a set-up in which some figures cannot be right.
+const (
+	// UnreadBody counts the responses that are [Record.Unread]: a model's, in a format or an encoding
+	// that is not known, or with a part that was malformed or too large.
+	UnreadBody Anomaly = "unread_body"
+
+	// UnlinkedCall counts the calls that a server made without the context of a request. Rates and
+	// objectives count each of them as a request of its own.
+	UnlinkedCall Anomaly = "unlinked_call"
+
+	// HandlerNotSeen counts the requests for which middleware ran apart from the handler, as it does
+	// under fiber's adaptor, so that it saw neither their time nor their outcome.
+	HandlerNotSeen Anomaly = "handler_not_seen"
+)
+
 const maxAnomalyKinds = 64
 
 type anomalies struct {

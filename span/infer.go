@@ -15,6 +15,10 @@ type Inferred struct {
 	Code                                    int
 	RTT                                     time.Duration
 	Retransmits                             int
+
+	// FromCall says that the token counts are those of a call that was made for this request. Such
+	// counts add up, and those that are read from the request's own response then do not replace them.
+	FromCall bool
 }
 
 // Infer is for middleware. It sets what the handler has not, and the handler can still overrule
@@ -36,16 +40,8 @@ func (r *Request) Infer(in Inferred) {
 	if in.Model != "" && st.own&ownModel == 0 {
 		r.tracer.rename(&st.Model, in.Model)
 	}
-	counted := st.InputTokens != 0 && !st.InputEstimated
-	if in.InputTokens != 0 && st.own&ownInput == 0 && (!in.InputEstimated || !counted) {
-		st.InputTokens, st.InputEstimated = in.InputTokens, in.InputEstimated
-	}
-	infer(&st.CachedTokens, in.CachedTokens, st.own&ownCached)
+	st.inferTokens(&in)
 	infer(&st.Choices, in.Choices, st.own&ownChunks)
-	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
-	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
-		infer(&st.HiddenTokens, in.HiddenTokens, st.own&ownHidden)
-	}
 	infer(&st.Streamed, in.Streamed, 0)
 	infer(&st.Empty, in.Empty, 0)
 	infer(&st.Unread, in.Unread, 0)
@@ -55,6 +51,34 @@ func (r *Request) Infer(in Inferred) {
 	infer(&st.Retransmits, in.Retransmits, 0)
 	if in.Outcome != OK && st.Outcome == OK && st.own&ownOutcome == 0 {
 		st.Outcome, st.Err = in.Outcome, in.Err
+	}
+}
+
+func (st *state) inferTokens(in *Inferred) {
+	summed := st.own&fromCalls != 0
+	switch {
+	case in.InputEstimated && st.InputTokens != 0 && !st.InputEstimated:
+		in.InputTokens = 0
+	case in.InputEstimated:
+	case in.FromCall && summed:
+		add := func(a, b int) int { return int(min(int64(a)+int64(b), maxCount)) }
+		if in.InputTokens != 0 && !st.InputEstimated {
+			in.InputTokens = add(in.InputTokens, st.InputTokens)
+		}
+		in.CachedTokens = add(in.CachedTokens, st.CachedTokens)
+		in.OutputTokens, in.HiddenTokens = add(in.OutputTokens, st.OutputTokens), add(in.HiddenTokens, st.HiddenTokens)
+	case summed:
+		return
+	case in.FromCall && (in.InputTokens != 0 || in.OutputTokens != 0):
+		st.own |= fromCalls
+	}
+	if in.InputTokens != 0 && st.own&ownInput == 0 {
+		st.InputTokens, st.InputEstimated = in.InputTokens, in.InputEstimated
+	}
+	infer(&st.CachedTokens, in.CachedTokens, st.own&ownCached)
+	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
+	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
+		infer(&st.HiddenTokens, in.HiddenTokens, st.own&ownHidden)
 	}
 }
 

@@ -33,7 +33,7 @@ type state struct {
 	seated bool
 }
 
-type field uint8
+type field uint16
 
 const (
 	ownOp field = 1 << iota
@@ -44,6 +44,7 @@ const (
 	ownOutcome
 	ownChunks
 	ownCached
+	fromCalls // not the handler, but calls have set the token counts
 )
 
 // reset empties st but for the memory of its slices. Field by field is several times faster than

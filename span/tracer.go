@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/inferlat/inferlat/internal/nested"
 )
 
 // A Sink receives finished requests, on the goroutine that ended each and so from many at once.
@@ -48,6 +50,7 @@ type Tracer struct {
 	otel      trace.Tracer
 	created   time.Time
 	live      atomic.Bool // some request took its time from the clock
+	serves    atomic.Bool // some request was served
 	states    sync.Pool
 	inFlight  flightTable
 	anomalies anomalies
@@ -128,7 +131,7 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	st := t.newState()
 	st.Kind, st.Start = kind, *start
 	t.rename(&st.Op, op)
-	st.Nested = kind == Called && outer != nil && outer.tracer == t
+	st.Nested = t.nests(ctx, kind, outer)
 
 	ctx = t.startSpan(ctx, st, outer != nil)
 	r := new(Request)
@@ -139,6 +142,24 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 		return context.WithValue(ctx, contextKey{}, (*stageContext)(&r.root)), r
 	}
 	return (*stageContext)(&r.root), r
+}
+
+// nests reports whether a request that starts now is a call inside another, and counts a call that
+// should have been.
+func (t *Tracer) nests(ctx context.Context, kind Kind, outer *Request) bool {
+	if kind == Served {
+		if !t.serves.Load() {
+			t.serves.Store(true)
+		}
+		return false
+	}
+	if outer != nil && outer.tracer == t || nested.In(ctx) {
+		return true
+	}
+	if t.serves.Load() {
+		t.note(UnlinkedCall)
+	}
+	return false
 }
 
 // Observe hands a finished request from elsewhere to the sinks, so a Tracer is itself a [Sink].

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/inferlat/inferlat/internal/outcome"
 	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/span"
 )
@@ -15,10 +16,10 @@ import (
 func (c *client) read(ctx context.Context, resp *http.Response) error {
 	request := span.FromContext(ctx)
 	media := stream.MediaOf(resp.Header.Get("Content-Type"))
-	if media == stream.Opaque {
+	if media < stream.Untyped {
 		return failf(span.Invalid, "the answer is %s, not a model's", resp.Header.Get("Content-Type"))
 	}
-	body := stream.NewReader(media, stream.Encoded(resp.Header.Get("Content-Encoding")))
+	body := stream.NewReader(media, stream.EncodingOf(resp.Header.Get("Content-Encoding")), nil)
 	note := func() {
 		chunks, now := body.Take(), request.Now()
 		for i := range chunks.Reasoning + chunks.Answer {
@@ -31,22 +32,27 @@ func (c *client) read(ctx context.Context, resp *http.Response) error {
 		n, err = resp.Body.Read(buffer)
 		body.Feed(buffer[:n])
 	}
-	whole := errors.Is(err, io.EOF)
-	body.Close(!whole)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	body.Close(err != nil)
 	note()
 
 	s := body.Summary()
-	request.Infer(span.Inferred{InputTokens: s.InputTokens, OutputTokens: s.OutputTokens, HiddenTokens: s.HiddenTokens})
+	request.Infer(span.Inferred{
+		InputTokens: s.Input, CachedTokens: s.Cached, OutputTokens: s.Output, HiddenTokens: s.Hidden,
+		Empty: s.Streamed && body.Complete(), // it holds only if there was no chunk
+	})
 	if s.Model != "" {
 		c.served.Store(new(c.redact(s.Model)))
 	}
-	switch {
-	case s.Failed:
-		return failf(span.Error, "the answer reported an error: %s", cmp.Or(s.ErrorKind, "of no stated kind"))
-	case !whole && !body.Complete():
-		return cmp.Or(ctx.Err(), failf(span.Truncated, "the answer broke off: %v", err))
-	case body.Truncated():
-		return failf(span.Truncated, "the stream ended with no finish reason")
+	seen := outcome.Response{Body: body.Body(), Begun: true, Called: true, Streaming: s.Streamed, Delivered: body.Complete()}
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	switch verdict := seen.Ended(err); {
+	case verdict.Outcome != span.OK:
+		return failf(verdict.Outcome, "%v", verdict.Err)
 	case c.stream && !s.Streamed:
 		return failf(span.Invalid, "the answer is not a model's stream; for a server that does not stream, use -stream=false")
 	case !s.Streamed && s.Events == 0 && !s.Unread:

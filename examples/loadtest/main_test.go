@@ -219,7 +219,7 @@ func TestFailuresGetTheirOutcomeAndNeverShowTheKey(t *testing.T) {
 		{307, "text/plain", "", "invalid", "redirects are not followed"},
 		{200, "text/html", "<p>", "invalid", "not a model's"},
 		{200, "application/json", `{}`, "invalid", "-stream=false"},
-		{200, events, token, "truncated", "no finish reason"},
+		{200, events, token, "truncated", "ended early"},
 		{200, events, token + `data: {"error": {"type": "overloaded"}}` + "\n\n", "error", "overloaded"},
 	} {
 		page := write(t, "")

@@ -5,9 +5,9 @@ package hop
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -41,6 +41,9 @@ func StartCall(ctx context.Context, rec Starter, op string) (context.Context, *C
 	c.inside[0], c.upstream[0] = span.StartAt(ctx, span.Upstream, c.Sent)
 	return ctx, c
 }
+
+// InRelay reports whether the call was made for a request whose own response is being watched.
+func (c *Call) InRelay(outer *span.Request) bool { return c.relay != nil && c.relay.Request == outer }
 
 // shortestConnWait is more than it takes to pick an idle connection from a pool.
 const shortestConnWait = 200 * time.Microsecond
@@ -79,27 +82,25 @@ func (c *Call) Chunk(t time.Time, answer bool) {
 // Add hangs stages under the call's upstream stage. Their times count from origin, and they are
 // clipped to the time from there to limit. A parent must come before its children.
 func (c *Call) Add(origin, limit time.Time, stages ...span.StageRun) {
-	room := limit.Sub(origin)
 	for side, inside := range c.inside {
-		if c.upstream[side] == nil {
-			continue
-		}
-		contexts := make([]context.Context, len(stages))
-		for i, s := range stages {
-			if contexts[i] = inside; s.Parent >= 0 {
-				contexts[i] = contexts[s.Parent]
-			}
-			if from, to := max(s.Start, 0), min(s.End, room); from < to {
-				contexts[i] = span.Add(contexts[i], s.Name, origin.Add(from), to-from)
-			}
+		if c.upstream[side] != nil {
+			addStages(inside, origin, limit.Sub(origin), stages)
 		}
 	}
 }
 
-// Engine is a model server's own account of a request, in the order of events.
-type Engine struct {
-	Preprocess, Load, Queue, Prefill time.Duration
-	Decode, Inference                time.Duration // Inference is prefill and decode together
+// addStages adds stages whose times count from origin to the request in ctx, clipped to room.
+func addStages(ctx context.Context, origin time.Time, room time.Duration, stages []span.StageRun) {
+	contexts := make([]context.Context, len(stages))
+	for i, s := range stages {
+		contexts[i] = ctx
+		if s.Parent >= 0 {
+			contexts[i] = contexts[s.Parent]
+		}
+		if from, to := max(s.Start, 0), min(s.End, room); from < to {
+			contexts[i] = span.Add(contexts[i], s.Name, origin.Add(from), to-from)
+		}
+	}
 }
 
 // Explain adds, at t, what the server said of its time in Server-Timing. Only the first report counts.
@@ -122,11 +123,14 @@ func (c *Call) Explain(t time.Time, report Report) {
 
 // End ends the call at t, with those of the engine's times that the report did not give. What
 // neither explains stays with the upstream stage.
-func (c *Call) End(t time.Time, report Report, engine Engine) {
-	if c.Explain(t, report); engine != (Engine{}) {
-		c.Add(c.arrived, t, slices.DeleteFunc(c.place(engine, c.arrived, t), func(s span.StageRun) bool {
-			return slices.ContainsFunc(c.reported, func(r span.StageRun) bool { return r.Name == s.Name })
-		})...)
+func (c *Call) End(t time.Time, report Report, engine stream.Timing) {
+	c.Explain(t, report)
+	if engine != (stream.Timing{}) {
+		seen := moments{answered: c.Answered.Sub(c.arrived), end: t.Sub(c.arrived)}
+		if !c.first.IsZero() {
+			seen.firstChunk, seen.streamed = c.first.Sub(c.arrived), true
+		}
+		c.Add(c.arrived, t, without(place(engine, seen), c.reported)...)
 	}
 	for _, s := range c.upstream {
 		s.EndAt(t)
@@ -150,30 +154,4 @@ func (c *Call) network(end time.Time, r Report) time.Duration {
 		d = min(d, c.first.Sub(c.Sent)-r.FirstChunk)
 	}
 	return max(d, 0)
-}
-
-// place turns an engine's durations into intervals from origin. Decoding starts with the first
-// chunk, or sooner if it would not otherwise end in time: output may be hidden or buffered. The
-// rest leads up to it, so a wait that the engine does not report is never taken for work.
-func (c *Call) place(e Engine, origin, end time.Time) []span.StageRun {
-	output := max(e.Decode, e.Inference)
-	earliest, latest := c.Answered.Sub(origin)-output, end.Sub(origin)-output
-	if !c.first.IsZero() {
-		earliest, latest = latest, c.first.Sub(origin)
-	}
-	pivot := max(min(max(earliest, e.Preprocess+e.Load+e.Queue+e.Prefill), latest), 0)
-
-	stages := []span.StageRun{
-		{Name: span.Preprocess, End: e.Preprocess}, {Name: "load", End: e.Load},
-		{Name: span.Queue, End: e.Queue}, {Name: span.Prefill, End: e.Prefill},
-	}
-	at := pivot
-	for i, s := range slices.Backward(stages) {
-		stages[i] = span.StageRun{Name: s.Name, Parent: -1, Start: at - s.End, End: at}
-		at -= s.End
-	}
-	if e.Decode > 0 {
-		return append(stages, span.StageRun{Name: span.Decode, Parent: -1, Start: pivot, End: pivot + e.Decode})
-	}
-	return append(stages, span.StageRun{Name: span.Inference, Parent: -1, Start: pivot, End: pivot + e.Inference})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -151,7 +152,7 @@ func TestWaitsArePooledWithoutLoss(t *testing.T) {
 }
 
 func TestEngineTimesArePlaced(t *testing.T) {
-	engine := Engine{Queue: 30 * ms, Prefill: 20 * ms, Decode: 100 * ms}
+	engine := stream.Timing{Queue: 30 * ms, Prefill: 20 * ms, Decode: 100 * ms}
 	for name, c := range map[string]struct {
 		answered, first, end   time.Duration
 		queue, prefill, decode time.Duration // their starts

@@ -15,6 +15,7 @@ import (
 // goroutines may use it.
 type Relay struct {
 	context.Context
+	Request *span.Request // the one that was started from it
 
 	waits atomic.Pointer[relayWaits] // nil until needed, which for most requests is never
 }

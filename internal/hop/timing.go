@@ -2,13 +2,13 @@ package hop
 
 import (
 	"cmp"
-	"math"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -149,7 +149,7 @@ func (p *timingParser) add(e entry) {
 // isFrontEnd reports whether a metric is Google's or Cloudflare's. Theirs span all the work behind
 // them, and so explain none of it.
 func isFrontEnd(name string) bool {
-	return name == "gfet4t7" || len(name) > 2 && name[:2] == "cf" && 'A' <= name[2] && name[2] <= 'Z'
+	return name == "gfet4t7" || name == "x-originResponse" || len(name) > 2 && name[:2] == "cf" && 'A' <= name[2] && name[2] <= 'Z'
 }
 
 // An entry is one metric of a Server-Timing value. What it lacks is negative.
@@ -162,6 +162,7 @@ type entry struct {
 func parseEntry(s string) entry {
 	name, s := cutUnquoted(s, ';')
 	e := entry{strings.TrimSpace(name), -1, -1, -1, -1}
+	hasDuration := false
 	for s != "" {
 		var param string
 		param, s = cutUnquoted(s, ';')
@@ -169,11 +170,13 @@ func parseEntry(s string) entry {
 		value = strings.Trim(value, " \t\"")
 		switch strings.ToLower(strings.TrimSpace(key)) {
 		case "dur":
-			e.dur = Millis(value)
+			if !hasDuration { // of a repeated parameter, the first counts
+				e.dur, hasDuration = stream.Millis(value), true
+			}
 		case "start":
-			e.start = Millis(value)
+			e.start = stream.Millis(value)
 		case "ttft":
-			e.ttft = Millis(value)
+			e.ttft = stream.Millis(value)
 		case "in":
 			if n, err := strconv.ParseUint(value, 10, 8); err == nil {
 				e.in = int(n)
@@ -197,13 +200,4 @@ func cutUnquoted(s string, sep byte) (before, after string) {
 		}
 	}
 	return s, ""
-}
-
-// Millis reads a number of milliseconds from 0 to a day, and returns -1 for anything else.
-func Millis(s string) time.Duration {
-	v, err := strconv.ParseFloat(s, 64)
-	if v *= float64(time.Millisecond); err == nil && v >= 0 && v <= float64(maxTime) {
-		return time.Duration(math.Round(v))
-	}
-	return -1
 }

@@ -1,354 +1,162 @@
 package stream
 
-import "bytes"
+import (
+	"bytes"
 
-// output says which kinds of generated text a value holds. Tool calls count as answer.
+	"github.com/inferlat/inferlat/span"
+)
+
+// output says which kinds of generated text an event holds. Tool calls count as answer.
 type output uint8
 
 const (
 	reasoning output = 1 << iota
+	summary          // of reasoning whose own tokens are hidden
 	answer
 )
 
-func (o *output) add(kind output, present bool) {
-	if present {
-		*o |= kind
-	}
-}
-
-// An event is what one JSON object says. Keys come in any order, and many are common words, so
-// parse gathers them all and classify decides which were a model's.
+// An event is what one JSON object of a response says, in terms that are the same for every format.
+// Its byte slices point into that object.
 type event struct {
-	scanner
-	kind, model, errKind []byte
-	head                 int // where the leading fields that isHead picks end
+	// The Reader sets these before it asks a format.
+	following bool // an earlier event was in this format, so weaker evidence will do
+	framed    bool // the object came as a server-sent event, a line or a message, not as a document
 
-	known    bool // only a model API has this shape
-	partial  bool // only a stream has this shape
-	finished bool
-	failed   bool
-	out      output
+	model, id []byte
+	out       output
+	usage     usage
+	timing    Timing
 
-	begun, ended uint64 // a bit for each choice or candidate
-	usage        usage
-	timing       Timing
+	partial    bool // only a stream has an object of this shape
+	countsOnly bool // it gives token counts, and does not show that the response is a model's stream
+	cumulative bool // it repeats the output so far, so it is a chunk only if the token count rose
+	mayEnd     bool // the format has no end marker, so the stream may end after any event
 
-	// These count only beside the key or type that confirms them.
-	loose                  output
-	hasText, hasCandidates bool
-	hasFlag, flag          bool // Ollama's "done", llama.cpp's "stop"
-	hasError, plainError   bool
+	starts       bool   // it is the first event of a model call
+	finished     bool   // it marks the end of a model call
+	begun, ended uint64 // a bit for each choice that it belongs to, and that it finishes
+
+	failure     span.Outcome
+	failureKind []byte // an error's type or code; never its message, which may quote the prompt
 }
 
-// parse fills in an empty event, and reports whether b is one JSON object. It passes over the
-// first skip bytes, which are the head of an earlier event.
-func (e *event) parse(b []byte, skip int) bool {
-	if e.b, e.i = b, skip; skip == 0 && (!e.eat('{') || e.eat('}')) {
-		return e.peek() == 0
-	}
-	first, inHead := skip == 0, true
-	for key := range e.members {
-		start := e.i
-		e.field(key)
-		if inHead = inHead && isHead(key); inHead {
-			if e.i == start {
-				e.skip()
-			}
-			if e.peek() == ',' {
-				e.head = e.i + 1
-			}
-		}
-		e.plainError = e.plainError || first && e.hasError
-		first = false
-	}
-	return !e.bad && e.peek() == 0
-}
+// A format reads v into e, and reports whether v is in that format. It may leave anything in e if
+// it is not. Most keys are common words, so a format asks for evidence that no ordinary JSON has.
+type format func(v value, e *event) bool
 
-// isHead reports whether key is one that OpenAI-style servers repeat at the start of each event.
-func isHead(key []byte) bool {
-	switch string(key) {
-	case "id", "object", "created", "model", "provider", "service_tier", "system_fingerprint":
-		return true
-	}
-	return false
-}
-
-func (e *event) field(key []byte) {
-	switch string(key) {
-	case "model", "modelVersion":
-		e.model = e.str()
-	case "type":
-		e.kind = e.str()
-	case "object":
-		e.object()
-	case "error":
-		e.readError()
-	case "choices", "candidates":
-		for range e.items {
-			e.choice()
-		}
-	case "promptFeedback":
-		for key := range e.fields {
-			if string(key) == "blockReason" && e.filled() {
-				e.known, e.finished = true, true
-			}
-		}
-	case "response", "delta":
-		e.looseText(answer)
-		e.envelope()
-	case "message", "content_block", "item", "x_groq":
-		e.envelope()
-	case "content":
-		e.looseText(answer)
-	case "thinking":
-		e.looseText(reasoning)
-	case "done", "stop":
-		if v, ok := e.boolean(); ok {
-			e.flag, e.hasFlag = v, true
-		}
-	case "token":
-		e.token()
-	case "generated_text":
-		if _, ok := e.text(); ok {
-			e.known, e.finished = true, true
-		}
-	case "usage", "usageMetadata", "details", "timings", "time_info", "metrics":
-		e.figures()
-	default:
-		e.topFigure(key)
+// add notes that the event holds a kind of output, if present is true.
+func (e *event) add(kind output, present bool) {
+	if present {
+		e.out |= kind
 	}
 }
 
-func (e *event) object() {
-	switch string(e.str()) {
-	case "chat.completion.chunk":
-		e.known, e.partial = true, true
-	case "chat.completion", "text_completion", "response":
-		e.known = true
-	case "error":
-		e.failed = true
+// fail notes the event's first failure.
+func (e *event) fail(outcome span.Outcome, kind []byte) {
+	if e.failure == span.OK {
+		e.failure = outcome
+	}
+	if len(e.failureKind) == 0 {
+		e.failureKind = kind
 	}
 }
 
-func (e *event) looseText(kind output) {
-	v, ok := e.text()
-	e.hasText = e.hasText || ok
-	e.loose.add(kind, len(v) > 0)
-}
-
-// readError keeps an error's type or code and never its message, which may quote the prompt.
-func (e *event) readError() {
-	e.hasError = e.filled() || e.peek() == 't'
-	for key := range e.fields {
-		switch string(key) {
-		case "message":
-			if e.filled() {
-				e.hasError, e.plainError = true, true
-			}
-		case "type", "code", "status":
-			if v := e.str(); len(v) > 0 {
-				e.hasError, e.errKind = true, v
-			} else if e.count() > 0 {
-				e.hasError = true
-			}
-		default: // some servers send an empty error with every event
-			e.hasError = e.filled() || e.hasError
-		}
-	}
-}
-
-// choice reads one of OpenAI's choices or Gemini's candidates.
-func (e *event) choice() {
-	index, ended := 0, false
-	for key := range e.fields {
-		switch string(key) {
-		case "index":
-			index = e.count()
-		case "delta":
-			e.partial = true
-			e.message()
-		case "message":
-			e.message()
-		case "text":
-			e.known = true
-			e.out.add(answer, e.filled())
-		case "content":
-			e.parts()
-		case "finish_reason", "finishReason":
-			reason := e.str()
-			e.known, ended = true, len(reason) > 0
-			if string(reason) == "error" || string(reason) == "abort" {
-				e.failed, e.errKind = true, reason
-			}
-		}
-	}
+// choice notes that the event belongs to one of several answers, and whether it finishes that one.
+func (e *event) choice(index int, finishReason value) {
 	bit := uint64(1) << min(index, 63)
 	e.begun |= bit
-	if ended {
+	if e.finishReason(finishReason) {
 		e.ended |= bit
 	}
 }
 
-func (e *event) message() {
-	for key := range e.fields {
-		e.known = true
-		switch string(key) {
-		case "content", "refusal":
-			e.out.add(answer, e.filled())
-			for range e.items {
-				e.part()
-			}
-		case "reasoning", "reasoning_content":
-			e.out.add(reasoning, e.filled())
-		case "reasoning_details":
-			for range e.items {
-				e.out.add(reasoning, e.anyFilled("text", "summary"))
-			}
-		case "tool_calls":
-			e.out.add(answer, e.toolCalls())
-		case "function_call":
-			e.out.add(answer, e.anyFilled("name", "arguments"))
-		case "audio":
-			e.out.add(answer, e.anyFilled("transcript", "data"))
+// finishReason reports whether v is a finish reason, and notes it if it stands for a failure.
+func (e *event) finishReason(v value) bool {
+	reason := v.text()
+	if len(reason) == 0 || isAnyOf(reason, "not_finished") {
+		return false
+	}
+	switch {
+	case isAnyOf(reason, "error", "abort", "failed", "insufficient_system_resource", "network_error", "error_limit", "error_toxic"):
+		e.fail(span.Error, reason)
+	case isAnyOf(reason, "timeout", "time_limit", "expired"):
+		e.fail(span.Timeout, reason)
+	case isAnyOf(reason, "cancelled", "canceled", "user_cancel"):
+		e.fail(span.Canceled, reason)
+	}
+	return true
+}
+
+// isAnyOf ignores case, in which vendors differ.
+func isAnyOf(word []byte, choices ...string) bool {
+	for _, choice := range choices {
+		if len(word) == len(choice) && bytes.EqualFold(word, []byte(choice)) {
+			return true
 		}
+	}
+	return false
+}
+
+// readError notes an error in the forms that all APIs share. Outside a model's response, a key
+// called "error" counts only if it comes first or has a message: a log line may have one too.
+func (e *event) readError(v value, inModel bool) {
+	details := v.get("error")
+	if inModel && !details.exists() {
+		details = v.get("errors").first()
+	}
+	if v.get("type").is("error") || v.get("object").is("error") {
+		e.fail(span.Error, errorKind(details))
+		return
+	}
+	if saysSomething(details) && (inModel || details == v.first() || details.get("message").filled()) {
+		e.fail(span.Error, errorKind(details))
 	}
 }
 
-// anyFilled reports whether an object has text under either key.
-func (e *event) anyFilled(a, b string) (found bool) {
-	for key := range e.fields {
-		if (string(key) == a || string(key) == b) && e.filled() {
-			found = true
-		}
-	}
-	return found
-}
-
-func (e *event) toolCalls() (found bool) {
-	for range e.items {
-		for key := range e.fields {
-			if string(key) == "function" && e.anyFilled("name", "arguments") ||
-				string(key) == "custom" && e.anyFilled("name", "input") {
-				found = true
-			}
-		}
-	}
-	return found
-}
-
-func (e *event) parts() {
-	for key := range e.fields {
-		if string(key) == "parts" {
-			e.known, e.hasCandidates = true, true
-			for range e.items {
-				e.part()
+// saysSomething is false for the empty errors that some servers send with every event.
+func saysSomething(details value) bool {
+	if details.isObject() {
+		for member := range details.each {
+			if member.filled() || member.count() > 0 {
+				return true
 			}
 		}
 	}
+	return details.filled() || details.isTrue()
 }
 
-// part reads one piece of a list of content, as Gemini and Mistral send it.
-func (e *event) part() {
-	kind, present := answer, false
-	for key := range e.fields {
-		switch string(key) {
-		case "text":
-			present = e.filled() || present
-		case "functionCall", "executableCode", "inlineData":
-			present = present || e.peek() == '{'
-		case "thinking":
-			kind, present = reasoning, true
-		case "thought":
-			if v, _ := e.boolean(); v {
-				kind = reasoning
+func errorKind(details value) []byte {
+	for _, key := range [...]string{"code", "status", "type"} {
+		if kind := details.get(key).text(); len(kind) > 0 {
+			return kind
+		}
+	}
+	return nil
+}
+
+// hintsAtModel reports whether an object in no known format seems to be a model's all the same:
+// it counts tokens, or it is an event that names a model.
+func hintsAtModel(v value, framed bool) bool {
+	if framed && v.get("model").filled() {
+		return true
+	}
+	for member := range v.each {
+		if countsTokens(member) {
+			return true
+		}
+		for inner := range member.each {
+			if countsTokens(inner) {
+				return true
 			}
 		}
 	}
-	e.out.add(kind, present)
+	return false
 }
 
-// envelope reads the value in which Anthropic, the Responses API, Ollama or Groq nests its news.
-func (e *event) envelope() {
-	for key := range e.fields {
-		switch string(key) {
-		case "text", "content", "partial_json", "name":
-			e.looseText(answer)
-		case "thinking":
-			e.looseText(reasoning)
-		case "tool_calls":
-			e.loose.add(answer, e.toolCalls())
-		case "stop_reason":
-			e.flag = e.filled()
-		case "model":
-			e.model = e.str()
-		case "usage":
-			e.figures()
-		case "error":
-			e.readError()
-		}
+func countsTokens(v value) bool {
+	if !v.isNumber() {
+		return false
 	}
-}
-
-// token reads TGI's token.
-func (e *event) token() {
-	present, special := false, false
-	for key := range e.fields {
-		switch string(key) {
-		case "text":
-			e.known, e.partial, present = true, true, e.filled()
-		case "special":
-			special, _ = e.boolean()
-		}
-	}
-	e.out.add(answer, present && !special)
-}
-
-// classify settles what parse could not. inModel says that an earlier event was a model's.
-func (e *event) classify(inModel bool) {
-	switch string(e.kind) {
-	case "":
-	case "error":
-		e.failed = true
-	case "message_start":
-		e.known, e.partial = true, true
-		e.usage.output = 0 // a placeholder, which would outlive a stream that is cut short
-	case "content_block_start", "content_block_delta":
-		e.known, e.partial, e.out = true, true, e.loose
-	case "message_delta":
-		e.finished = e.flag
-	case "message_stop":
-		e.finished = true
-	default:
-		if kind, ok := bytes.CutPrefix(e.kind, []byte("response.")); ok {
-			e.classifyResponse(kind)
-		}
-	}
-	if e.hasFlag && (e.hasText || inModel) {
-		e.known, e.partial, e.finished = true, !e.flag, e.flag
-		e.out |= e.loose
-	}
-	e.known = e.known || len(e.model) > 0 && e.usage != usage{}
-	e.failed = e.failed || e.hasError && (e.plainError || e.known || inModel)
-}
-
-func (e *event) classifyResponse(kind []byte) {
-	switch string(kind) {
-	case "created", "queued", "in_progress":
-	case "completed", "incomplete", "done":
-		e.finished = true
-	case "failed", "error":
-		e.failed = true
-	case "output_item.added":
-		e.out = e.loose // a tool's name
-	default:
-		if !bytes.HasSuffix(kind, []byte(".delta")) {
-			return
-		}
-		generated := answer
-		if bytes.HasPrefix(kind, []byte("reasoning")) {
-			generated = reasoning
-		}
-		e.out.add(generated, e.loose != 0)
-	}
-	e.known, e.partial = true, true
+	has := func(word string) bool { return bytes.Contains(v.key(), []byte(word)) }
+	return (has("token") || has("Token")) && (has("input") || has("output") || has("prompt") || has("completion") || has("generated"))
 }

@@ -1,59 +1,18 @@
 // Package stream reads a model server's response body as it passes: chunks, token counts, model,
-// errors and the engine's own timings. It knows the APIs by their shapes, in server-sent events,
-// JSON lines or JSON, plain or gzipped, and keeps none of the text.
+// errors and the engine's own timings. It keeps none of the text.
+//
+// Bytes go through three steps. An inflater undoes gzip or deflate. A framer cuts server-sent events,
+// JSON lines, JSON documents or binary messages into events. One scanner lists each event's values,
+// and the formats, one in each file format_*.go, say what those mean.
 package stream
 
 import (
 	"bytes"
-	"encoding/json"
-	"strings"
+	"cmp"
+
+	"github.com/inferlat/inferlat/internal/outcome"
+	"github.com/inferlat/inferlat/span"
 )
-
-// Limit is the size of the largest event or JSON body that is read, in bytes.
-const Limit = 4 << 20
-
-const maxHead = 512
-
-// A Media is what a Content-Type says about a body.
-type Media uint8
-
-// The kinds of body.
-const (
-	Opaque  Media = iota // not worth reading
-	Untyped              // no type, or plain text: read if it looks right
-	JSON
-	Lines // JSON lines
-	Events
-)
-
-// MediaOf classifies a Content-Type.
-func MediaOf(contentType string) Media {
-	name, _, _ := strings.Cut(contentType, ";")
-	switch name = strings.ToLower(strings.TrimSpace(name)); name {
-	case "text/event-stream":
-		return Events
-	case "application/x-ndjson", "application/ndjson", "application/jsonl", "application/jsonlines",
-		"application/x-jsonlines", "application/stream+json":
-		return Lines
-	case "application/json":
-		return JSON
-	case "", "text/plain":
-		return Untyped
-	}
-	if strings.HasSuffix(name, "+json") {
-		return JSON
-	}
-	return Opaque
-}
-
-// IsStream reports whether the type is one that is sent piece by piece.
-func (m Media) IsStream() bool { return m == Lines || m == Events }
-
-// Worth reports whether a body that starts with p could be a model's, which saves making a Reader
-// for plain text.
-func (m Media) Worth(p []byte) bool {
-	return m != Opaque && len(p) > 0 && (m != Untyped || strings.IndexByte(padding+eventStarts+"{["+gzipMagic[:1], p[0]) >= 0)
-}
 
 // Chunks counts events that held generated output.
 type Chunks struct {
@@ -61,77 +20,96 @@ type Chunks struct {
 	Answer    int // from the first answer text on
 }
 
-// A Summary is what a body has said so far. A count of zero is unknown.
+// A Summary is what a body has said so far.
 type Summary struct {
-	Model                     string
-	InputTokens, OutputTokens int
-	HiddenTokens              int // output tokens spent on reasoning that was not streamed
-	Timing                    Timing
-	Events                    int    // data events or JSON objects, a model's or not
-	Streamed                  bool   // the body is a model's stream
-	Failed                    bool   // it reported an error,
-	ErrorKind                 string // of this type or code, if it gave one
-	Unread                    bool   // some of it was too large, malformed or in an unknown encoding
+	Model string
+	Tokens
+	Choices int // the most answers that came side by side
+	Timing  Timing
+	Events  int // data events, JSON objects or messages, a model's or not
+
+	Known    bool // some of it was in a known format
+	Hinted   bool // some of it seemed to be a model's, in whatever format
+	Streamed bool // it is a model's stream
+	Unread   bool // some of it was too large, malformed or in an unknown encoding
+
+	Failure     span.Outcome // the first failure that it reported
+	FailureKind string       // the type or code of that failure, if it gave one
 }
 
 // A Reader takes a body in pieces of any size. It is for one goroutine at a time.
 type Reader struct {
-	media   Media
-	encoded bool
-	gzip    *inflater
-	framer
+	media    Media
+	encoding Encoding
+	custom   func([]byte) Custom
+	inflater *inflater
 
-	// head is the start of a recent event, with its id and model. It can tell nothing new, and it
-	// is half of each event, so it is compared instead of parsed.
-	head []byte
+	framing   framing
+	collector collector
+	events    eventFramer
+	values    valueFramer
+	amazon    *amazonFramer
+	envelopes *envelopeFramer
 
-	sum               Summary
-	usage             usage
-	chunks            Chunks
-	seen              output
-	isModel, finished bool
-	blind             bool // no output has been read since a part that could not be
-	begun, ended      uint64
+	document  document
+	event     event
+	format    int // one more than the index of the format that the latest known event was in
+	shape     shape
+	shapeSays output
+	noShapes  bool // for the test that they change nothing
+
+	summary Summary // with the tokens of the calls before the current one
+	call    call
+	chunks  Chunks
+
+	answered     bool // answer text has come
+	laterCall    bool // the current call is not the first
+	describes    bool // the user's format has known an event
+	namedError   bool // an event was called "error"
+	blind        bool // no output has been read since a part that could not be
+	endedInEvent bool
 }
 
-// Encoded reports whether a Content-Encoding changes the body.
-func Encoded(encoding string) bool { return encoding != "" && !strings.EqualFold(encoding, "identity") }
-
-// NewReader returns a Reader for a body of the given type. Even if it is said to be encoded, the
-// bytes decide: under compressing middleware the header is set and they are plain.
-func NewReader(media Media, encoded bool) *Reader {
-	r := &Reader{media: media, encoded: encoded}
-	if media == Opaque {
-		r.state = stopped
+// NewReader returns a Reader for a body. custom is the user's own format, and may be nil.
+func NewReader(media Media, encoding Encoding, custom func([]byte) Custom) *Reader {
+	r := &Reader{media: media, encoding: encoding, custom: custom}
+	if media < Untyped {
+		r.framing = stopped
 	}
 	return r
 }
 
 // Feed reads the next piece of the body. It does not keep p.
 func (r *Reader) Feed(p []byte) {
-	if r.state == sniffing && r.gzip == nil && len(p) > 0 && p[0] == gzipMagic[0] {
-		r.gzip = &inflater{emit: r.frame}
+	if r.framing == sniffing && r.inflater == nil && len(p) > 0 {
+		if wrapping, compressed := wrappingOf(p[0], r.encoding); compressed {
+			r.inflater = &inflater{emit: r.frame}
+			r.inflater.start(wrapping)
+		}
 	}
 	switch {
-	case r.state == stopped:
-	case r.gzip == nil:
+	case r.framing == stopped:
+	case r.inflater == nil:
 		r.frame(p)
-	case !r.gzip.feed(p):
-		r.giveUp()
-	case r.state != stopped && r.media != JSON && !r.gzip.preview():
+	case !r.inflater.feed(p):
 		r.giveUp()
 	}
 }
 
+// Message reads one whole event of a stream that has its own framing, such as a WebSocket.
+func (r *Reader) Message(p []byte) {
+	r.framing = inLines
+	if !r.dispatchWith(p) {
+		r.malformed()
+	}
+}
+
 // Done reports whether the Reader needs no more of the body.
-func (r *Reader) Done() bool { return r.state == stopped }
+func (r *Reader) Done() bool { return r.framing == stopped }
 
 // Close reads a last event that lacks its terminator, and frees the buffers. cut says that the body
 // was stopped before its end, so that half a document is not taken for a malformed one.
 func (r *Reader) Close(cut bool) {
-	if r.gzip != nil && r.state != stopped && !r.gzip.inflate(true) {
-		r.giveUp()
-	}
 	r.frameRest(cut)
 	r.stop()
 }
@@ -143,32 +121,44 @@ func (r *Reader) Take() Chunks {
 	return c
 }
 
-// Complete reports whether the body has said all that matters: every choice has its finish
-// reason, an end marker has come, or a JSON document has closed.
-func (r *Reader) Complete() bool {
-	return r.finished || r.ended != 0 && r.begun == r.ended
-}
+// Complete reports whether the body has said all that matters: every choice of its last call has a
+// finish reason, an end marker has come, or a JSON document has closed.
+func (r *Reader) Complete() bool { return r.call.complete() }
 
 // Truncated reports whether a body that ends here is a model's stream cut short. If its last
 // part was not read, the end may have been in that part.
 func (r *Reader) Truncated() bool {
-	return r.sum.Streamed && !r.Complete() && !r.sum.Failed && !r.blind
+	mayEnd := r.call.mayEnd && !r.endedInEvent
+	return r.summary.Streamed && !r.Complete() && !mayEnd && !r.blind && r.summary.Failure == span.OK && !r.namedError
 }
 
 // Streamed reports whether the body is a model's stream.
-func (r *Reader) Streamed() bool { return r.sum.Streamed }
+func (r *Reader) Streamed() bool { return r.summary.Streamed }
+
+// Known reports whether some of the body was in a known format.
+func (r *Reader) Known() bool { return r.summary.Known }
 
 // Summary returns what the body has said so far.
 func (r *Reader) Summary() Summary {
-	s := r.sum
-	s.InputTokens, s.OutputTokens, s.HiddenTokens = r.usage.tokens()
-	if !s.Streamed || r.seen&reasoning != 0 {
-		s.HiddenTokens = 0
+	s := r.summary
+	s.Tokens = s.plus(r.call.tokens(s.Streamed))
+	s.Choices = max(s.Choices, r.call.choices())
+	if r.namedError { // last, since the event's data may say more exactly what went wrong
+		s.Failure = cmp.Or(s.Failure, span.Error)
 	}
 	return s
 }
 
-func (r *Reader) stop() { r.framer, r.gzip = framer{state: stopped}, nil }
+// Body returns what the body has said that bears on its outcome.
+func (r *Reader) Body() outcome.Body {
+	s := r.Summary()
+	return outcome.Body{Failure: s.Failure, FailureKind: s.FailureKind, Truncated: r.Truncated(), Unread: s.Unread}
+}
+
+func (r *Reader) stop() {
+	r.framing, r.inflater, r.amazon, r.envelopes = stopped, nil, nil, nil
+	r.collector, r.document, r.event, r.shape = collector{}, document{}, event{}, shape{}
+}
 
 func (r *Reader) giveUp() {
 	r.unread()
@@ -177,78 +167,147 @@ func (r *Reader) giveUp() {
 
 // unread notes a part that could not be read, unless nothing said that the body was readable.
 func (r *Reader) unread() {
-	if r.media != Untyped || r.isModel {
-		r.sum.Unread, r.blind = true, true
+	if r.media != Untyped || r.summary.Known {
+		r.summary.Unread, r.blind = true, true
 	}
 }
 
-// read takes in one JSON object and reports whether it was well formed.
-func (r *Reader) read(object []byte) bool {
-	var e event
-	skip := 0
-	if bytes.HasPrefix(object, r.head) {
-		skip = len(r.head)
+func (r *Reader) fail(failure span.Outcome, kind string) {
+	if r.summary.Failure == span.OK {
+		r.summary.Failure, r.summary.FailureKind = failure, kind
 	}
-	if !e.parse(object, skip) {
-		e.classify(false)
-		if e.partial { // even half an event can show that this is a model's stream
-			r.isModel, r.sum.Streamed = true, true
+}
+
+// read takes in one event, and reports false if it was a malformed object.
+func (r *Reader) read(data []byte) bool {
+	data = bytes.TrimSpace(data)
+	switch {
+	case len(data) == 0:
+		return true
+	case r.shape.match(data) == len(data):
+		r.repeat()
+		return true
+	}
+	r.shape.forget()
+	r.summary.Events++
+	switch {
+	case r.custom != nil && r.readCustom(data, false):
+		return true
+	case string(data) == "[DONE]":
+		r.call.finished = true
+		if r.summary.Events == 1 { // a model that said nothing
+			r.summary.Streamed, r.summary.Known = true, true
+		}
+		return true
+	}
+	return data[0] != '{' || r.readObject(data)
+}
+
+// repeat takes in an event that has the shape of the last.
+func (r *Reader) repeat() {
+	r.summary.Events++
+	r.count(r.shapeSays)
+}
+
+func (r *Reader) readObject(data []byte) bool {
+	wellFormed := r.document.scan(data)
+	root, e, earlier := r.document.root(), &r.event, r.format
+	known := r.recognize(root)
+	if !wellFormed {
+		if known && e.partial { // even half an event can show that this is a model's stream
+			r.summary.Known, r.summary.Streamed = true, true
 		}
 		return false
 	}
-	e.classify(r.isModel)
-	if e.failed && r.sum.ErrorKind == "" {
-		r.sum.Failed, r.sum.ErrorKind = true, name(e.errKind)
+	if r.framing == inAmazon && e.readInvocationMetrics(root) && !known {
+		known, e.countsOnly = true, true
 	}
-	if e.known || r.isModel {
-		r.readModel(&e)
+	e.readError(root, known || r.summary.Known)
+	if e.failure != span.OK {
+		r.fail(e.failure, name(e.failureKind))
 	}
-	if r.isModel && r.sum.Streamed && e.head > 0 && e.head <= maxHead {
-		r.head = append(r.head[:0], object[:e.head]...)
+	wasKnown := r.summary.Known
+	if known {
+		r.apply(e)
+	}
+	if !r.summary.Known && !r.summary.Hinted {
+		r.summary.Hinted = hintsAtModel(root, e.framed)
+	}
+
+	// The event can stand for the next ones if reading it again would do no more than count a chunk.
+	settled := r.format == earlier && r.summary.Known == wasKnown && !r.Complete()
+	repeatable := !e.starts && !e.cumulative && e.failure == span.OK
+	fits := len(data) <= maxShape && bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0
+	if settled && repeatable && (e.framed || r.summary.Streamed) && fits && r.custom == nil && !r.noShapes {
+		r.shape.remember(&r.document)
+		r.shapeSays = e.out
 	}
 	return true
 }
 
-func (r *Reader) readModel(e *event) {
-	r.isModel = true
-	if r.sum.Model == "" {
-		r.sum.Model = name(e.model)
+// recognize fills in r.event, and reports whether v is in a known format. The format of the earlier
+// events is asked first, and the others only if it does not know this one.
+func (r *Reader) recognize(v value) bool {
+	e, framed := &r.event, r.framing != inValues
+	if r.format > 0 {
+		*e = event{framed: framed, following: true}
+		if formats[r.format-1](v, e) {
+			return true
+		}
 	}
-	if e.usage != (usage{}) {
-		r.usage.update(e.usage)
+	for i, format := range formats {
+		*e = event{framed: framed}
+		if i+1 != r.format && format(v, e) {
+			if !e.countsOnly {
+				r.format = i + 1
+			}
+			return true
+		}
 	}
-	if e.timing != (Timing{}) {
-		r.sum.Timing.update(e.timing)
-	}
-	r.finished = r.finished || e.finished
-	r.begun |= e.begun
-	r.ended |= e.ended
+	*e = event{framed: framed}
+	return false
+}
 
-	// Gemini streams a JSON array unless it is asked for events.
-	r.sum.Streamed = r.sum.Streamed || r.state != inValues || e.partial || r.inArray && e.hasCandidates
-	if !r.sum.Streamed || e.out == 0 {
+// apply takes in an event of a known format.
+func (r *Reader) apply(e *event) {
+	s := &r.summary
+	if s.Model == "" {
+		s.Model = name(e.model)
+	}
+	if !e.countsOnly {
+		// Gemini streams a JSON array unless it is asked for events.
+		inStreamedArray := r.values.inArray && e.begun != 0 && !e.cumulative
+		s.Streamed = s.Streamed || r.framing != inValues || e.partial || inStreamedArray
+	}
+	s.Known = s.Known || !e.countsOnly || r.framing == inValues
+	if r.call.isFollowedBy(e) {
+		r.nextCall()
+	}
+	if !r.laterCall && e.timing != (Timing{}) {
+		s.Timing = e.timing.Or(s.Timing)
+	}
+	r.count(r.call.add(e))
+}
+
+// nextCall adds the current call to the sums. The engine's times stay those of the first call,
+// since they explain the wait for the first chunk.
+func (r *Reader) nextCall() {
+	s := &r.summary
+	s.Tokens = s.plus(r.call.tokens(s.Streamed))
+	s.Choices = max(s.Choices, r.call.choices())
+	r.call, r.laterCall = call{}, true
+}
+
+// count counts a chunk, if there is output in a stream.
+func (r *Reader) count(out output) {
+	if out == 0 || !r.summary.Streamed {
 		return
 	}
 	r.blind = false
-	if r.seen |= e.out; r.seen&answer != 0 {
+	r.answered = r.answered || out&answer != 0
+	if r.answered {
 		r.chunks.Answer++
 	} else {
 		r.chunks.Reasoning++
 	}
-}
-
-// name decodes the inside of a JSON string that is short enough to be a name.
-func name(raw []byte) string {
-	if len(raw) == 0 || len(raw) > 1024 {
-		return ""
-	}
-	s := string(raw)
-	if !strings.Contains(s, `\`) {
-		return s
-	}
-	var decoded string
-	if json.Unmarshal([]byte(`"`+s+`"`), &decoded) != nil {
-		return s
-	}
-	return decoded
 }

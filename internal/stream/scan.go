@@ -2,157 +2,208 @@ package stream
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
-	"strconv"
-	"time"
 )
 
-// A scanner walks one JSON text once, without allocating. Its readers consume a value only if it
-// has the type they want; fields and items skip whatever the loop's body left. Skipped values are
-// checked for balance only.
-type scanner struct {
-	b   []byte
-	i   int
-	bad bool
+// A kind is the type of a JSON value.
+type kind uint8
+
+const (
+	absent kind = iota
+	kindObject
+	kindArray
+	kindString
+	kindNumber
+	kindTrue
+	kindFalse
+	kindNull
+)
+
+// A use says how much of a string or number a format has looked at. See [shape] for why it is kept.
+type use uint8
+
+const (
+	unused        use = iota
+	usedEmptiness     // only whether the string is empty
+	usedContent
+)
+
+// A node is one value of a document. Its offsets leave out the quotes of a key or a string.
+type node struct {
+	keyStart, keyEnd int32
+	start, end       int32
+	next             int32 // the index of the first node that is not inside this one
+	kind             kind
+	use              use
 }
 
-func (s *scanner) fail() { s.bad, s.i = true, len(s.b) }
+// maxDepth is how deep values are listed. No format looks further, so the rest is only checked for balance.
+const maxDepth = 10
+
+// A document is a JSON text and a list of its values, in the order in which they start. The list is
+// made in one pass and is reused, so formats can look up keys in any order without allocating.
+type document struct {
+	text  []byte
+	nodes []node
+	at    int // where the scan has got to
+}
+
+// scan lists the values of text, and reports whether it is one well-formed value.
+// If it is not, the list has the values that came before the fault.
+func (d *document) scan(text []byte) bool {
+	if d.nodes == nil {
+		d.nodes = make([]node, 0, 24)
+	}
+	d.text, d.nodes, d.at = text, d.nodes[:0], 0
+	return d.scanValue(0, 0, 0) && d.peek() == 0
+}
 
 // peek returns the next byte that is not white space, or 0 at the end.
-func (s *scanner) peek() byte {
-	for uint(s.i) < uint(len(s.b)) {
-		if c := s.b[s.i]; c > ' ' {
+func (d *document) peek() byte {
+	for uint(d.at) < uint(len(d.text)) {
+		if c := d.text[d.at]; c > ' ' {
 			return c
 		}
-		s.i++
+		d.at++
 	}
 	return 0
 }
 
-func (s *scanner) eat(c byte) bool {
-	if s.peek() != c {
+func (d *document) eat(c byte) bool {
+	if d.peek() != c {
 		return false
 	}
-	s.i++
+	d.at++
 	return true
 }
 
-// fields yields an object's keys, with the scanner at each one's value.
-func (s *scanner) fields(yield func(key []byte) bool) {
-	if s.eat('{') && !s.eat('}') {
-		s.members(yield)
+func (d *document) scanValue(keyStart, keyEnd, depth int) bool {
+	first := d.peek()
+	n := node{keyStart: int32(keyStart), keyEnd: int32(keyEnd), start: int32(d.at), next: int32(len(d.nodes) + 1)}
+	switch first {
+	case '{', '[':
+		return d.scanContainer(n, first, depth)
+	case '"':
+		end := stringEnd(d.text, d.at+1)
+		if end < 0 {
+			return false
+		}
+		n.kind, n.start, n.end = kindString, n.start+1, int32(end)
+		d.at = end + 1
+	default:
+		end := literalEnd(d.text, d.at)
+		if end == d.at {
+			return false
+		}
+		n.kind, n.end = kindOfLiteral(first), int32(end)
+		d.at = end
 	}
+	d.nodes = append(d.nodes, n)
+	return true
 }
 
-// members is fields from the start of any key on.
-func (s *scanner) members(yield func(key []byte) bool) {
-	for b := s.b; s.peek() == '"'; {
-		keyStart := s.i + 1
-		keyEnd := stringEnd(b, keyStart)
-		if s.i = keyEnd + 1; keyEnd < 0 || !s.eat(':') {
-			break
-		}
-		next, start := s.peek(), s.i
-		if !yield(b[keyStart:keyEnd]) {
-			return
-		}
-		if s.i == start && next == '"' { // the usual field: a string that nobody wants, and more to come
-			if end := stringEnd(b, start+1); end >= 0 && end+1 < len(b) && b[end+1] == ',' {
-				s.i = end + 2
-				continue
-			}
-		}
-		if !s.advance(start, '}') {
-			return
-		}
+// kindOfLiteral takes anything odd for a number, since Python's servers write NaN and Infinity.
+func kindOfLiteral(first byte) kind {
+	switch first {
+	case 't':
+		return kindTrue
+	case 'f':
+		return kindFalse
+	case 'n':
+		return kindNull
 	}
-	s.fail()
+	return kindNumber
 }
 
-// items yields once for each of an array's values.
-func (s *scanner) items(yield func() bool) {
-	if !s.eat('[') || s.eat(']') {
-		return
+func (d *document) scanContainer(n node, opener byte, depth int) (ok bool) {
+	n.kind = kindArray
+	if opener == '{' {
+		n.kind = kindObject
 	}
-	for {
-		s.peek()
-		start := s.i
-		if !yield() || !s.advance(start, ']') {
-			return
-		}
+	index := len(d.nodes)
+	d.nodes = append(d.nodes, n)
+	switch {
+	case depth == maxDepth:
+		ok = d.skipContainer()
+	case n.kind == kindObject:
+		ok = d.scanMembers(depth + 1)
+	default:
+		ok = d.scanItems(depth + 1)
 	}
+	d.nodes[index].next = int32(len(d.nodes))
+	return ok
 }
 
-// advance moves past the value at start and reports whether another follows.
-func (s *scanner) advance(start int, closer byte) bool {
-	if s.i == start {
-		s.skip()
-	}
-	if s.eat(',') {
+func (d *document) scanMembers(depth int) bool {
+	d.at++
+	if d.eat('}') {
 		return true
 	}
-	if !s.eat(closer) {
-		s.fail()
+	for d.peek() == '"' {
+		keyStart := d.at + 1
+		keyEnd := stringEnd(d.text, keyStart)
+		if keyEnd < 0 {
+			return false
+		}
+		d.at = keyEnd + 1
+		if !d.eat(':') || !d.scanValue(keyStart, keyEnd, depth) {
+			return false
+		}
+		if !d.eat(',') {
+			return d.eat('}')
+		}
 	}
 	return false
 }
 
-func (s *scanner) skip() {
-	switch s.peek() {
-	case '"':
-		s.text()
-	case '{', '[':
-		s.skipNested()
-	default:
-		if len(s.literal()) == 0 {
-			s.fail()
+// scanItems lists no number but an array's first, since an embedding has thousands.
+func (d *document) scanItems(depth int) bool {
+	d.at++
+	if d.eat(']') {
+		return true
+	}
+	for first := true; ; first = false {
+		index := len(d.nodes)
+		if !d.scanValue(0, 0, depth) {
+			return false
+		}
+		if !first && d.nodes[index].kind == kindNumber {
+			d.nodes = d.nodes[:index]
+		}
+		if !d.eat(',') {
+			return d.eat(']')
 		}
 	}
 }
 
-func (s *scanner) skipNested() {
-	for depth := 0; s.i < len(s.b); {
-		switch s.b[s.i] {
+func (d *document) skipContainer() bool {
+	for depth := 0; d.at < len(d.text); {
+		switch d.text[d.at] {
 		case '"':
-			s.text()
-			continue
+			end := stringEnd(d.text, d.at+1)
+			if end < 0 {
+				return false
+			}
+			d.at = end
 		case '{', '[':
 			depth++
 		case '}', ']':
 			depth--
 		}
-		s.i++
+		d.at++
 		if depth == 0 {
-			return
+			return true
 		}
 	}
-	s.fail()
+	return false
 }
 
-func (s *scanner) literal() []byte {
-	b, end := s.b, s.i
-	for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end]|0x20 != '}' { // ']' differs in that bit
-		end++
+// literalEnd returns the index after the number or word at b[i:].
+func literalEnd(b []byte, i int) int {
+	for i < len(b) && b[i] > ' ' && b[i] != ',' && b[i] != '}' && b[i] != ']' {
+		i++
 	}
-	v := b[s.i:end]
-	s.i = end
-	return v
-}
-
-// text reads a string and returns it with its escapes as they are.
-func (s *scanner) text() ([]byte, bool) {
-	if s.peek() != '"' {
-		return nil, false
-	}
-	start := s.i + 1
-	end := stringEnd(s.b, start)
-	if end < 0 {
-		s.fail()
-		return nil, false
-	}
-	s.i = end + 1
-	return s.b[start:end], true
+	return i
 }
 
 // stringEnd returns the index of the quote that closes the string at b[i:], or -1. Strings are
@@ -181,44 +232,4 @@ func quotesAndSlashes(w uint64) uint64 {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	q, s := w^(ones*'"'), w^(ones*'\\')
 	return ((q-ones)&^q | (s-ones)&^s) & tops
-}
-
-// str is text for callers to whom a missing string is an empty one.
-func (s *scanner) str() []byte {
-	v, _ := s.text()
-	return v
-}
-
-// filled reports whether the value is a string with something in it.
-func (s *scanner) filled() bool { return len(s.str()) > 0 }
-
-func (s *scanner) boolean() (v, ok bool) {
-	c := s.peek()
-	return c == 't', c == 't' || c == 'f'
-}
-
-// number returns 0 for anything but a number from 0 to limit.
-func (s *scanner) number(limit float64) float64 {
-	if c := s.peek(); c < '0' || c > '9' {
-		return 0
-	}
-	digits := s.literal()
-	if len(digits) == 1 { // as a choice's index is
-		return float64(digits[0] - '0')
-	}
-	v, err := strconv.ParseFloat(string(digits), 64)
-	if err != nil || v > limit {
-		return 0
-	}
-	return v
-}
-
-// maxCount keeps the sum of three token counts within a 32-bit int.
-const maxCount = 1 << 29
-
-func (s *scanner) count() int { return int(s.number(maxCount)) }
-
-// duration reads a number of units that come to a day at most.
-func (s *scanner) duration(unit time.Duration) time.Duration {
-	return time.Duration(math.Round(s.number(float64(24*time.Hour/unit)) * float64(unit)))
 }

@@ -5,111 +5,102 @@ import (
 	"time"
 )
 
-// Timing is an engine's own account of a request. Zero means not reported.
+// Timing is an engine's own account of a request, in the order of events. Zero means not reported.
 type Timing struct {
-	Load, Queue, Prefill, Decode time.Duration
+	Preprocess, Load, Queue, Prefill time.Duration
+	Decode, Inference                time.Duration // Inference is prefill and decode together
 }
 
-func (t *Timing) update(n Timing) {
-	*t = Timing{cmp.Or(n.Load, t.Load), cmp.Or(n.Queue, t.Queue), cmp.Or(n.Prefill, t.Prefill), cmp.Or(n.Decode, t.Decode)}
+// Or returns t with the times that it lacks taken from other.
+func (t Timing) Or(other Timing) Timing {
+	t = Timing{
+		cmp.Or(t.Preprocess, other.Preprocess), cmp.Or(t.Load, other.Load), cmp.Or(t.Queue, other.Queue),
+		cmp.Or(t.Prefill, other.Prefill), cmp.Or(t.Decode, other.Decode), cmp.Or(t.Inference, other.Inference),
+	}
+	if t.Prefill > 0 || t.Decode > 0 {
+		t.Inference = 0
+	}
+	return t
 }
 
-// usage holds token counts as the APIs divide them. Zero means not reported.
+// Tokens are a response's token counts. Zero means not reported.
+type Tokens struct {
+	Input, Cached  int // the cached ones are part of the input
+	Output, Hidden int // the hidden ones are the part of the output that was reasoning and not streamed
+}
+
+func (t Tokens) plus(other Tokens) Tokens {
+	return Tokens{sum(t.Input, other.Input), sum(t.Cached, other.Cached), sum(t.Output, other.Output), sum(t.Hidden, other.Hidden)}
+}
+
+// usage holds token counts as the APIs divide them, since a stream may report the parts at different times.
 type usage struct {
-	prompt                       int // all input
-	fresh, cacheRead, cacheWrite int // input in parts
-	evaluated                    int // input according to llama.cpp's timings
-	output, total                int
-	reasoning                    int // part of output
-	thoughts                     int // Gemini's reasoning, which is not
+	input                 int
+	cacheRead, cacheWrite int // input that is counted apart from input
+	cached                int // part of input
+	output                int
+	reasoning             int // part of output
 }
 
-// update takes the counts that n has: a stream's later figures are running totals.
-func (u *usage) update(n usage) {
+// update takes the counts that later has: a stream's figures are running totals.
+func (u *usage) update(later usage) {
 	*u = usage{
-		cmp.Or(n.prompt, u.prompt), cmp.Or(n.fresh, u.fresh), cmp.Or(n.cacheRead, u.cacheRead),
-		cmp.Or(n.cacheWrite, u.cacheWrite), cmp.Or(n.evaluated, u.evaluated), cmp.Or(n.output, u.output), cmp.Or(n.total, u.total),
-		cmp.Or(n.reasoning, u.reasoning), cmp.Or(n.thoughts, u.thoughts),
+		cmp.Or(later.input, u.input), cmp.Or(later.cacheRead, u.cacheRead), cmp.Or(later.cacheWrite, u.cacheWrite),
+		cmp.Or(later.cached, u.cached), cmp.Or(later.output, u.output), cmp.Or(later.reasoning, u.reasoning),
 	}
 }
 
-// tokens returns all input, all output, and the part of the output that was reasoning.
-func (u *usage) tokens() (in, out, thought int) {
-	in, out = cmp.Or(u.prompt, u.fresh+u.cacheRead+u.cacheWrite, u.evaluated), u.output+u.thoughts
-	if u.total-in == out+u.reasoning {
-		out += u.reasoning // the total shows that this server counts reasoning apart
-	}
-	return in, out, min(cmp.Or(u.thoughts, u.reasoning), out)
+// tokens takes all reasoning to be hidden.
+func (u *usage) tokens() Tokens {
+	input := sum(u.input, u.cacheRead+u.cacheWrite)
+	return Tokens{input, min(cmp.Or(u.cacheRead, u.cached), input), u.output, min(u.reasoning, u.output)}
 }
 
-// figures reads an object of token counts and times.
-func (e *event) figures() {
-	for key := range e.fields {
-		e.tokenFigure(key)
-		e.timeFigure(key)
+// readUsage reads the usage object of OpenAI or Anthropic, which most other APIs have copied.
+func (e *event) readUsage(v value) {
+	if !v.isObject() {
+		return
 	}
+	u := usage{input: v.get("prompt_tokens").count(), output: v.get("completion_tokens").or(v.get("output_tokens")).count()}
+	cacheRead := v.get("cache_read_input_tokens").count()
+	if u.input == 0 { // Anthropic's input_tokens leaves out the cache, and prompt_tokens never does
+		u.input, u.cacheRead, u.cacheWrite = v.get("input_tokens").count(), cacheRead, v.get("cache_creation_input_tokens").count()
+	}
+	u.cached = cmp.Or(v.get("cached_tokens").count(), v.get("prompt_cache_hit_tokens").count(), cacheRead)
+	u.reasoning = v.get("reasoning_tokens").count()
+	for details := range v.each { // their names vary, as in prompt_tokens_details and input_token_details
+		u.cached = cmp.Or(u.cached, details.get("cached_tokens").count())
+		u.reasoning = cmp.Or(u.reasoning, details.get("reasoning_tokens").or(details.get("thinking_tokens")).count())
+	}
+
+	switch total := v.get("total_tokens").count(); {
+	case u.input == 0 && u.output == 0: // embedding and reranking produce no tokens
+		u.input = total
+	case u.reasoning > 0 && total == u.input+u.output+u.reasoning: // this server counts reasoning apart
+		u.output = sum(u.output, u.reasoning)
+	}
+	e.usage.update(u)
 }
 
-func (e *event) tokenFigure(key []byte) {
-	u := &e.usage
-	switch string(key) {
-	case "prompt_tokens", "promptTokenCount", "input_length":
-		u.prompt = e.count()
-	case "prompt_n", "cache_n":
-		u.evaluated = min(u.evaluated+e.count(), maxCount)
-	case "input_tokens":
-		u.fresh = e.count()
-	case "cache_read_input_tokens":
-		u.cacheRead = e.count()
-	case "cache_creation_input_tokens":
-		u.cacheWrite = e.count()
-	case "completion_tokens", "output_tokens", "candidatesTokenCount", "generated_tokens", "predicted_n":
-		u.output = e.count()
-	case "total_tokens":
-		u.total = e.count()
-	case "thoughtsTokenCount":
-		u.thoughts = e.count()
-	case "reasoning_tokens":
-		u.reasoning = e.count()
-	case "completion_tokens_details", "output_tokens_details":
-		for key := range e.fields {
-			if string(key) == "reasoning_tokens" {
-				u.reasoning = e.count()
-			}
+// readEngineTimes reads what an engine that serves OpenAI's API adds to a response about its own time.
+func (e *event) readEngineTimes(v value) {
+	for member := range v.each {
+		switch string(member.key()) {
+		case "usage", "time_info": // Groq, Cerebras
+			e.readTimes(member, time.Second, "queue_time", "prompt_time", "completion_time")
+		case "x_groq":
+			e.readTimes(member.get("usage"), time.Second, "queue_time", "prompt_time", "completion_time")
+		case "metrics": // vLLM, whose first-token time starts when the request is scheduled
+			e.readTimes(member, time.Millisecond, "queue_time_ms", "time_to_first_token_ms", "generation_time_ms")
+		case "nvext": // Dynamo
+			e.readTimes(member.get("timing"), time.Millisecond, "prefill_wait_time_ms", "prefill_time_ms", "")
+		case "timings":
+			e.readLlamaTimings(member)
 		}
 	}
 }
 
-func (e *event) timeFigure(key []byte) {
-	t := &e.timing
-	switch string(key) {
-	case "queue_time": // Groq, Cerebras
-		t.Queue = e.duration(time.Second)
-	case "prompt_time":
-		t.Prefill = e.duration(time.Second)
-	case "completion_time":
-		t.Decode = e.duration(time.Second)
-	case "queue_time_ms": // vLLM, whose first-token time starts when the request is scheduled
-		t.Queue = e.duration(time.Millisecond)
-	case "time_to_first_token_ms", "prompt_ms": // vLLM, llama.cpp
-		t.Prefill = e.duration(time.Millisecond)
-	case "generation_time_ms", "predicted_ms":
-		t.Decode = e.duration(time.Millisecond)
-	}
-}
-
-// topFigure reads the figures that Ollama and llama.cpp put at the top level.
-func (e *event) topFigure(key []byte) {
-	switch string(key) {
-	case "prompt_eval_count", "tokens_evaluated":
-		e.usage.prompt = e.count()
-	case "eval_count", "tokens_predicted":
-		e.usage.output = e.count()
-	case "load_duration":
-		e.timing.Load = e.duration(time.Nanosecond)
-	case "prompt_eval_duration":
-		e.timing.Prefill = e.duration(time.Nanosecond)
-	case "eval_duration":
-		e.timing.Decode = e.duration(time.Nanosecond)
-	}
+func (e *event) readTimes(v value, unit time.Duration, queue, prefill, decode string) {
+	read := Timing{Queue: v.get(queue).duration(unit), Prefill: v.get(prefill).duration(unit), Decode: v.get(decode).duration(unit)}
+	e.timing = read.Or(e.timing)
 }

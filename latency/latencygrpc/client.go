@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/inferlat/inferlat/internal/hop"
+	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -71,7 +72,7 @@ func endCall(call *hop.Call, in span.Inferred, trailer metadata.MD) {
 	report := hop.ParseTiming(trailer[serverTiming])
 	report.Final = true
 	call.Request.Infer(in)
-	call.End(call.Request.Now(), report, hop.Engine{})
+	call.End(call.Request.Now(), report, stream.Timing{})
 }
 
 type clientStream struct {

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inferlat/inferlat/internal/hop"
+	"github.com/inferlat/inferlat/internal/outcome"
+	"github.com/inferlat/inferlat/internal/watch"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -36,6 +39,7 @@ func Handler(rec *latency.Recorder, next http.Handler, opts ...HandlerOption) ht
 			opt.applyToHandler(&h.options)
 		}
 	}
+	h.monitor = h.newMonitor(rec)
 	return h
 }
 
@@ -46,9 +50,10 @@ func Middleware(rec *latency.Recorder, opts ...HandlerOption) func(http.Handler)
 
 type handler struct {
 	options
-	rec  *latency.Recorder
-	next http.Handler
-	mux  *http.ServeMux // next, if it is one
+	rec     *latency.Recorder
+	monitor *watch.Monitor
+	next    http.Handler
+	mux     *http.ServeMux // next, if it is one
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -57,7 +62,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	can, outer := inspect(w, h.rec)
+	if outer == nil {
+		outer = h.outerExchange(r)
+	}
 	if outer != nil {
+		h.label(outer.request(), r)
 		outer.route(h.opOf(r))
 		defer func() { outer.route(h.opOf(r)) }()
 		h.next.ServeHTTP(w, r)
@@ -65,18 +74,25 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := &exchange{handler: h, w: w}
-	x.relay.Context = withRemoteParent(r)
-	ctx, request := h.start(&x.relay, r)
-	x.request = request
+	x.scope.Context, x.scope.exchange = withRemoteParent(r), x
+	ctx, request := h.start(&x.scope, r)
+	x.scope.Request = request
 	x.r = *r.WithContext(ctx) // in the same allocation
+	x.watcher.Serve(ctx, h.monitor, &x.scope.Relay)
+	x.watcher.Expect(r.Method, pathOf(r))
+	x.noteWriteTimeout()
+	if h.estimate {
+		watchRequestBody(&x.r, &x.watcher)
+	}
 
-	how := panicked // or left through runtime.Goexit
+	stopped := outcome.ErrPanic // also if the handler leaves through runtime.Goexit
 	defer func() {
 		var v any
-		if how == panicked {
-			if v = recover(); v == http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
-				how = aborted
-			}
+		if stopped != nil {
+			v = recover()
+		}
+		if v == http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
+			stopped = http.ErrAbortHandler
 		}
 		// The server removes the form's files, and outer middleware reads the route, through the original.
 		if x.r.MultipartForm != r.MultipartForm {
@@ -85,13 +101,41 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if x.r.Pattern != r.Pattern {
 			r.Pattern = x.r.Pattern
 		}
-		x.end(how)
+		x.end(stopped)
 		if v != nil {
 			panic(v)
 		}
 	}()
+	h.label(request, r)
 	h.next.ServeHTTP(x.writer(can), &x.r)
-	how = returned
+	stopped = nil
+	if !x.begun && isAdapted(w) {
+		request.Note(span.HandlerNotSeen)
+		request.Infer(span.Inferred{Streamed: true, Unread: true}) // so that its time of nothing meets no budget
+	}
+}
+
+// outerExchange returns the exchange of a Handler with the same Recorder that is serving r already,
+// behind a writer that hides it. A request that a handler makes up and serves in process is not that one.
+func (h *handler) outerExchange(r *http.Request) *exchange {
+	outer, _ := r.Context().Value(scopeKey{}).(*exchange)
+	if outer == nil || outer.handler.rec != h.rec || span.FromContext(r.Context()) != outer.request() || outer.watcher.Ended() {
+		return nil
+	}
+	if r.Method != outer.r.Method || r.RequestURI != outer.r.RequestURI {
+		return nil
+	}
+	if r.RequestURI == "" && !strings.HasSuffix(pathOf(&outer.r), pathOf(r)) { // no server made them, as in a test
+		return nil
+	}
+	return outer
+}
+
+func pathOf(r *http.Request) string {
+	if r.URL == nil {
+		return ""
+	}
+	return r.URL.Path
 }
 
 func (h *handler) opOf(r *http.Request) string {

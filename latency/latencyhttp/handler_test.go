@@ -219,7 +219,7 @@ func TestADeclaredLength(t *testing.T) {
 
 func TestAnErrorKeepsItsKindAndNotItsMessage(t *testing.T) {
 	r := newTape(t).serve(t, play(events, beat{0, "event: error\n" + `data: {"type":"error","error":{"type":"overloaded\u001b","message":"secret"}}` + "\n\n"}))
-	assert.EqualError(t, r.Err, `latencyhttp: the response reported an error: overloaded\x1b`)
+	assert.EqualError(t, r.Err, `the response reported an error: overloaded\x1b`)
 }
 
 func TestOp(t *testing.T) {

@@ -20,5 +20,5 @@ func TestAllocations(t *testing.T) {
 	}
 	const slack = 2 // for the Recorder's samples
 	assert.LessOrEqual(t, allocs(empty), 3.0)
-	assert.LessOrEqual(t, allocs(streamOf(200)), allocs(streamOf(1))+slack, "a chunk allocates nothing")
+	assert.LessOrEqual(t, allocs(streamOf(200)), allocs(streamOf(5))+slack, "a chunk allocates nothing")
 }

@@ -77,7 +77,7 @@ func TestStreams(t *testing.T) {
 			{90 * ms, `data: {"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":12}}` + "\n\n"},
 		}, 0, measures{"ok", 80 * ms, 80 * ms, -1, 1, 15, 12}},
 		"ollama under the type of a document": {"application/json", []beat{
-			{30 * ms, `{"response":"a","done":false}` + "\n"}, {40 * ms, `{"response":"","done":true,"eval_count":1}`},
+			{30 * ms, `{"model":"m","response":"a","done":false}` + "\n"}, {40 * ms, `{"response":"","done":true,"eval_count":1}`},
 		}, 0, measures{"ok", 30 * ms, 30 * ms, -1, 1, 0, 1}},
 		"no output":                    {events, []beat{{0, role + finish + done}}, 0, noChunk("ok")},
 		"error in the data":            {events, []beat{{100 * ms, word}, {120 * ms, `data: {"error":{"message":"x"}}` + "\n\n" + done}}, 0, oneChunk("error", 100*ms)},
@@ -221,19 +221,18 @@ func linesOf(body []byte) func(func([]byte, bool) bool) {
 }
 
 func TestUnreadableBodiesPassAndAreCounted(t *testing.T) {
-	padded := func(size int) string { // a last event of that size
-		const head, tail = `data: {"choices":[{"finish_reason":"stop","delta":{"content":"`, `"}}]}`
-		return word + head + strings.Repeat("a", size-len(head+tail)) + tail + "\n\n"
+	lastEventWith := func(members string) string {
+		return word + `data: {` + members + `"choices":[{"finish_reason":"stop","delta":{"content":"a"}}]}` + "\n\n"
 	}
 	for name, c := range map[string]struct {
 		coding, body string
 		chunks       int
 		unread       uint64
 	}{
-		"at the limit":   {"", padded(stream.Limit), 2, 0},
-		"past the limit": {"", padded(stream.Limit + 1), 1, 2},
-		"brotli":         {"br", "\x1b\x03\x00\xf8\xa5\n", 0, 2},
-		"malformed":      {"", word + "data: {\"choices\":[}\n\n", 1, 2},
+		"a long string": {"", lastEventWith(`"a":"` + strings.Repeat("a", 2*stream.Limit) + `",`), 2, 0},
+		"too many keys": {"", lastEventWith(strings.Repeat(`"a":0,`, stream.Limit/6)), 1, 2},
+		"brotli":        {"br", "\x1b\x03\x00\xf8\xa5\n", 0, 2},
+		"malformed":     {"", word + "data: {\"choices\":[}\n\n", 1, 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			tp, records := relay(t, http.Header{"Content-Type": {events}, "Content-Encoding": {c.coding}}, [][]byte{[]byte(c.body)})

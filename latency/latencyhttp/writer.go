@@ -2,10 +2,9 @@ package latencyhttp
 
 import (
 	"bufio"
-	"errors"
-	"io"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/inferlat/inferlat/latency"
 )
@@ -92,16 +91,28 @@ func (w writer) Header() http.Header         { return w.x.w.Header() }
 
 func (w writer) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // other 1xx precede the real one
-		w.x.setStatus(status)
+		w.x.commit(status)
 	}
 	w.x.w.WriteHeader(status)
 }
 
 func (w writer) Write(p []byte) (int, error) {
-	s := w.x.before(len(p), false)
+	began := w.x.before(len(p), false)
 	n, err := w.x.w.Write(p)
-	w.x.after(s, p, err)
+	now := w.x.after(began, err)
+	if err == nil {
+		w.x.wrote(p, began, now)
+	}
 	return n, err
+}
+
+// SetWriteDeadline is what an [http.ResponseController] calls. It replaces the server's WriteTimeout.
+func (w writer) SetWriteDeadline(t time.Time) error {
+	err := http.NewResponseController(w.x.w).SetWriteDeadline(t)
+	if err == nil {
+		w.x.setWriteDeadline(t)
+	}
+	return err
 }
 
 // CloseNotify is for frameworks that assume every writer has it.
@@ -117,9 +128,13 @@ func (w writer) CloseNotify() <-chan bool {
 func (w flushWriter) Flush() { _ = w.FlushError() }
 
 func (w flushWriter) FlushError() error {
-	s := w.x.before(0, true)
+	began := w.x.before(0, true)
 	err := http.NewResponseController(w.x.w).Flush()
-	w.x.after(s, nil, err)
+	now := w.x.after(began, err)
+	if err == nil {
+		w.x.sentAt(began)
+		w.x.flushed(began, now)
+	}
 	return err
 }
 
@@ -134,78 +149,12 @@ func (w http2Writer) Push(target string, opts *http.PushOptions) error {
 func (x *exchange) hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(x.w).Hijack()
 	if err == nil {
-		x.mu.Lock()
-		if x.status == 0 && x.r.Header.Get("Upgrade") != "" {
-			x.status = http.StatusSwitchingProtocols
+		x.setWriteDeadline(time.Time{})
+		if !x.begun && x.r.Header.Get("Upgrade") != "" {
+			x.watcher.Begin(http.StatusSwitchingProtocols, nil)
 		}
-		x.mu.Unlock()
-		x.end(hijacked)
+		x.watcher.Hijacked()
+		x.end(nil)
 	}
 	return conn, rw, err
-}
-
-// sniffLen is how much net/http copies to a plain connection before it flushes and tries sendfile.
-const sniffLen = 512
-
-// ReadFrom leaves the copying to the writer behind, and watches the source for as long as the body
-// is worth reading. The rest is passed on as it is, so that sendfile still works.
-func (w writer) ReadFrom(src io.Reader) (n int64, err error) {
-	x := w.x
-	dst, ok := x.w.(io.ReaderFrom)
-	if !ok {
-		return io.Copy(struct{ io.Writer }{w}, src)
-	}
-	x.mu.Lock()
-	t := &tap{x: x, src: src, done: x.status != 0 && x.unwatched()}
-	if x.passed == 0 && x.r.TLS == nil && x.spills() {
-		t.untilFlush = sniffLen
-	}
-	x.mu.Unlock()
-
-	if !t.done {
-		if n, err = dst.ReadFrom(t); t.err == nil || errors.Is(t.err, io.EOF) {
-			t.settle(err)
-		}
-		if t.settle(nil); err != nil || t.err != nil || !t.done {
-			return n, err
-		}
-	}
-	rest, err := dst.ReadFrom(src)
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.passed += rest
-	x.delivered = x.delivered || err == nil && !x.gone && x.complete()
-	return n + rest, err
-}
-
-// A tap watches a copy from its source. What one Read returns has been written by the next.
-type tap struct {
-	x          *exchange
-	src        io.Reader
-	err        error // the source's
-	step       step
-	untilFlush int
-	done       bool // the rest needs no watching
-}
-
-func (t *tap) Read(p []byte) (n int, err error) {
-	if t.settle(nil); t.done {
-		return 0, io.EOF
-	}
-	if n, t.err = t.src.Read(p); n > 0 {
-		t.step = t.x.before(n, t.untilFlush > 0 && n >= t.untilFlush)
-		t.untilFlush = max(t.untilFlush-n, 0)
-		t.x.mu.Lock()
-		defer t.x.mu.Unlock()
-		t.x.feed(p[:n])
-		t.done = t.x.passed >= sniffLen && t.x.unwatched()
-	}
-	return n, t.err
-}
-
-func (t *tap) settle(err error) {
-	if t.step.size > 0 {
-		t.x.after(t.step, nil, err)
-		t.step = step{}
-	}
 }

@@ -63,9 +63,15 @@ func NewServer(tb testing.TB, handler http.Handler, opts ...latencyhttp.HandlerO
 
 	server := &http.Server{
 		Handler:     http.HandlerFunc(s.serve),
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
-		ConnState:   s.listener.track,
+		BaseContext: func(net.Listener) context.Context { return context.WithoutCancel(ctx) },
+		// The end of the test cancels each connection, as if its client had left. Canceling the base
+		// context would count as a failure of the server.
+		ConnContext: func(base context.Context, c net.Conn) context.Context {
+			connCtx, leave := context.WithCancel(base)
+			context.AfterFunc(ctx, leave)
+			return context.WithValue(connCtx, connKey{}, c)
+		},
+		ConnState: s.listener.track,
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(s.listener) }) // it ends only when it is closed

@@ -27,7 +27,7 @@ func BenchmarkStreamEvent(b *testing.B) {
 	}
 
 	b.Run("inferlat", func(b *testing.B) {
-		r, chunks := stream.NewReader(stream.Events, false), 0
+		r, chunks := stream.NewReader(stream.Events, stream.Plain, nil), 0
 		b.ReportAllocs()
 		for b.Loop() {
 			r.Feed(events[chunks%len(events)])

@@ -1,0 +1,82 @@
+package hop
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/stream"
+	"github.com/inferlat/inferlat/span"
+)
+
+// moments are what was seen of a response, counted from when the engine got the request.
+type moments struct {
+	answered, firstChunk, end time.Duration
+	streamed                  bool // there was a first chunk
+}
+
+// place turns an engine's durations into intervals. Decoding starts with the first chunk, or sooner
+// if it would not otherwise end in time: output may be hidden or buffered. The rest leads up to it,
+// so a wait that the engine does not report is never taken for work.
+func place(e stream.Timing, seen moments) []span.StageRun {
+	output := max(e.Decode, e.Inference)
+	earliest, latest := seen.answered-output, seen.end-output
+	if seen.streamed {
+		earliest, latest = latest, seen.firstChunk
+	}
+	pivot := max(min(max(earliest, e.Preprocess+e.Load+e.Queue+e.Prefill), latest), 0)
+
+	stages := []span.StageRun{
+		{Name: span.Preprocess, End: e.Preprocess}, {Name: "load", End: e.Load},
+		{Name: span.Queue, End: e.Queue}, {Name: span.Prefill, End: e.Prefill},
+	}
+	at := pivot
+	for i, s := range slices.Backward(stages) {
+		stages[i] = span.StageRun{Name: s.Name, Parent: -1, Start: at - s.End, End: at}
+		at -= s.End
+	}
+	if e.Decode > 0 {
+		return append(stages, span.StageRun{Name: span.Decode, Parent: -1, Start: pivot, End: pivot + e.Decode})
+	}
+	return append(stages, span.StageRun{Name: span.Inference, Parent: -1, Start: pivot, End: pivot + e.Inference})
+}
+
+// without removes from stages, which must have no parents, those that have the name of a known one.
+func without(stages, known []span.StageRun) []span.StageRun {
+	return slices.DeleteFunc(stages, func(s span.StageRun) bool {
+		return slices.ContainsFunc(known, func(k span.StageRun) bool { return k.Name == s.Name })
+	})
+}
+
+// AddEngine adds to the served request in ctx the times that its own response reports, in its body
+// and as standard stages in Server-Timing. It leaves out the stages that the request has timed itself,
+// and adds none if it has made a call, which has those times already.
+func AddEngine(ctx context.Context, engine stream.Timing, report Report) {
+	standard := []string{span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess}
+	var reported []span.StageRun
+	for _, s := range report.Stages {
+		if s.Parent < 0 && slices.Contains(standard, s.Name) {
+			reported = append(reported, s)
+		}
+	}
+	if engine == (stream.Timing{}) && len(reported) == 0 {
+		return
+	}
+	request := span.FromContext(ctx)
+	rec := request.Peek()
+	if rec == nil {
+		return
+	}
+	seen := moments{answered: rec.Total, end: rec.Total}
+	seen.firstChunk, seen.streamed = rec.TTFT()
+	stages := without(place(engine, seen), reported)
+	for _, own := range rec.Stages() {
+		switch own.Name {
+		case span.Upstream:
+			return
+		case span.Prefill, span.Decode:
+			stages = without(stages, []span.StageRun{{Name: span.Inference}, {Name: span.Prefill}, {Name: span.Decode}})
+		}
+	}
+	addStages(ctx, rec.Start, rec.Total, without(append(reported, stages...), rec.Stages()))
+}

@@ -1,0 +1,50 @@
+package stream
+
+// anthropic reads Anthropic's Messages API, and its older text completions.
+func anthropic(v value, e *event) bool {
+	e.partial = true
+	switch string(v.get("type").text()) {
+	case "message_start":
+		message := v.get("message")
+		e.starts, e.model = true, message.get("model").text()
+		e.readUsage(message.get("usage"))
+		e.usage.output = 0 // a placeholder, which would outlive a stream that is cut short
+		return message.isObject()
+	case "content_block_start":
+		return e.readAnthropicBlock(v.get("content_block"))
+	case "content_block_delta":
+		return e.readAnthropicBlock(v.get("delta"))
+	case "message_delta":
+		reason := v.get("delta").get("stop_reason")
+		e.finished = e.finishReason(reason)
+		e.readUsage(v.get("usage"))
+		return reason.exists() || e.following
+	case "message_stop":
+		e.finished = true
+		return e.following
+	case "message":
+		e.partial, e.finished, e.model = false, true, v.get("model").text()
+		e.readUsage(v.get("usage"))
+		return v.get("content").isArray() && (v.get("stop_reason").exists() || e.usage != usage{})
+	}
+	completion, reason := v.get("completion"), v.get("stop_reason")
+	if !completion.isString() || !reason.exists() {
+		return false
+	}
+	e.model, e.finished = v.get("model").text(), e.finishReason(reason)
+	e.partial = !e.finished
+	e.add(answer, completion.filled())
+	return true
+}
+
+func (e *event) readAnthropicBlock(block value) bool {
+	for member := range block.each {
+		switch string(member.key()) {
+		case "text", "content", "partial_json", "name":
+			e.add(answer, member.filled())
+		case "thinking":
+			e.add(reasoning, member.filled())
+		}
+	}
+	return block.isObject()
+}

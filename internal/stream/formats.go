@@ -1,0 +1,25 @@
+package stream
+
+// formats are asked in this order, and the first that knows an object reads it.
+// To add one, write a file format_NAME.go and list its function here.
+var formats = [...]format{
+	openAIChat,
+	openAIResponses,
+	anthropic,
+	gemini,
+	geminiInteractions,
+	bedrockConverse,
+	bedrockModels,
+	ollama,
+	llamaCPP,
+	cohere,
+	tgi,
+	sglang,
+	triton,
+	cloudflare,
+	watsonx,
+	alephAlpha,
+	openAIAssistants,
+	openAIMedia,
+	embeddings, // last, since it takes any object with usage
+}

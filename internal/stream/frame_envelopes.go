@@ -1,0 +1,155 @@
+package stream
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"strconv"
+
+	"github.com/inferlat/inferlat/internal/outcome"
+	"github.com/inferlat/inferlat/span"
+)
+
+// The flags of an envelope.
+const (
+	compressedFlag = 0x01
+	connectEndFlag = 0x02
+	trailersFlag   = 0x80
+)
+
+// An envelopeFramer cuts the streams of Connect, gRPC and gRPC-Web. Each message comes after a byte
+// of flags and four of length. A message is a chunk, and the last envelope has the call's status.
+type envelopeFramer struct {
+	base64   bool
+	quantum  []byte // the start of four characters of base64
+	header   []byte
+	left     int64 // of the message
+	inflater *inflater
+	opaque   bool // the message is compressed in a way that is not known
+	started  bool // some of the message has come
+}
+
+func (f *envelopeFramer) frame(r *Reader, p []byte) {
+	if !f.base64 {
+		f.frameBinary(r, p)
+		return
+	}
+	// Each write of the server has its own padding, so the text is decoded four characters at a time.
+	for _, c := range p {
+		f.quantum = append(f.quantum, c)
+		if len(f.quantum) < 4 {
+			continue
+		}
+		n, err := base64.StdEncoding.Decode(f.quantum, f.quantum)
+		if err != nil {
+			r.giveUp()
+		}
+		if r.framing == stopped {
+			return
+		}
+		f.frameBinary(r, f.quantum[:n])
+		f.quantum = f.quantum[:0]
+	}
+}
+
+func (f *envelopeFramer) frameBinary(r *Reader, p []byte) {
+	const headerSize = 5
+	for len(p) > 0 && r.framing != stopped {
+		if len(f.header) < headerSize {
+			n := min(headerSize-len(f.header), len(p))
+			f.header, p = append(f.header, p[:n]...), p[n:]
+			if len(f.header) < headerSize {
+				return
+			}
+			if f.header[0]&^(compressedFlag|connectEndFlag|trailersFlag) != 0 {
+				r.giveUp()
+				return
+			}
+			f.left = int64(binary.BigEndian.Uint32(f.header[1:]))
+		}
+		n := min(f.left, int64(len(p)))
+		f.collect(r, p[:n])
+		f.left, p = f.left-n, p[n:]
+		if f.left == 0 {
+			f.endMessage(r)
+		}
+	}
+}
+
+func (f *envelopeFramer) isLast() bool { return f.header[0]&(connectEndFlag|trailersFlag) != 0 }
+
+// collect holds a piece of a message, if it has the status or the user's format wants it.
+func (f *envelopeFramer) collect(r *Reader, p []byte) {
+	if len(p) == 0 || !f.isLast() && r.custom == nil {
+		return
+	}
+	if f.header[0]&compressedFlag == 0 {
+		r.collector.add(p)
+		return
+	}
+	if !f.started {
+		if f.inflater == nil {
+			f.inflater = &inflater{emit: func(p []byte) bool { r.collector.add(p); return true }}
+		}
+		f.started = true
+		f.inflater.start(gzipped)
+	}
+	f.opaque = f.opaque || !f.inflater.feed(p)
+}
+
+func (f *envelopeFramer) endMessage(r *Reader) {
+	message, ok := r.collector.take()
+	switch ok = ok && !f.opaque; {
+	case f.isLast() && !ok:
+		r.giveUp()
+	case f.header[0]&connectEndFlag != 0:
+		r.readConnectEnd(message)
+	case f.header[0]&trailersFlag != 0:
+		r.readWebTrailers(message)
+	case r.custom != nil && ok:
+		r.summary.Events++
+		if !r.readCustom(message, true) && !r.describes {
+			r.count(answer)
+		}
+	default:
+		r.summary.Events++
+		r.count(answer)
+	}
+	f.header, f.started, f.opaque = f.header[:0], false, false
+}
+
+// readConnectEnd reads the JSON that ends a Connect stream, such as {"error":{"code":"unavailable"}}.
+func (r *Reader) readConnectEnd(message []byte) {
+	if !r.document.scan(message) {
+		r.giveUp()
+		return
+	}
+	if details := r.document.root().get("error"); details.isObject() {
+		code := name(details.get("code").text())
+		r.fail(outcome.OfConnect(code), code)
+	}
+	r.call.finished = true
+	r.stop()
+}
+
+// readWebTrailers reads the lines of headers that end a gRPC-Web stream.
+func (r *Reader) readWebTrailers(message []byte) {
+	for line := range bytes.Lines(message) {
+		key, status, _ := bytes.Cut(line, []byte(":"))
+		if isAnyOf(key, "grpc-status") {
+			r.GRPCStatus(string(bytes.TrimSpace(status)))
+		}
+	}
+	r.stop()
+}
+
+// GRPCStatus takes the grpc-status of a response's headers or trailers, which completes it.
+func (r *Reader) GRPCStatus(status string) {
+	code, err := strconv.Atoi(status)
+	if err != nil {
+		r.fail(span.Error, "bad grpc-status")
+	} else if code != 0 {
+		r.fail(outcome.OfGRPC(code), "grpc-status "+status)
+	}
+	r.summary.Streamed, r.summary.Known, r.call.finished = true, true, true
+}

@@ -1,0 +1,103 @@
+package watch
+
+import (
+	"context"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/hop"
+	"github.com/inferlat/inferlat/internal/stream"
+	"github.com/inferlat/inferlat/span"
+)
+
+// callState is what a Watcher keeps for a request that this process sent.
+type callState struct {
+	hop        *hop.Call
+	outer      *span.Request // the request that the call was made for, if any
+	rollsUp    bool          // the outer request takes its tokens and model from the call
+	standsIn   bool          // and also its chunks, since nothing watches a response of its own
+	trailerDue bool
+	engine     stream.Timing
+}
+
+// Call sets w up for a call that starts now, and returns the context to make it with.
+func (w *Watcher) Call(ctx context.Context, m *Monitor, op string) context.Context {
+	call := &callState{outer: span.FromContext(ctx)}
+	w.ctx, call.hop = hop.StartCall(ctx, m.rec, op)
+	w.monitor, w.request, w.extra = m, call.hop.Request, &extra{call: call}
+	return w.ctx
+}
+
+// Hop returns the call, for the times of its connection. They must be added before Begin.
+func (w *Watcher) Hop() *hop.Call { return w.extra.call.hop }
+
+// RollUp has the call give its figures to the request that it was made for. Call it before w is shared.
+func (w *Watcher) RollUp() {
+	call := w.extra.call
+	call.rollsUp = call.outer != nil
+	call.standsIn = call.rollsUp && !call.hop.InRelay(call.outer)
+}
+
+// ExpectTimingTrailer says that the server has announced Server-Timing as a trailer. Call it before Begin.
+func (w *Watcher) ExpectTimingTrailer() { w.extra.call.trailerDue = true }
+
+// Bodiless reports whether the response that has begun has no body.
+func (w *Watcher) Bodiless() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.length == 0
+}
+
+// answered notes that a call's response has begun.
+func (w *Watcher) answered() {
+	x := w.extra
+	x.call.hop.Answered = w.request.Now()
+	switch {
+	case w.length == 0:
+	case x.call.trailerDue:
+		x.report.HasTotal = false // the headers may have waited in a buffer
+	case w.length > 0 && x.report.HasTotal && !w.streaming():
+		x.call.hop.Explain(x.call.hop.Answered, x.report) // now, so that a gateway's own header has it
+	}
+}
+
+func (w *Watcher) readFinalTiming(trailer stream.Header) {
+	report := hop.ParseTiming(trailer[serverTiming])
+	if w.relay == nil && (report.HasTotal || len(report.Stages) > 0) {
+		report.Final = true
+		w.extra.report = report
+	}
+}
+
+func (c *callState) chunk(t time.Time, answer bool) {
+	c.hop.Chunk(t, answer)
+	if c.standsIn {
+		c.outer.InferChunk(t, answer)
+	}
+}
+
+func (c *callState) settle(in span.Inferred, engine stream.Timing) {
+	c.engine = engine
+	if !c.rollsUp {
+		return
+	}
+	up := span.Inferred{
+		FromCall: true, Model: in.Model, Cold: in.Cold,
+		InputTokens: in.InputTokens, CachedTokens: in.CachedTokens, OutputTokens: in.OutputTokens, HiddenTokens: in.HiddenTokens,
+	}
+	if rec := c.hop.Request.Peek(); in.InputTokens == 0 && rec != nil && rec.InputEstimated {
+		up.InputTokens, up.InputEstimated = rec.InputTokens, true
+	}
+	// An SDK tries again after a bad status, but not after a stream that began well and then failed.
+	if c.standsIn && in.Streamed {
+		up.Streamed, up.Empty, up.Unread, up.Choices, up.Outcome, up.Err = true, in.Empty, in.Unread, in.Choices, in.Outcome, in.Err
+	}
+	c.outer.Infer(up)
+}
+
+func (w *Watcher) endCall() {
+	x := w.extra
+	if w.streaming() && !x.report.Final {
+		x.report.HasTotal = false // a stream's headers may have waited for its first chunk
+	}
+	x.call.hop.End(w.request.Now(), x.report, x.call.engine)
+}

@@ -1,0 +1,338 @@
+package watch
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/hop"
+	"github.com/inferlat/inferlat/internal/outcome"
+	"github.com/inferlat/inferlat/internal/stream"
+	"github.com/inferlat/inferlat/span"
+)
+
+const serverTiming = "Server-Timing"
+
+// A Watcher follows one response. Set it up with Serve or Call. Any number of goroutines may then
+// use it, and after End nothing has any effect.
+//
+// Middleware allocates one for each request, so what few requests need is behind a pointer.
+type Watcher struct {
+	monitor *Monitor
+	ctx     context.Context // of the request
+	request *span.Request
+	relay   *hop.Relay // nil for a call
+
+	mu             sync.Mutex     // never held during I/O
+	body           *stream.Reader // nil until there are bytes worth reading
+	extra          *extra
+	length, passed int64 // length is as declared, or -1
+	status         int32 // 0 until Begin
+	media          stream.Media
+	encoding       stream.Encoding
+	asked          Asked
+
+	unflushed bool // bytes have been written since the last flush
+	chunked   bool // a chunk has been recorded
+	byFlush   bool // flushes are being counted as chunks
+	delivered bool // all that matters has reached the reader
+	gone      bool // nothing reaches the reader any more
+	ended     bool
+}
+
+type extra struct {
+	call    *callState
+	figures *stream.Figures
+	report  hop.Report
+	prompt  *stream.Prompt
+
+	interrupted bool
+	cause, cut  outcome.Verdict // what interrupted the response, and how it stood then
+	firstAudio  time.Time
+}
+
+func (w *Watcher) more() *extra {
+	if w.extra == nil {
+		w.extra = new(extra)
+	}
+	return w.extra
+}
+
+// Serve sets w up for the served request in ctx, which was started from relay.
+func (w *Watcher) Serve(ctx context.Context, m *Monitor, relay *hop.Relay) {
+	w.monitor, w.ctx, w.request, w.relay = m, ctx, relay.Request, relay
+}
+
+// Request returns the request that w fills in.
+func (w *Watcher) Request() *span.Request { return w.request }
+
+// Begin takes the response's status and headers, and reports whether they were the first.
+func (w *Watcher) Begin(status int, header stream.Header) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.status != 0 {
+		return false
+	}
+	if w.ended {
+		w.request.Note(span.AfterEnd)
+		return false
+	}
+	w.begin(status, header)
+	return true
+}
+
+func (w *Watcher) begin(status int, header stream.Header) {
+	const noContent, notModified = 204, 304
+	if status <= 0 || status > 999 {
+		status = 200
+	}
+	w.status, w.length = int32(status), -1
+	if w.asked&askedHead != 0 || status < 200 || status == noContent || status == notModified {
+		w.length = 0
+	} else {
+		w.media = stream.Untyped
+	}
+	if len(header) > 0 {
+		w.readHeader(header)
+	}
+	if w.relay == nil {
+		w.answered()
+	}
+}
+
+func (w *Watcher) readHeader(h stream.Header) {
+	if figures := h.Figures(); figures != nil {
+		w.more().figures = figures
+	}
+	if timing := h[serverTiming]; len(timing) > 0 {
+		w.more().report = hop.ParseTiming(timing)
+	}
+	if w.length == 0 {
+		return
+	}
+	w.media, w.encoding = stream.MediaOf(h.First("Content-Type")), stream.EncodingOf(h.First("Content-Encoding"))
+	if declared := h.First("Content-Length"); declared != "" {
+		if n, err := strconv.ParseInt(declared, 10, 64); err == nil && n >= 0 {
+			w.length = n
+		}
+	}
+	if w.media == stream.Audio && w.length >= 0 { // a file, which was whole before it was sent
+		w.media = stream.Opaque
+	}
+	w.readGRPCStatus(h)
+}
+
+func (w *Watcher) readGRPCStatus(h stream.Header) {
+	if w.media < stream.GRPC || w.monitor.settings.SkipBody {
+		return
+	}
+	for _, key := range [...]string{"Grpc-Status", "Trailer:Grpc-Status"} { // a server may set a trailer under either
+		if status := h.First(key); status != "" {
+			w.reader().GRPCStatus(status)
+		}
+	}
+}
+
+// HasLength reports whether the length of the response that has begun is known.
+func (w *Watcher) HasLength() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.length >= 0
+}
+
+func (w *Watcher) reader() *stream.Reader {
+	if w.body == nil {
+		w.body = stream.NewReader(w.media, w.encoding, w.monitor.settings.Format)
+	}
+	return w.body
+}
+
+// Write takes bytes of the body that may still wait in a buffer. It reports whether the body comes
+// piece by piece, from a model or not.
+func (w *Watcher) Write(p []byte) (streaming bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.write(p)
+	return w.streaming()
+}
+
+func (w *Watcher) write(p []byte) {
+	if w.ended || len(p) == 0 {
+		return
+	}
+	if w.status == 0 {
+		w.begin(0, nil)
+	}
+	w.passed += int64(len(p))
+	w.unflushed = true
+	switch {
+	case w.body != nil:
+		w.body.Feed(p)
+	case w.monitor.settings.SkipBody:
+	case w.media.Worth(p, w.encoding):
+		w.reader().Feed(p)
+	case w.media != stream.Audio:
+		w.media = stream.Opaque
+	}
+	if !w.streaming() { // a client can read a document and leave before anyone flushes
+		w.noteDelivery()
+	}
+}
+
+// Skip counts bytes of the body that passed unseen.
+func (w *Watcher) Skip(n int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.passed += n
+	w.noteDelivery()
+}
+
+// Message takes one whole event that has reached its reader.
+func (w *Watcher) Message(p []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ended {
+		return
+	}
+	if w.status == 0 {
+		w.begin(0, nil)
+	}
+	w.passed += int64(len(p))
+	w.media, w.unflushed = stream.Lines, len(p) > 0
+	if !w.monitor.settings.SkipBody {
+		w.reader().Message(p)
+	}
+	now := w.request.Now()
+	w.flush(now, now)
+}
+
+// Pass is Write and Flush for bytes that reach their reader now.
+func (w *Watcher) Pass(p []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.write(p)
+	if w.streaming() || w.monitor.settings.ChunkPerFlush {
+		now := w.request.Now()
+		w.flush(now, now)
+	}
+}
+
+// Flush says that what was written so far was sent between two times.
+func (w *Watcher) Flush(began, now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.flush(began, now)
+}
+
+func (w *Watcher) flush(began, now time.Time) {
+	if w.ended {
+		return
+	}
+	var chunks stream.Chunks
+	if w.body != nil {
+		chunks = w.body.Take()
+	}
+	if chunks == (stream.Chunks{}) && w.unflushed && w.countsFlush(now) {
+		w.byFlush, chunks.Answer = true, 1
+	}
+	w.unflushed = false
+	w.noteDelivery()
+	switch {
+	case chunks == stream.Chunks{}:
+	case !w.gone:
+		w.record(chunks, began, now)
+	case w.extra.cut.Outcome == span.OK: // the reader left after one model call, and missed the next
+		w.extra.cut = w.extra.cause
+	}
+}
+
+// audioSpread is how long audio must take to count as streamed. What comes all at once is a document.
+const audioSpread = 10 * time.Millisecond
+
+// countsFlush reports whether the bytes that are sent now are a chunk, whatever is in them.
+func (w *Watcher) countsFlush(now time.Time) bool {
+	if w.status >= 300 || w.body != nil && w.body.Known() {
+		return false
+	}
+	if w.monitor.settings.ChunkPerFlush {
+		return w.length < 0
+	}
+	if w.media != stream.Audio || w.gone {
+		return false
+	}
+	if w.more().firstAudio.IsZero() {
+		w.extra.firstAudio = now
+	}
+	w.confirmAudio(now)
+	return w.byFlush
+}
+
+// confirmAudio records the first bytes of audio as a chunk, once it is clear that they were not all.
+func (w *Watcher) confirmAudio(now time.Time) {
+	if first := w.extra.firstAudio; !w.byFlush && !first.IsZero() && now.Sub(first) >= audioSpread {
+		w.byFlush = true
+		w.record(stream.Chunks{Answer: 1}, first, first)
+	}
+}
+
+func (w *Watcher) record(chunks stream.Chunks, began, now time.Time) {
+	if w.relay != nil {
+		w.relay.Released(began)
+	}
+	for i := range chunks.Reasoning + chunks.Answer {
+		if w.relay != nil {
+			w.request.InferChunk(now, i >= chunks.Reasoning)
+		} else {
+			w.extra.call.chunk(now, i >= chunks.Reasoning)
+		}
+	}
+	if !w.chunked {
+		w.chunked = true
+		w.request.Infer(span.Inferred{Model: w.summary().Model}) // for the list of requests in flight
+	}
+}
+
+func (w *Watcher) noteDelivery() {
+	if !w.gone {
+		w.delivered = w.passed == w.length || w.body != nil && w.body.Complete()
+	}
+}
+
+func (w *Watcher) streaming() bool {
+	return w.media.IsStream() || w.body != nil && w.body.Streamed() || w.byFlush || w.media == stream.Audio
+}
+
+// Progress returns how many bytes have passed, and whether the rest of the body can pass unseen.
+func (w *Watcher) Progress() (passed int64, unwatched bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	settings := &w.monitor.settings
+	done := w.media == stream.Opaque || w.body != nil && w.body.Done() || settings.SkipBody && w.media != stream.Audio
+	return w.passed, w.status != 0 && done && (!settings.ChunkPerFlush || w.length >= 0)
+}
+
+// RequestBody takes a piece of the request's body, for an estimate of its tokens and for its model.
+func (w *Watcher) RequestBody(p []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ended {
+		return
+	}
+	if w.more().prompt == nil {
+		w.extra.prompt = new(stream.Prompt)
+	}
+	if prompt := w.extra.prompt; prompt.Feed(p) { // now, so that the request has its budget while it is in flight
+		w.request.Infer(span.Inferred{InputTokens: prompt.Tokens(), InputEstimated: true, Model: w.monitor.model(prompt.Model(), "")})
+	}
+}
+
+func (w *Watcher) summary() (s stream.Summary) {
+	if w.body != nil {
+		s = w.body.Summary()
+	}
+	if w.extra != nil {
+		s = s.With(w.extra.figures)
+	}
+	return s
+}

@@ -1,0 +1,95 @@
+package latencyhttp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// This file works out what a server does to a request without telling its handler.
+
+var (
+	errShutdown      = errors.New("latencyhttp: the server canceled its base context")
+	errWriteDeadline = fmt.Errorf("latencyhttp: the server's write deadline passed: %w", os.ErrDeadlineExceeded)
+)
+
+// deadlineSlack covers the time from when the server sets a request's deadline to when the middleware starts.
+const deadlineSlack = 2 * time.Millisecond
+
+// noteWriteTimeout takes the write deadline from the server's WriteTimeout.
+func (x *exchange) noteWriteTimeout() {
+	if server, ok := x.scope.Context.Value(http.ServerContextKey).(*http.Server); ok && server.WriteTimeout > 0 {
+		x.writeDeadline.Store(new(x.request().Now().Add(server.WriteTimeout)))
+	}
+}
+
+func (x *exchange) setWriteDeadline(t time.Time) {
+	if t.IsZero() {
+		x.writeDeadline.Store(nil)
+	} else {
+		x.writeDeadline.Store(&t)
+	}
+}
+
+func (x *exchange) pastWriteDeadline(slack time.Duration) bool {
+	deadline := x.writeDeadline.Load()
+	return deadline != nil && time.Until(*deadline) < slack
+}
+
+// sentAt notes a flush that succeeded. One after the deadline shows that outer middleware has moved it.
+func (x *exchange) sentAt(began time.Time) {
+	if deadline := x.writeDeadline.Load(); deadline != nil && began.After(deadline.Add(deadlineSlack)) {
+		x.writeDeadline.Store(nil)
+	}
+}
+
+// baseContextEnded reports whether a request's context was canceled through the server's
+// BaseContext, and not because the client left. Both give the same error, and net/http offers no way
+// to tell them apart. So this climbs the standard library's contexts, which each embed their parent,
+// to the topmost that has the server: that one depends on the base context alone.
+func baseContextEnded(ctx context.Context) bool {
+	server, _ := ctx.Value(http.ServerContextKey).(*http.Server)
+	if server == nil || server.BaseContext == nil {
+		return false
+	}
+	for range 1000 {
+		parent := parentOf(ctx)
+		if parent == nil {
+			return false
+		}
+		if parent.Value(http.ServerContextKey) == nil {
+			return ctx.Err() != nil
+		}
+		ctx = parent
+	}
+	return false
+}
+
+// parentOf returns the context that ctx embeds, or nil.
+func parentOf(ctx context.Context) context.Context {
+	v := reflect.Indirect(reflect.ValueOf(ctx))
+	if v.Kind() != reflect.Struct {
+		return nil
+	}
+	field, ok := v.Type().FieldByName("Context")
+	if !ok {
+		return nil
+	}
+	embedded, err := v.FieldByIndexErr(field.Index)
+	if err != nil || !embedded.CanInterface() {
+		return nil
+	}
+	parent, _ := embedded.Interface().(context.Context)
+	return parent
+}
+
+// isAdapted reports whether w is fasthttp's stand-in for a ResponseWriter. Fiber runs net/http
+// middleware with one around an empty handler, and the real handler only afterwards.
+func isAdapted(w http.ResponseWriter) bool {
+	return w != nil && strings.HasPrefix(reflect.TypeOf(w).String(), "*fasthttpadaptor.")
+}

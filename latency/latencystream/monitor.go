@@ -1,0 +1,76 @@
+package latencystream
+
+import (
+	"cmp"
+	"context"
+	"maps"
+
+	"github.com/inferlat/inferlat/internal/stream"
+	"github.com/inferlat/inferlat/internal/watch"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+// Config says how responses are read. The zero value suits the known model APIs.
+type Config struct {
+	// Format reads a format of your own. It gets the data of each server-sent event, each JSON line,
+	// each message and each JSON document, before the known formats do; those get the ones for which
+	// it returns the zero Event. It may be called from many goroutines, and must not keep or change
+	// the bytes. A JSON object over 16 KiB comes with its long strings and arrays cut short, and
+	// other data of that size with its end cut off.
+	Format func(data []byte) Event
+
+	// ChunkPerFlush counts each flush as a chunk, for a stream of plain text or of another format
+	// that is not known. On the reading side, each read is a flush. It does not apply to a response
+	// that is in a known format, has a Content-Length or has a status of 300 or more.
+	ChunkPerFlush bool
+
+	// SkipBody turns reading off. A response is then judged by its status and its total time, and
+	// has the chunks and tokens that the handler or ChunkPerFlush gives it.
+	SkipBody bool
+
+	// Statuses gives the outcomes of HTTP statuses, where the usual ones do not suit. For example, a
+	// client counts a revoked key as its own failure with {401: span.Error}.
+	Statuses map[int]span.Outcome
+}
+
+// An Event is what [Config.Format] has found in one event. A zero field says nothing.
+type Event struct {
+	Chunk     bool // it holds generated output
+	Reasoning bool // that output is reasoning, not the answer
+
+	// Done marks the last event. A stream that ends without one is truncated, unless its events set
+	// MayEnd, which is for a format that has no end marker.
+	Done, MayEnd bool
+
+	Model                                   string
+	InputTokens, CachedTokens, OutputTokens int          // totals so far; the cached ones are part of the input
+	Outcome                                 span.Outcome // anything but OK fails the request
+}
+
+// A Monitor starts Watchers. Make one with [New] for a server or a client, and use it from any
+// number of goroutines.
+type Monitor watch.Monitor
+
+// New returns a Monitor that records to rec. With a nil rec its Watchers record nothing.
+func New(rec *latency.Recorder, cfg Config) *Monitor {
+	settings := watch.Settings{ChunkPerFlush: cfg.ChunkPerFlush, SkipBody: cfg.SkipBody, Statuses: maps.Clone(cfg.Statuses)}
+	if cfg.Format != nil {
+		settings.Format = func(data []byte) stream.Custom { return stream.Custom(cfg.Format(data)) }
+	}
+	return (*Monitor)(watch.NewMonitor(rec, settings))
+}
+
+// Start begins a request that this process serves, and returns a context that carries it.
+// The caller must end the Watcher.
+func (m *Monitor) Start(ctx context.Context, op string) (context.Context, *Watcher) {
+	ctx, w := (*watch.Monitor)(m).Start(cmp.Or(ctx, context.Background()), op)
+	return ctx, (*Watcher)(w)
+}
+
+// StartCall is [Monitor.Start] for a request that this process sends. Inside another request the call
+// is also an "upstream" stage of that one, with the times that the server reports under it.
+func (m *Monitor) StartCall(ctx context.Context, op string) (context.Context, *Watcher) {
+	ctx, w := (*watch.Monitor)(m).StartCall(cmp.Or(ctx, context.Background()), op)
+	return ctx, (*Watcher)(w)
+}
