@@ -43,8 +43,12 @@ func Example() {
 		fmt.Println(err) // it says what traffic is needed
 		return
 	}
-	fmt.Println(headroom)
+	// Printing headroom itself gives the whole answer, with its backtest and its doubts.
+	fmt.Printf("%.0f times this load likely fits, and %.0f at the cautious end\n", headroom.MaxQPS.Likely/headroom.QPS, headroom.MaxQPS.Low/headroom.QPS)
+	fmt.Printf("then %s is missed\n", headroom.EndedBy)
 	// Output:
+	// 3 times this load likely fits, and 2 at the cautious end
+	// then tpot is missed
 }
 
 func ExampleFit() {
@@ -54,8 +58,11 @@ func ExampleFit() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(model)
+	fmt.Println("a step of one short request:", model.Step.For(1, 0, 100).Round(time.Millisecond))
+	fmt.Println("doubts:", len(model.Doubts))
 	// Output:
+	// a step of one short request: 10ms
+	// doubts: 0
 }
 
 func ExampleModel_Forecast() {
@@ -64,15 +71,14 @@ func ExampleModel_Forecast() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	objectives := []slo.Objective{{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99}}
 
 	// What if there were twice the requests, with prompts half as long again?
-	forecast, err := model.Forecast(requests, engine.Question{Objectives: objectives, Growth: 2, InputScale: 1.5})
+	forecast, err := model.Forecast(requests, engine.Question{Growth: 2, InputScale: 1.5})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(forecast)
-	// Output:
+	fmt.Printf("the median answer takes about %.0f s\n", forecast.Total.P50.Likely.Seconds())
+	// Output: the median answer takes about 4 s
 }
 
 func ExampleSink_Load() {
