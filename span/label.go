@@ -11,7 +11,10 @@ import (
 const MaxLabels = 8
 
 // A Label says whose a request is or where it ran, as {"tenant", "acme"} or {"replica", "gpu-3"} do.
-type Label struct{ Key, Value string }
+type Label struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
 
 // SetLabel puts a label on the request, in place of any with the same key. An empty value removes it.
 // Labels go into logs, spans and stored Records, so keep secrets out of them. An objective can pick

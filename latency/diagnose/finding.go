@@ -39,6 +39,9 @@ const (
 	ShedLoad         Rule = "shed_load"         // many requests are rejected
 	Fallbacks        Rule = "fallbacks"         // many requests go to the admission gate's fallback
 	DeferredFailures Rule = "deferred_failures" // deferred jobs fail after their callers were told that they were accepted
+
+	DominantGroup Rule = "dominant_group" // one group, such as a tenant, takes most of the capacity while the others wait
+	SlowGroup     Rule = "slow_group"     // one group, such as a replica, is much slower than its peers on like requests
 )
 
 // A Finding is one reason why a service is slow, or worse than it looks. It is a plain value.
@@ -46,11 +49,12 @@ type Finding struct {
 	Rule Rule `json:"rule"`
 
 	// What it is about. Op, Model and Kind are those of a series, or zero for the whole service.
-	Op        string    `json:"op,omitempty"`
-	Model     string    `json:"model,omitempty"`
-	Kind      span.Kind `json:"kind,omitzero"`
-	Stage     string    `json:"stage,omitempty"`
-	Objective string    `json:"objective,omitempty"`
+	Op        string     `json:"op,omitempty"`
+	Model     string     `json:"model,omitempty"`
+	Kind      span.Kind  `json:"kind,omitzero"`
+	Stage     string     `json:"stage,omitempty"`
+	Objective string     `json:"objective,omitempty"`
+	Label     span.Label `json:"label,omitzero"` // of the group that it is about
 
 	// Sentences for people, whose wording may change.
 	Statement string `json:"statement"`
@@ -101,6 +105,7 @@ func Findings(snap *latency.Snapshot) []Finding {
 	for _, status := range snap.Objectives {
 		found = append(found, flattered(status)...)
 	}
+	found = append(found, dominantGroups(snap)...)
 	found = append(found, unanswered(snap)...)
 	slices.SortStableFunc(found, func(a, b ranked) int { return cmp.Compare(b.weight, a.weight) })
 	var findings []Finding
@@ -116,7 +121,7 @@ func (s *subject) examine() []ranked {
 	for _, rule := range []func(){
 		s.slowClient, s.buffering, s.stalls,
 		s.newConnections, s.slowNetwork, s.retransmits,
-		s.queueHigh, s.coldStarts, s.starvedModel, s.slowStages, s.slowExecution,
+		s.queueHigh, s.coldStarts, s.starvedModel, s.slowStages, s.slowExecution, s.slowGroups,
 	} {
 		rule()
 	}
@@ -134,7 +139,7 @@ func withoutEchoes(found []ranked) []ranked {
 				return false
 			case other.Rule == SlowClient && f.Kind == span.Called && (f.Rule == Buffering || f.Rule == Stalls):
 				return true // a relay that waits for its client reads its upstream late
-			case other.Rule != f.Rule || other.Stage != f.Stage:
+			case other.Rule != f.Rule || other.Stage != f.Stage || other.Label != f.Label:
 				return false
 			case f.Kind == span.Served:
 				return f.weight <= other.weight*margin
