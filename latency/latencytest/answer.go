@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/batching"
 	"github.com/inferlat/inferlat/internal/sleep"
 	"github.com/inferlat/inferlat/span"
 )
@@ -11,9 +12,10 @@ import (
 // An answer is one request's way through a Model.
 type answer struct {
 	Script
-	model       *Model
-	name, token string
-	simulated   bool
+	model        *Model
+	name, token  string
+	simulated    bool
+	cachedTokens int
 
 	preprocess, postprocess time.Duration
 	loadedAt                time.Time // when the model's cold start ends
@@ -44,7 +46,7 @@ func (a *answer) markChunksOn(request *span.Request) {
 // run plays the answer, and records its stages and token counts on the request in ctx.
 func (a *answer) run(ctx context.Context) error {
 	request := span.FromContext(ctx)
-	request.Infer(span.Inferred{InputTokens: a.InputTokens})
+	request.Infer(span.Inferred{InputTokens: a.InputTokens, CachedTokens: a.cachedTokens})
 	if err := pause(ctx, span.Preprocess, a.preprocess); err != nil {
 		return err
 	}
@@ -128,7 +130,7 @@ func (a *answer) queue(ctx context.Context) error {
 	}
 	switch m := a.model; {
 	case m.batcher != nil:
-		a.member = m.batcher.join(a.InputTokens, a.OutputTokens, a.onToken)
+		a.member = m.batcher.join(batching.Sequence{Input: a.InputTokens, Cached: a.cachedTokens, Output: a.OutputTokens}, a.onToken)
 		if err := m.batcher.await(ctx, a.member, 0); err != nil {
 			a.release()
 			return err

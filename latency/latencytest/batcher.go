@@ -3,6 +3,7 @@ package latencytest
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,11 +13,13 @@ import (
 // A batcher runs a scheduler's steps against the clock. Each step sets a timer for its end, so an
 // idle batcher has no goroutine and needs no closing.
 type batcher struct {
-	stepTime func(batching.Step) time.Duration
+	stepTime  func(batching.Step) time.Duration
+	lookahead bool // each step is planned while the one before it runs, so an arrival misses one more
 
 	mu        sync.Mutex
 	scheduler batching.Scheduler
 	members   map[int]*member // by the sequence's ID
+	arrived   []*member       // those that the scheduler has not been told of, oldest first
 	lastID    int
 	timer     *time.Timer // nil while the engine is idle
 	stepEnd   time.Time
@@ -38,16 +41,14 @@ func newBatcher(limits batching.Limits, stepTime func(batching.Step) time.Durati
 }
 
 // join adds a sequence. An idle engine starts on it at once, and a busy one no sooner than its next step.
-func (b *batcher) join(input, output int, onToken func()) *member {
+func (b *batcher) join(seq batching.Sequence, onToken func()) *member {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.lastID++
-	m := &member{
-		Sequence: batching.Sequence{ID: b.lastID, Input: input, Output: output},
-		onToken:  onToken, awaited: notWaiting, wake: make(chan struct{}, 1),
-	}
+	seq.ID = b.lastID
+	m := &member{Sequence: seq, onToken: onToken, awaited: notWaiting, wake: make(chan struct{}, 1)}
 	b.members[m.ID] = m
-	b.scheduler.Add(&m.Sequence)
+	b.arrived = append(b.arrived, m)
 	if b.timer == nil {
 		b.stepEnd = time.Now()
 		b.startStep()
@@ -61,7 +62,8 @@ func (b *batcher) leave(m *member) int {
 	defer b.mu.Unlock()
 	b.scheduler.Remove(&m.Sequence)
 	delete(b.members, m.ID)
-	if b.scheduler.Idle() && b.timer != nil && b.timer.Stop() {
+	b.arrived = slices.DeleteFunc(b.arrived, func(other *member) bool { return other == m })
+	if len(b.members) == 0 && b.timer != nil && b.timer.Stop() {
 		b.timer = nil
 	}
 	return m.Produced
@@ -90,17 +92,28 @@ func (m *member) wakeIfDue() {
 // startStep plans the next step, if there is work. Steps keep to a schedule, so that late timers do
 // not add up over hundreds of tokens. The caller holds b.mu.
 func (b *batcher) startStep() {
+	if !b.lookahead || b.scheduler.Idle() {
+		b.scheduleArrivals()
+	}
 	if b.scheduler.Idle() {
 		b.timer = nil
 		return
 	}
 	b.stepEnd = b.stepEnd.Add(b.stepTime(b.scheduler.Plan()))
+	b.scheduleArrivals()
 	for _, seq := range b.scheduler.Running() {
 		if seq.Produced == 0 {
 			b.members[seq.ID].wakeIfDue()
 		}
 	}
 	b.timer = time.AfterFunc(time.Until(b.stepEnd), b.endStep)
+}
+
+func (b *batcher) scheduleArrivals() {
+	for _, m := range b.arrived {
+		b.scheduler.Add(&m.Sequence)
+	}
+	b.arrived = nil
 }
 
 func (b *batcher) endStep() {

@@ -2,13 +2,16 @@ package latencytest_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
@@ -94,5 +97,38 @@ func BenchmarkBatching(b *testing.B) {
 	traffic := latencytest.Conversation(1)
 	for b.Loop() {
 		serveOne(b.Context(), model, traffic.Next())
+	}
+}
+
+// The live model and the engine's own replay must tell the same story, request by request.
+func TestAFittedEngineRunsAsItReplays(t *testing.T) {
+	for _, lookahead := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			fitted := &engine.Model{
+				Step:     engine.StepTime{Base: 8 * ms, Per1kTokens: 30 * ms, Per1kPrefill: 60 * ms, Per1kContext: 100 * time.Microsecond},
+				Limits:   engine.Limits{Sequences: 12, KVTokens: 14_000, StepTokens: 1024},
+				Overhead: 7 * ms, Lookahead: lookahead,
+			}
+			model := latencytest.Simulate(latencytest.Simulation{Engine: fitted})
+			traffic, rng, start := latencytest.Conversation(1), rand.New(rand.NewPCG(1, 2)), time.Now()
+			requests, records := make([]engine.Request, 200), make([]*span.Record, 200)
+			var wg sync.WaitGroup
+			for i := range requests {
+				time.Sleep(time.Duration(rng.ExpFloat64() * float64(300*ms)))
+				req := traffic.Next()
+				req.CachedTokens = req.InputTokens / 2 * (i % 2)
+				requests[i] = engine.Request{
+					Start: time.Since(start), InputTokens: req.InputTokens, CachedTokens: req.CachedTokens, OutputTokens: req.OutputTokens,
+				}
+				wg.Go(func() { records[i] = serveOne(t.Context(), model, req) })
+			}
+			wg.Wait()
+			replayed, err := fitted.Replay(requests)
+			require.NoError(t, err)
+			for i, want := range replayed {
+				require.InDelta(t, want.FirstToken-want.Start, value(records[i].TTFT()), float64(ms), "request %d", i)
+				require.InDelta(t, want.LastToken-want.Start, records[i].Total, float64(ms), "request %d", i)
+			}
+		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/batching"
 )
 
@@ -33,6 +34,10 @@ type Simulation struct {
 	KVTokens   int // the size of a batching server's KV cache; 0 means no limit
 	StepTokens int // the most tokens in one step, so longer prompts take several; 0 means no limit
 
+	// Engine makes the server batch as an engine that was fitted to real traffic does. It supplies Step
+	// and the three limits where those are zero, and its Overhead is added to Preprocess.
+	Engine *engine.Model
+
 	Preprocess  time.Duration // a stage before the queue
 	Postprocess time.Duration // a stage after the slot is free again
 	ColdStart   time.Duration // a "load" stage that holds every request until this long after the first
@@ -48,6 +53,15 @@ func Simulate(s Simulation) *Model {
 	s.Name = cmp.Or(s.Name, "sim")
 	s.Prefill = cmp.Or(max(s.Prefill, 0), 20*time.Microsecond)
 	s.Gap = cmp.Or(max(s.Gap, 0), 500*time.Microsecond)
+	if e := s.Engine; e != nil {
+		if s.Step == nil {
+			s.Step = e.Step.For
+		}
+		s.Slots = cmp.Or(s.Slots, e.Limits.Sequences)
+		s.KVTokens = cmp.Or(s.KVTokens, e.Limits.KVTokens)
+		s.StepTokens = cmp.Or(s.StepTokens, e.Limits.StepTokens)
+		s.Preprocess += e.Overhead
+	}
 	m := &Model{simulation: s, rng: rand.New(rand.NewPCG(s.Seed, 1))}
 	if s.Step == nil {
 		m.slots = make(chan struct{}, cmp.Or(max(s.Slots, 0), 16))
@@ -55,11 +69,12 @@ func Simulate(s Simulation) *Model {
 	}
 	limits := batching.Limits{Sequences: max(s.Slots, 0), KVTokens: max(s.KVTokens, 0), StepTokens: max(s.StepTokens, 0)}
 	m.batcher = newBatcher(limits, m.stepTime)
+	m.batcher.lookahead = s.Engine != nil && s.Engine.Lookahead
 	return m
 }
 
-// Change edits a simulated Model while it runs, to inject a fault. Its limits, its seed and whether
-// it batches stay as they were. A Model that plays scripts ignores the change.
+// Change edits a simulated Model while it runs, to inject a fault. Its limits, its Engine, its seed and
+// whether it batches stay as they were. A Model that plays scripts ignores the change.
 func (m *Model) Change(edit func(*Simulation)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -84,7 +99,7 @@ func (m *Model) simulatedAnswer(req Request) *answer {
 			Prefill:      jittered(s.Prefill),
 			Gap:          jittered(s.Gap),
 		},
-		model: m, name: s.Name, token: word, simulated: true,
+		model: m, name: s.Name, token: word, simulated: true, cachedTokens: min(max(req.CachedTokens, 0), max(req.InputTokens, 0)),
 		preprocess: jittered(s.Preprocess), postprocess: jittered(s.Postprocess), loadedAt: m.loadedAt,
 	}
 	if a.OutputTokens > 1 {

@@ -9,6 +9,7 @@ import (
 // A Request is the size of one call to a [Model].
 type Request struct {
 	InputTokens, OutputTokens int
+	CachedTokens              int // the part of the input that a batching Model need not prefill; it is not in the Body
 	Stream                    bool
 }
 
