@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/queueing"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 )
@@ -25,6 +26,13 @@ type PlanConfig struct {
 	Derating    float64 // the share of InstanceQPS that production loses, such as 0.2; none by default
 	Margin      float64 // DefaultMargin by default
 	Spares      int     // instances on top, for failures and rollouts
+
+	// SustainedQPS is the highest offered load that lasted for SustainedFor. If it is set, instances are
+	// counted from it: one busy second says little about requests that take ten. With a Trace and no
+	// PeakQPS, it is by default the Trace's highest rate over twice the mean service time, if that comes
+	// to 5 seconds or more.
+	SustainedQPS float64
+	SustainedFor time.Duration
 
 	// For the number of slots. The first three describe the time that a request holds a slot,
 	// and by default come from the Trace.
@@ -69,12 +77,20 @@ type Plan struct {
 	TargetQPS float64 `json:"target_qps"` // PeakQPS x Growth
 	Instances int     `json:"instances"`  // spares included; 0 without an InstanceQPS
 
+	// SustainedQPS is the load that Instances was counted for, if that is not TargetQPS: the config's
+	// SustainedQPS x Growth. InstancesAtPeak is then the count for TargetQPS. Otherwise both are 0.
+	SustainedQPS    float64 `json:"sustained_qps,omitempty"`
+	InstancesAtPeak int     `json:"instances_at_peak,omitempty"`
+
 	// Slots is the number to provide over all instances, with no margin: that of the replay if
 	// there is one, and otherwise the largest estimate. It is 0 if there are no estimates.
 	Slots     int        `json:"slots"`
 	Method    Method     `json:"method,omitempty"` // the one behind Slots
 	Estimates []Estimate `json:"estimates,omitempty"`
 	Disagree  bool       `json:"disagree"` // estimates differ by over 25%, and by more than one slot
+
+	// Warnings are reasons to doubt the figures, in whole sentences whose wording may change.
+	Warnings []string `json:"warnings,omitempty"`
 
 	cfg PlanConfig // with the defaults filled in
 }
@@ -95,6 +111,8 @@ func NewPlan(cfg PlanConfig) (*Plan, error) {
 	if p.Instances == 0 && len(p.Estimates) == 0 {
 		return nil, errors.New("capacity: nothing to plan from, want an InstanceQPS, a service time or a Trace")
 	}
+	p.warnAboutTrace(cfg.Trace)
+	p.warnIfInstancesContradictSlots(model)
 	return p, nil
 }
 
@@ -107,6 +125,7 @@ func (c *PlanConfig) validate() error {
 		fraction("Derating", c.Derating), atLeast("Margin", cmp.Or(c.Margin, 1), 1), atLeast("Spares", c.Spares, 0),
 		atLeast("MeanService", c.MeanService, 0), atLeast("Variability", c.Variability, 0),
 		atLeast("P99Service", c.P99Service, 0), atLeast("MaxWait", c.MaxWait, 0),
+		atLeast("SustainedQPS", c.SustainedQPS, 0), atLeast("SustainedFor", c.SustainedFor, 0),
 		fraction("WaitQuantile", c.WaitQuantile))
 }
 
@@ -119,6 +138,9 @@ func (c *PlanConfig) fill() Erlang {
 	measured := Erlang{QPS: c.PeakQPS}
 	if c.Trace != nil {
 		measured = c.Trace.model()
+		if c.PeakQPS == 0 && c.SustainedQPS == 0 {
+			c.takeSustainedFromTrace(cmp.Or(c.MeanService, measured.MeanService))
+		}
 		p99, _ := quantile.Exact(c.Trace.service, 0.99) // a Trace is never empty
 		c.PeakQPS, c.P99Service = cmp.Or(c.PeakQPS, c.Trace.peak()), cmp.Or(c.P99Service, p99)
 	}
@@ -129,16 +151,37 @@ func (c *PlanConfig) fill() Erlang {
 	}
 }
 
-func (p *Plan) countInstances() error {
+func (c *PlanConfig) takeSustainedFromTrace(meanService time.Duration) {
+	window, ok := queueing.PeakWindow(meanService)
+	if !ok {
+		return
+	}
+	qps, over := c.Trace.sustained(window)
+	if over > time.Second && qps < c.Trace.peak() {
+		c.SustainedQPS, c.SustainedFor = qps, over
+	}
+}
+
+func (p *Plan) countInstances() (err error) {
 	c := &p.cfg
 	if c.InstanceQPS == 0 {
 		return nil
 	}
-	serving, err := Instances(p.TargetQPS, c.InstanceQPS*exact.Complement(c.Derating), c.Margin)
-	if err == nil {
-		p.Instances, err = roundUp("instances", float64(serving)+float64(c.Spares))
+	p.Instances, err = c.instancesFor(p.TargetQPS)
+	if err != nil || c.SustainedQPS == 0 {
+		return err
 	}
+	p.SustainedQPS, p.InstancesAtPeak = c.SustainedQPS*c.Growth, p.Instances
+	p.Instances, err = c.instancesFor(p.SustainedQPS)
 	return err
+}
+
+func (c *PlanConfig) instancesFor(qps float64) (int, error) {
+	serving, err := Instances(qps, c.InstanceQPS*exact.Complement(c.Derating), c.Margin)
+	if err != nil {
+		return 0, err
+	}
+	return roundUp("instances", float64(serving)+float64(c.Spares))
 }
 
 func (p *Plan) countSlots(model Erlang) error {
@@ -197,7 +240,8 @@ func (p *Plan) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Capacity plan for %s QPS", text.Number(p.TargetQPS))
 	if c.Growth == 0 { // decoded or built by hand: the inputs are gone
-		return b.String() + fmt.Sprintf(": %s, %s", text.Count(p.Instances, "instance"), text.Count(p.Slots, "slot"))
+		return b.String() + fmt.Sprintf(": %s, %s", text.Count(p.Instances, "instance"), text.Count(p.Slots, "slot")) +
+			warningLines(p.Warnings)
 	}
 	if c.Growth != 1 {
 		fmt.Fprintf(&b, " (peak %s x growth %v)", text.Number(c.PeakQPS), c.Growth)
@@ -205,12 +249,29 @@ func (p *Plan) String() string {
 	if p.Instances > 0 {
 		fmt.Fprintf(&b, "\n  %s: %s", text.Count(p.Instances, "instance"), p.instanceBasis())
 	}
+	if p.SustainedQPS > 0 {
+		lasting := "that lasted"
+		if c.SustainedFor > 0 {
+			lasting += " " + text.Duration(c.SustainedFor)
+		}
+		fmt.Fprintf(&b, "\n    That is for the highest load %s. The busiest second would ask for %s.",
+			lasting, text.Count(p.InstancesAtPeak, "instance"))
+	}
 	if len(p.Estimates) > 0 {
 		fmt.Fprintf(&b, "\n  %s in all, by %s, for a %s wait within %s\n", text.Count(p.Slots, "slot"), p.Method,
 			text.Quantile(c.WaitQuantile), text.Duration(c.MaxWait))
 		p.writeEstimates(&b)
 	}
-	return strings.TrimSuffix(b.String(), "\n")
+	return strings.TrimSuffix(b.String(), "\n") + warningLines(p.Warnings)
+}
+
+// warningLines returns each warning on new lines of its own.
+func warningLines(warnings []string) string {
+	var lines string
+	for _, warning := range warnings {
+		lines += "\n" + text.Wrap("  warning: ", "    ", warning)
+	}
+	return lines
 }
 
 func (p *Plan) instanceBasis() string {
@@ -219,7 +280,7 @@ func (p *Plan) instanceBasis() string {
 	if c.Derating > 0 {
 		each = fmt.Sprintf("(%s, less %s)", each, text.Target(c.Derating))
 	}
-	basis := fmt.Sprintf("%s QPS / %s x margin %v, rounded up", text.Number(p.TargetQPS), each, c.Margin)
+	basis := fmt.Sprintf("%s QPS / %s x margin %v, rounded up", text.Number(cmp.Or(p.SustainedQPS, p.TargetQPS)), each, c.Margin)
 	if c.Spares > 0 {
 		basis += ", + " + text.Count(c.Spares, "spare")
 	}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/queueing"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
@@ -18,6 +20,10 @@ import (
 type Arrival struct {
 	At      time.Duration // when it came, from any fixed moment
 	Service time.Duration // how long it holds a slot, without its wait
+
+	// Shed marks a request that was turned away. It is demand all the same, so it is replayed with the
+	// Service of a served request, drawn at random. Its own is ignored.
+	Shed bool
 }
 
 // A Trace replays recorded traffic through slots behind one first-come-first-served queue.
@@ -28,6 +34,7 @@ type Arrival struct {
 type Trace struct {
 	at      []float64 // nanoseconds from the first arrival, ascending
 	service []time.Duration
+	served  []int // the indexes of the arrivals that were not shed
 }
 
 var errNoArrivals = errors.New("capacity: the trace has no arrivals")
@@ -38,7 +45,7 @@ func NewTrace(arrivals []Arrival) (*Trace, error) {
 		return nil, errNoArrivals
 	}
 	for i, a := range arrivals {
-		if err := atLeast("service time", a.Service, 0); err != nil {
+		if err := atLeast("service time", a.Service, 0); err != nil && !a.Shed {
 			return nil, fmt.Errorf("%w (arrival %d)", err, i)
 		}
 	}
@@ -49,6 +56,18 @@ func NewTrace(arrivals []Arrival) (*Trace, error) {
 	t := &Trace{at: make([]float64, len(arrivals)), service: make([]time.Duration, len(arrivals))}
 	for i, a := range arrivals {
 		t.at[i], t.service[i] = float64(uint64(a.At-arrivals[0].At)), a.Service
+		if !a.Shed {
+			t.served = append(t.served, i)
+		}
+	}
+	if len(t.served) == 0 {
+		return nil, errors.New("capacity: every arrival in the trace was shed, so no service time is known")
+	}
+	rng := rand.New(rand.NewPCG(1, 1)) // the same arrivals always give the same trace
+	for i, a := range arrivals {
+		if a.Shed {
+			t.service[i] = t.service[t.served[rng.IntN(len(t.served))]]
+		}
 	}
 	return t, nil
 }
@@ -70,7 +89,7 @@ func (t *Trace) Waits(slots int) (Waits, error) {
 	free := t.idle(slots)
 	for i, at := range t.at {
 		service := float64(t.service[i])
-		wait := free.take(at, service)
+		wait := free.Take(at, service)
 		waits[i], responses[i] = nanoseconds(wait), nanoseconds(wait+service)
 		if waits[i] > 0 {
 			queued++
@@ -147,7 +166,7 @@ func (t *Trace) allowedLate(q float64, maxWait time.Duration) (int, error) {
 func (t *Trace) holds(slots int, speed float64, maxWait time.Duration, late int) bool {
 	free, limit := t.idle(slots), float64(maxWait)+0.5 // waits are reported to the nanosecond
 	for i, at := range t.at {
-		if free.take(at/speed, float64(t.service[i])) >= limit {
+		if free.Take(at/speed, float64(t.service[i])) >= limit {
 			if late--; late < 0 {
 				return false
 			}
@@ -162,7 +181,7 @@ func (t *Trace) faster(multiple float64) *Trace {
 	for i := range at {
 		at[i] = t.at[i] / multiple
 	}
-	return &Trace{at: at, service: t.service}
+	return &Trace{at: at, service: t.service, served: t.served}
 }
 
 // peak returns the most arrivals in one second, counting seconds from the first arrival.
@@ -176,6 +195,20 @@ func (t *Trace) peak() float64 {
 		peak = max(peak, count)
 	}
 	return peak
+}
+
+// sustained returns the highest rate of arrivals over any stretch of the given length, or over the
+// whole trace if that is shorter, and the length that it used.
+func (t *Trace) sustained(over time.Duration) (qps float64, used time.Duration) {
+	used = max(min(over, nanoseconds(t.at[len(t.at)-1])), time.Second)
+	most, from := 0, 0
+	for i, at := range t.at {
+		for at-t.at[from] >= float64(used) {
+			from++
+		}
+		most = max(most, i-from+1)
+	}
+	return float64(most) / used.Seconds(), used
 }
 
 // model returns the queue model with the trace's mean rate, service time and variability.
@@ -195,27 +228,28 @@ func (t *Trace) model() Erlang {
 	}
 }
 
-// freeTimes is a min-heap of when each slot is next free.
-type freeTimes []float64
+func (t *Trace) idle(slots int) queueing.Slots { return make(queueing.Slots, min(slots, len(t.at))) }
 
-func (t *Trace) idle(slots int) freeTimes { return make(freeTimes, min(slots, len(t.at))) }
-
-// take gives a request the slot that frees first, and returns its wait.
-func (h freeTimes) take(at, service float64) float64 {
-	start := at
-	if h[0] > at {
-		start = h[0]
+// slowdown returns a warning if the served requests took longer when more others were served around
+// them. It counts arrivals rather than requests in flight, which slow requests would raise by themselves.
+func (t *Trace) slowdown() (warning string, found bool) {
+	const maxPoints = 20_000
+	var service stats.Moments
+	for _, i := range t.served {
+		service.Add(float64(t.service[i]))
 	}
-	end, i := start+service, 0
-	for child := 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1] < h[child] {
-			child++
+	reach, stride := service.Mean(), len(t.served)/maxPoints+1
+	var points []stats.Point
+	from, to := 0, 0
+	for n := 0; n < len(t.served); n += stride {
+		at := t.at[t.served[n]]
+		for t.at[t.served[from]] < at-reach {
+			from++
 		}
-		if h[child] >= end {
-			break
+		for to < len(t.served) && t.at[t.served[to]] <= at+reach {
+			to++
 		}
-		h[i] = h[child]
+		points = append(points, stats.Point{X: float64(to - from), Y: float64(t.service[t.served[n]])})
 	}
-	h[i] = end
-	return start - at
+	return queueing.Slowdown(points)
 }

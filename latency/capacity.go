@@ -17,13 +17,16 @@ import (
 //     after a merge. Requests that were shed count, since they are demand too.
 //   - MeanService and P99Service are those of the queue-excluded totals.
 //   - Variability comes from the spread of those totals, and assumes Poisson arrivals.
+//   - SustainedQPS is the Timeline's highest rate over about twice the mean service time, if its
+//     steps are that fine.
 //
-// The plan treats the busiest second as if it lasted, so for short bursts it asks for more slots
-// than a replay would.
+// The plan warns if the sampled requests took longer when more ran beside them. For the slots it treats
+// the busiest second as if it lasted, so for short bursts it asks for more than a replay would.
 func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 	if cfg.Trace != nil {
 		return capacity.NewPlan(cfg)
 	}
+	ownPeak := cfg.PeakQPS == 0
 	if cfg.PeakQPS = cmp.Or(cfg.PeakQPS, s.Rates.Peak, s.Rates.Offered()); cfg.PeakQPS == 0 {
 		return nil, errors.New("latency: the Snapshot has no arrivals to plan from, and PeakQPS is 0")
 	}
@@ -32,7 +35,17 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 		cfg.MeanService, cfg.P99Service = cmp.Or(cfg.MeanService, service.Mean()), cmp.Or(cfg.P99Service, p99)
 		cfg.Variability = cmp.Or(cfg.Variability, (1+squaredCV(service))/2)
 	}
-	return capacity.NewPlan(cfg)
+	if ownPeak && cfg.SustainedQPS == 0 {
+		cfg.SustainedQPS, cfg.SustainedFor = s.sustained(cfg.MeanService)
+	}
+	plan, err := capacity.NewPlan(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if warning, found := s.slowdown(); found {
+		plan.Warnings = append(plan.Warnings, warning)
+	}
+	return plan, nil
 }
 
 // squaredCV returns variance / mean² of a sketch whose mean is above 0.

@@ -8,8 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/internal/text"
@@ -48,6 +50,7 @@ type results struct {
 	Sources      []source          `json:"sources"`
 	Interpolated []interpolatedRow `json:"interpolated,omitempty"`
 	Plan         *capacity.Plan    `json:"plan,omitempty"`
+	Headroom     *engine.Headroom  `json:"headroom,omitempty"`
 	Replay       *replayed         `json:"replay,omitempty"`
 	Comparison   *comparison       `json:"comparison,omitempty"`
 }
@@ -59,6 +62,7 @@ func newAnalysis(cfg config, objectives []slo.Objective) (a *analysis, err error
 		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.values.add))
 	}
 	if cfg.plan {
+		a.traffic.engine = engine.NewSink(engine.SinkConfig{Limits: cfg.limits, MaxAge: 100 * 365 * 24 * time.Hour}) // no part of a file is too old
 		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.traffic.observe))
 	}
 	a.replay, err = reqlog.NewReplay(recording)
@@ -195,6 +199,11 @@ func (a *analysis) report() (r report.Report, err error) {
 	if a.traces > 0 || a.plan {
 		if res.Plan, res.Replay, err = a.makePlan(r.Snapshot); err != nil {
 			return r, err
+		}
+		res.Headroom = a.headroom(r.Snapshot)
+		if res.Headroom != nil {
+			r.Headroom = res.Headroom
+			r.Sections = append(r.Sections, res.Headroom.String())
 		}
 		r.Sections = append(r.Sections, res.Plan.String())
 		if res.Replay != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
 	"github.com/inferlat/inferlat/examples/internal/table"
@@ -30,6 +31,7 @@ type config struct {
 
 	plan                bool // for measured requests; an arrival trace always gets one
 	planning            capacity.PlanConfig
+	limits              engine.Limits
 	slots               int
 	perInput, perOutput time.Duration
 }
@@ -69,6 +71,7 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 	flags.Float64Var(&cfg.planning.Growth, "growth", 1, "plan: the `multiple` of the traffic to plan for")
 	flags.Float64Var(&cfg.planning.InstanceQPS, "instance-qps", 0, "plan: the `QPS` that one instance holds, to count instances")
 	flags.IntVar(&cfg.slots, "slots", 0, "plan: also replay the traffic through this `many` slots")
+	cfg.addEngineFlags(flags)
 
 	for len(args) > 0 {
 		if err := report.ParseFlags(flags, args, usage, stderr); err != nil {

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/examples/internal/reqlog"
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
@@ -16,24 +18,41 @@ import (
 type traffic struct {
 	origin   time.Time
 	arrivals []capacity.Arrival
+	retries  int // requests that were left out because they repeat an earlier one
+
+	engine        *engine.Sink // nil unless there is to be a plan
+	hasTokenTimes bool         // some request has the TTFT and the token counts that the engine's model needs
 }
 
-func (t *traffic) add(at time.Time, service time.Duration) {
+func (t *traffic) add(at time.Time, arrival capacity.Arrival) {
 	if len(t.arrivals) == 0 {
 		t.origin = at
 	}
-	t.arrivals = append(t.arrivals, capacity.Arrival{At: at.Sub(t.origin), Service: service})
+	arrival.At = at.Sub(t.origin)
+	t.arrivals = append(t.arrivals, arrival)
 }
 
 // observe takes a measured request.
 func (t *traffic) observe(rec *span.Record) {
-	if !rec.Nested && rec.Outcome != span.Rejected {
-		t.add(rec.Start, rec.Excluding(span.QueueTime).Total())
+	if rec.Nested {
+		return
 	}
+	t.engine.Observe(rec)
+	_, streamed := rec.TTFT()
+	t.hasTokenTimes = t.hasTokenTimes || streamed && rec.OutputTokens > 0
+
+	// A retry is not new demand: its first try is replayed as if it had been served.
+	if gatemark.IsRetry(rec.Class) {
+		t.retries++
+		return
+	}
+	shed := rec.Outcome == span.Rejected || gatemark.WasDiverted(rec.Class)
+	t.add(rec.Start, capacity.Arrival{Service: rec.Excluding(span.QueueTime).Total(), Shed: shed})
 }
 
 func (t *traffic) addTokens(q *reqlog.Request, perInput, perOutput time.Duration) {
-	t.add(q.Start, time.Duration(q.InputTokens)*perInput+time.Duration(q.OutputTokens)*perOutput)
+	service := time.Duration(q.InputTokens)*perInput + time.Duration(q.OutputTokens)*perOutput
+	t.add(q.Start, capacity.Arrival{Service: service})
 }
 
 // replayed is the traffic, as recorded, through a given number of slots.
@@ -58,6 +77,9 @@ func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *replayed, 
 	if a.snapshots > 0 {
 		plan, err := snap.Plan(cfg)
 		return plan, nil, err
+	}
+	if n := a.traffic.retries; n > 0 {
+		a.notes = append(a.notes, fmt.Sprintf("The plan for slots leaves out %s that the client marked as a retry.", text.Count(n, "request")))
 	}
 	var err error
 	if cfg.Trace, err = capacity.NewTrace(a.traffic.arrivals); err != nil {

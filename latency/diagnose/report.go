@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -53,16 +52,4 @@ func (f Finding) layout(label string) string {
 	return wrap(label, "  ", f.Statement) + "\n" + wrap("  ", "  ", f.Evidence) + "\n" + wrap("  Remedy: ", "  ", f.Remedy)
 }
 
-// wrap breaks s between words. The first line starts with label, and the others with indent.
-func wrap(label, indent, s string) string {
-	const width = 100
-	done, line, space := "", label, ""
-	for word := range strings.FieldsSeq(text.Printable(s)) {
-		if space != "" && utf8.RuneCountInString(line+space+word) > width {
-			done, line, space = done+line+"\n", indent, ""
-		}
-		line += space + text.Fit(word, width-utf8.RuneCountInString(line+space))
-		space = " "
-	}
-	return done + line
-}
+func wrap(label, indent, s string) string { return text.Wrap(label, indent, s) }

@@ -1,36 +1,27 @@
 package diagnose
 
 import (
-	"container/heap"
 	"math"
 	"math/rand/v2"
-	"sort"
 
+	"github.com/inferlat/inferlat/internal/queueing"
 	"github.com/inferlat/inferlat/latency"
 )
 
 // noSlot is the holding time of a request that was turned away.
 const noSlot = -1
 
-// freeAt is a heap of the times at which the slots come free. Its size never changes.
-type freeAt struct{ sort.Float64Slice }
-
-func (freeAt) Push(any) {}
-func (freeAt) Pop() any { return nil }
-
 // waitsFor runs requests through slots, first come first served, and returns their waits. An
 // arrival that is earlier than the one before begins a new run, with every slot free.
 func waitsFor(slots int, arrivals, holds []float64) []float64 {
-	free := &freeAt{make([]float64, min(slots, len(arrivals)))}
+	free := make(queueing.Slots, min(slots, len(arrivals)))
 	waits := make([]float64, len(arrivals))
 	for i, arrival := range arrivals {
 		if i > 0 && arrival < arrivals[i-1] {
-			clear(free.Float64Slice)
+			clear(free)
 		}
 		if holds[i] != noSlot {
-			waits[i] = max(free.Float64Slice[0]-arrival, 0)
-			free.Float64Slice[0] = arrival + waits[i] + holds[i]
-			heap.Fix(free, 0)
+			waits[i] = free.Take(arrival, holds[i])
 		}
 	}
 	return waits

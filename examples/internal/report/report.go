@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -70,6 +71,9 @@ type Report struct {
 	Result  slo.Verdict
 	Sweep   load.Results
 
+	// Headroom, if there is one, is drawn on the page. Its text belongs among the Sections.
+	Headroom *engine.Headroom
+
 	// Summary is a paragraph that comes before the figures of the Snapshot.
 	Summary string
 
@@ -101,7 +105,7 @@ func (r Report) withoutSnapshot() Report {
 
 // page returns a page that holds everything that the text does.
 func (r Report) page() ([]byte, error) {
-	own := latencyui.Report{Headline: r.Verdict, Verdict: r.Result, Notes: r.Notes, Sections: r.Sections, Sweep: r.Sweep}
+	own := latencyui.Report{Headline: r.Verdict, Verdict: r.Result, Notes: r.Notes, Sections: r.Sections, Sweep: r.Sweep, Headroom: r.Headroom}
 	if r.Summary != "" {
 		own.Sections = append([]string{r.Summary}, r.Sections...)
 	}
