@@ -81,15 +81,15 @@ func (p *path) box(left, right, top, bottom frac) {
 func (p path) D() string { return string(p.d) }
 
 // A logAxis places durations by their logarithm, since latencies span orders of magnitude.
-type logAxis struct{ lo, hi float64 } // nanoseconds
+type logAxis struct{ lo, hi float64 } // nanoseconds, or tokens
 
 func newLogAxis(lo, hi time.Duration) logAxis {
 	return logAxis{max(float64(lo), 1) / 1.25, max(float64(hi), 1) * 1.25}
 }
 
-func (a logAxis) at(d time.Duration) frac {
-	return part(math.Log(float64(d)/a.lo), math.Log(a.hi/a.lo))
-}
+func (a logAxis) at(d time.Duration) frac { return a.place(float64(d)) }
+
+func (a logAxis) place(v float64) frac { return part(math.Log(v/a.lo), math.Log(a.hi/a.lo)) }
 
 // marks returns the finest series of round durations that has at most 6 on the axis.
 func (a logAxis) marks() (marks []mark) {

@@ -39,7 +39,8 @@ func alertList(now situation) concernList {
 			Evidence: "since " + now.clock().format(e.Since) + ": " + text.Printable(e.Detail),
 		}
 		if now.hasRecovered() && now.isOnABudget(e) {
-			c.Tone, c.Remedy = toneWarn, "The trouble is over. This alert resolves as that leaves its window."
+			c.Tone = toneWarn
+			c.Evidence += ". It still counts the trouble that is over."
 		}
 		list = append(list, c)
 	}

@@ -10,9 +10,12 @@ import (
 	"net/http/httptest"
 	"os"
 
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyui"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/alert"
+	"github.com/inferlat/inferlat/span"
 )
 
 func ExampleHandler() {
@@ -39,6 +42,32 @@ func ExampleWithAlerts() {
 
 	page := latencyui.Handler(rec, latencyui.WithTitle("chat"), latencyui.WithCapacity(120), latencyui.WithAlerts(alerts))
 	log.Fatal(http.ListenAndServe("127.0.0.1:6060", page))
+}
+
+func ExampleWithEngine() {
+	sink := engine.NewSink(engine.SinkConfig{Limits: engine.Limits{Sequences: 128}})
+	rec, err := latency.New(latency.Config{Sinks: []span.Sink{sink}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	page := latencyui.Handler(rec, latencyui.WithEngine(sink))
+	log.Fatal(http.ListenAndServe("127.0.0.1:6060", page))
+}
+
+func ExampleWithReport() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Run the test here, and then save its page.
+	err = latencyui.Write(os.Stdout, rec.Snapshot(), latencyui.WithReport(latencyui.Report{
+		Headline: "FAILED: TTFT p99 is 40% above the baseline",
+		Verdict:  slo.Missed,
+		Notes:    []string{"The first minute was a warm-up, and is left out."},
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 // fetch reads the Snapshot of one instance from its page.

@@ -172,10 +172,10 @@ func TestViewsWhileRecording(t *testing.T) {
 }
 
 func FuzzQuery(f *testing.F) {
-	for _, seed := range []string{"", "op=chat&kind=served", "op=%22%3E%3Cscript%3E", "trace=-%ff--&sort=ttft", "format=json&trace=" + traceID(0).String(), "%zz;&=&window=all"} {
+	for _, seed := range []string{"", "op=chat&kind=served", "op=%22%3E%3Cscript%3E", "trace=-%ff--&sort=ttft", "format=json&trace=" + traceID(0).String(), "%zz;&=&window=all", "label=tenant&value=other&model=x", "request=1&format=text&changes=on"} {
 		f.Add(seed)
 	}
-	rec := newRecorder(f, latency.Config{})
+	rec := newRecorder(f, latency.Config{GroupBy: []string{"tenant"}})
 	call{op: "chat", prefill: ms}.record(rec, time.Now())
 	h := latencyui.Handler(rec)
 	f.Fuzz(func(t *testing.T, query string) {

@@ -1,6 +1,7 @@
 package latencyui
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -97,11 +98,17 @@ func headroomFacts(h *engine.Headroom) []fact {
 	if h.Beyond > 1.05 {
 		extrapolated = "to " + twoDigits(h.Beyond) + " times the busiest load seen"
 	}
-	facts := []fact{{"Ended by", ending + when(h.Limit != "", ", at the limit on "+text.Printable(h.Limit))}}
+	facts := []fact{{"Ended by", ending + when(h.Limit != "", ", at the limit on "+limitName(h.Limit))}}
 	if h.Slots.Likely > 0 {
 		facts = append(facts, fact{"Concurrency limit to set", spellRange(h.Slots, "", strconv.Itoa)})
 	}
 	return append(facts, fact{"Extrapolated", extrapolated})
+}
+
+// limitName spells a field of engine.Limits.
+func limitName(field string) string {
+	names := map[string]string{"Sequences": "sequences", "KVTokens": "KV tokens", "StepTokens": "tokens in a step"}
+	return cmp.Or(names[field], text.Printable(field))
 }
 
 // spellRange returns a text such as "7.9 QPS (6.1 to 8.6)".

@@ -40,6 +40,7 @@ type page struct {
 	Timeline   []*chart
 
 	Distributions []*chart
+	ByInput       *chart
 	Comparisons   []*comparison
 	NoStages      bool
 	Flame         *flame
@@ -127,6 +128,10 @@ const maxSeriesInReport = 8
 func (p *page) addDetails(snap *latency.Snapshot, picked *pick, lister *lister) {
 	sample := picked.keep(snap.Sample())
 	p.Distributions = distributions(picked.narrowest())
+	p.ByInput = inputChart(snap, picked.sum)
+	if p.ByInput != nil {
+		p.ByInput.Tag = p.AllGroups
+	}
 	p.Comparisons = comparisons(picked.sum)
 	p.NoStages = len(picked.sum.Stages) == 0
 	p.Flame = newFlame(sample, stageOrder(picked.sum))

@@ -84,7 +84,7 @@ func TestIncident(t *testing.T) {
 			sections = append(sections, strings.ToLower(id))
 		}
 		assert.Equal(t, strings.Fields(`summary objectives concerns over-time traffic series distribution-ttft distribution-total
-			stages-ttft stages-total flame slowest-ttft slowest failures in-flight measures gauges`), sections)
+			stages-ttft stages-total by-input flame slowest-ttft slowest failures in-flight measures gauges`), sections)
 		assert.Equal(t, "eu-1", page.text("h1"))
 		assert.Contains(t, page.text("#reason"), "The slowest 1% spent 98% of their time to first token in queue, against 0% for typical requests.")
 		assert.Subset(t, page.texts(".figures div"), []string{"Success 99% 6 of 600 not ok", "Mean load 83% of 12 QPS, peak 20"})
@@ -271,11 +271,12 @@ func TestHostileNamesStayText(t *testing.T) {
 			shown = hostile
 		}
 		name := strings.ToValidUTF8(hostile, "\ufffd")
-		rec := newRecorder(t, latency.Config{Objectives: []slo.Objective{{Name: name, Op: name, Target: 0.9, Budget: slo.Budget{Base: ms}}}})
+		rec := newRecorder(t, latency.Config{GroupBy: []string{name}, Objectives: []slo.Objective{{Name: name, Op: name, Target: 0.9, Budget: slo.Budget{Base: ms}}}})
 		rec.RegisterGauge(hostile, func() float64 { return 1 })
 		for i := range 31 {
 			ctx, req := rec.StartAt(traced(i), hostile, time.Now().Add(-time.Second))
 			req.SetModel(hostile)
+			req.SetLabel(hostile, hostile)
 			req.SetClass(hostile)
 			req.Note(span.Anomaly(name))
 			span.StartAt(ctx, hostile, time.Now().Add(-time.Second))
@@ -292,6 +293,7 @@ func TestHostileNamesStayText(t *testing.T) {
 		} {
 			assert.Contains(t, page.text(place), shown, place)
 		}
+		assert.Equal(t, shown, page.texts(".listing tbody th")[1], "the group")
 		raw := get(h, link).Body.String()
 		assert.Equal(t, 1, strings.Count(raw, "<script"))
 		assert.False(t, strings.ContainsAny(raw, "\u202e\x00\x1b"))
@@ -335,6 +337,7 @@ func TestAnyTimesDrawWithinBounds(t *testing.T) {
 			if rapid.Bool().Draw(rt, "streamed") {
 				req.ChunkAt(start.Add(duration.Draw(rt, "ttft")))
 			}
+			req.SetInputTokens(rapid.SampledFrom([]int{0, 1, 1000, math.MaxInt32}).Draw(rt, "input"))
 			req.SetOutcome(rapid.SampledFrom([]span.Outcome{span.OK, span.OK, span.Error, span.Rejected}).Draw(rt, "outcome"))
 			req.EndAt(start.Add(duration.Draw(rt, "total")))
 		}

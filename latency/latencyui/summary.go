@@ -24,7 +24,13 @@ type summary struct {
 
 // yieldTo lets a program's verdict lead. The page's own stays in sight under it.
 func (s *summary) yieldTo(tone, headline string) {
-	s.Own = s.Headline
+	switch {
+	case s.Headline == "", s.Tone == toneGood && tone == toneGood:
+	case s.Tone == toneGood:
+		s.Own = "The objectives were met, but this verdict goes by more than them."
+	default:
+		s.Own = s.Headline + "."
+	}
 	s.Tone, s.Headline = tone, headline
 }
 
@@ -77,8 +83,10 @@ func (s situation) headline() (tone, line string) {
 		return toneBad, describeStuck(stuck, len(s.snap.Overdue)) + when(missed != "", ", and "+missed+" missed")
 	case missed != "" && !recovered:
 		return toneBad, capitalized(missed) + " missed" + also
+	case isPaging && len(symptoms) > 0:
+		return toneBad, capitalized(listed(symptoms))
 	case isPaging:
-		return toneBad, "Alert " + fitted(paging.Name, 80) + " is firing" + also
+		return toneBad, "Alert " + fitted(paging.Name, 80) + " is firing"
 	case recovered && missedInAView != "":
 		return toneWarn, "Recovered after missing " + missedInAView
 	case recovered && len(s.urgent) > 0:

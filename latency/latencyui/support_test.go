@@ -140,7 +140,7 @@ func parse(tb testing.TB, page string) *element {
 					check(strings.HasPrefix(value, "?"), "link to ", value)
 				case "d":
 					check(strings.Trim(value, "MLZ0123456789. ") == "", "path ", value)
-				case "x", "y", "x1", "x2", "y1", "y2", "width":
+				case "x", "y", "x1", "x2", "y1", "y2", "cx", "cy", "width":
 					_, notPixels := strconv.Atoi(value)
 					check(notPixels == nil || value == "100%" || percentage.MatchString(value), name, " is ", value)
 				default:

@@ -94,8 +94,8 @@ func TestAPickedSeriesDrivesEveryFigureOrSaysThatItDoesNot(t *testing.T) {
 	assert.Equal(t, 3, eval[int](b, `$$(".answer .unpicked, .objective .unpicked").length`))
 	assert.Equal(t, strings.Fields(`series distribution-TTFT distribution-Total stages-TTFT stages-Total flame
 		slowest-ttft slowest failures in-flight measures`), eval[[]string](b, untagged), "each of these is checked below")
-	assert.Equal(t, []string{"30 requests", "30 requests", "attributed time of 30 sampled requests"},
-		eval[[]string](b, `$$("#distributions .note, #flame .note").map(n => n.textContent)`))
+	assert.Equal(t, []string{"30 requests", "30 requests"}, eval[[]string](b, `$$("#distributions .note").map(n => n.textContent)`))
+	assert.Contains(t, eval[string](b, `$("#flame .block").dataset.tip`), "150ms per sampled request")
 	assert.Equal(t, []string{"50ms", "50ms", "150ms", "150ms"}, eval[[]string](b, `$$(".stack b").map(n => n.textContent)`))
 	assert.Equal(t, []string{"chat · beta"}, eval[[]string](b, listedNames))
 	assert.Equal(t, "30", eval[string](b, `$("#measure-ttft td").textContent`))

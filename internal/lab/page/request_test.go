@@ -27,7 +27,7 @@ func TestFindingARequestAgain(t *testing.T) {
 	b.open(page, 1280, "light")
 
 	b.click("#slowest .request summary")
-	b.do(chromedp.DoubleClick(chromedp.CSS("#slowest .request[open] .facts div:last-child dd")))
+	b.do(chromedp.DoubleClick(chromedp.CSS("#slowest .request[open] .facts div:nth-last-child(2) dd")))
 	copied := eval[string](b, `getSelection().toString()`)
 	require.Equal(t, id.String(), copied)
 	b.do(chromedp.SendKeys(chromedp.CSS("input"), copied+"\r"))
