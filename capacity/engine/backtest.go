@@ -44,7 +44,7 @@ func (b Backtest) miss() float64 {
 	return max(math.Abs(b.TPOT.miss()), math.Abs(b.Total.miss())/2)
 }
 
-// String returns a text such as "on the busiest 40 requests, held out: mean TTFT -2%, TPOT +0%, total -2%".
+// String gives the error of each mean, which is negative if the prediction is too low.
 func (b Backtest) String() string {
 	if b.Requests == 0 {
 		return "none"
@@ -80,6 +80,8 @@ func (f *fitter) backtest() {
 		m.doubt(PoorFit, "The model misses the TPOT of the latest %s by %+.0f%%, so the engine may have changed. "+
 			"It needs traffic from after the change alone.", text.Count(latest.Requests, "request"), 100*latest.TPOT.miss())
 	}
+
+	f.measureTails(replayed)
 
 	rest := f.regression
 	rest.spans = slices.Concat(spans[:from], spans[from+size:])
@@ -120,19 +122,16 @@ func (f *fitter) busiestSpans(size int) int {
 
 // compare sets the replayed times of the spans' jobs beside their real ones.
 func (f *fitter) compare(spans []decodeSpan, replayed []job) Backtest {
-	mean := func(jobs []job, measure func(*job) float64) time.Duration {
+	mean := func(jobs []job, m measure) time.Duration {
 		var sum float64
 		for _, s := range spans {
-			sum += measure(&jobs[s.job])
+			v, _ := m.of(&jobs[s.job]) // a span has enough tokens for every measure
+			sum += v
 		}
 		return duration(sum / float64(len(spans)))
 	}
-	both := func(measure func(*job) float64) Comparison {
-		return Comparison{Measured: mean(f.jobs, measure), Predicted: mean(replayed, measure)}
+	both := func(m measure) Comparison {
+		return Comparison{Measured: mean(f.jobs, m), Predicted: mean(replayed, m)}
 	}
-	tpot := func(j *job) float64 {
-		seconds, _ := j.tpot()
-		return seconds
-	}
-	return Backtest{Requests: len(spans), TTFT: both((*job).ttft), TPOT: both(tpot), Total: both((*job).total)}
+	return Backtest{Requests: len(spans), TTFT: both(measureTTFT), TPOT: both(measureTPOT), Total: both(measureTotal)}
 }

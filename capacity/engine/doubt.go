@@ -31,6 +31,7 @@ const (
 	UnknownPrefill  DoubtKind = "unknown_prefill"  // the TTFTs did not show the cost of a prompt token
 	UnknownLimit    DoubtKind = "unknown_limit"    // a limit was not given, and has not bound
 	DetectedLimit   DoubtKind = "detected_limit"   // a limit was not given, but has bound
+	LongTail        DoubtKind = "long_tail"        // the slowest requests were slower than the model explains
 	MixedTraffic    DoubtKind = "mixed_traffic"    // it may come from more than one engine
 	Assumption      DoubtKind = "assumption"       // about the traffic or the objectives of an answer
 )

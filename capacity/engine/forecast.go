@@ -99,36 +99,35 @@ func (t *trial) forecast(qps float64) *Forecast {
 
 // figures are the results of one trial at one rate.
 type figures struct {
-	latencies [3][4]time.Duration // the mean, p50, p90 and p99 of TTFT, TPOT and total
+	latencies [measures][4]time.Duration // the mean, p50, p90 and p99 of TTFT, TPOT and total
 	goals     []time.Duration
 }
 
 func (t *trial) figures(qps float64) figures {
 	if qps >= t.saturation {
 		unbounded := [4]time.Duration{Unbounded, Unbounded, Unbounded, Unbounded}
-		return figures{[3][4]time.Duration{unbounded, unbounded, unbounded}, slices.Repeat([]time.Duration{Unbounded}, len(t.goals))}
+		return figures{[measures][4]time.Duration{unbounded, unbounded, unbounded}, slices.Repeat([]time.Duration{Unbounded}, len(t.goals))}
 	}
 	t.play(qps)
 	jobs := t.judged(t.played)
-	var sketches [3]quantile.Sketch
-	for i := range jobs {
-		j := &jobs[i]
-		sketches[0].Add(duration(j.ttft()))
-		if tpot, ok := j.tpot(); ok {
-			sketches[1].Add(duration(tpot))
-		}
-		sketches[2].Add(duration(j.total()))
-	}
+	gaps := &t.engine.tailGaps
 	var f figures
-	for i := range sketches {
-		f.latencies[i][0] = sketches[i].Mean()
+	for m := range measures {
+		var sketch quantile.Sketch
+		for i := range jobs {
+			if v, ok := m.of(&jobs[i]); ok {
+				sketch.Add(duration(v))
+			}
+		}
+		f.latencies[m][0] = sketch.Mean()
 		for k, q := range []float64{0.5, 0.9, 0.99} {
-			f.latencies[i][k+1], _ = sketches[i].Quantile(q) // answers of one token have no TPOT, which leaves it 0
+			latency, _ := sketch.Quantile(q) // answers of one token have no TPOT, which leaves it 0
+			f.latencies[m][k+1] = latency + duration(gaps.at(m, q))
 		}
 	}
 	for i := range t.goals {
 		g := &t.goals[i]
-		f.goals = append(f.goals, duration(g.used(jobs)*g.meanBudget()))
+		f.goals = append(f.goals, duration(g.used(jobs, gaps)*g.meanBudget()))
 	}
 	return f
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
@@ -57,7 +58,7 @@ func newGoal(o slo.Objective, jobs []job) goal {
 			continue
 		}
 		switch {
-		case g.isTotal(j):
+		case g.measureOf(j) == measureTotal:
 			g.budgets[i] = o.Budget.For(j.input, j.output).Seconds()
 		case r.Unstreamed || o.Measure == slo.TPOT && j.output < 2:
 			continue
@@ -71,30 +72,53 @@ func newGoal(o slo.Objective, jobs []job) goal {
 	return g
 }
 
-func (g *goal) isTotal(j *job) bool {
-	return g.objective.Measure == slo.Total || g.objective.Measure == slo.ResponseTime && j.request.Unstreamed
+// measureOf returns what the objective measures in a job.
+func (g *goal) measureOf(j *job) measure {
+	switch m := g.objective.Measure; {
+	case m == slo.Total, m == slo.ResponseTime && j.request.Unstreamed:
+		return measureTotal
+	case m == slo.TPOT:
+		return measureTPOT
+	}
+	return measureTTFT
 }
 
-func (g *goal) measure(j *job) float64 {
-	switch {
-	case g.isTotal(j):
-		return j.total()
-	case g.objective.Measure == slo.TPOT:
-		tpot, _ := j.tpot()
-		return tpot
+// ratios yields each judged job's measure, with the gap in its tail, as a multiple of its budget.
+func (g *goal) ratios(jobs []job, gaps *tailGaps) iter.Seq[float64] {
+	var added [measures]float64
+	for m := range measures {
+		added[m] = gaps.at(m, g.objective.Target)
 	}
-	return j.ttft()
+	return func(yield func(float64) bool) {
+		for i, budget := range g.budgets {
+			if budget == 0 {
+				continue
+			}
+			m := g.measureOf(&jobs[i])
+			v, _ := m.of(&jobs[i])
+			if !yield((v + added[m]) / budget) {
+				return
+			}
+		}
+	}
 }
 
 // late returns how many of the judged jobs are over their budgets.
-func (g *goal) late(jobs []job) int {
+func (g *goal) late(jobs []job, gaps *tailGaps) int {
 	late := 0
-	for i, budget := range g.budgets {
-		if budget > 0 && g.measure(&jobs[i]) > budget {
+	for ratio := range g.ratios(jobs, gaps) {
+		if ratio > 1 {
 			late++
 		}
 	}
 	return late
+}
+
+// used returns the multiple of their budgets that the objective's share of the jobs stay within. It is
+// at most 1 exactly when the objective is met.
+func (g *goal) used(jobs []job, gaps *tailGaps) float64 {
+	ratios := slices.Sorted(g.ratios(jobs, gaps))
+	return ratios[max(len(ratios)-1-g.allowed, 0)]
 }
 
 // meanBudget returns the budget of a request of the mean size.
@@ -104,17 +128,4 @@ func (g *goal) meanBudget() float64 {
 		sum += budget
 	}
 	return sum / float64(g.picked)
-}
-
-// used returns the multiple of their budgets that the objective's share of the jobs stay within. It is
-// at most 1 exactly when the objective is met.
-func (g *goal) used(jobs []job) float64 {
-	ratios := make([]float64, 0, g.picked)
-	for i, budget := range g.budgets {
-		if budget > 0 {
-			ratios = append(ratios, g.measure(&jobs[i])/budget)
-		}
-	}
-	slices.Sort(ratios)
-	return ratios[max(len(ratios)-1-g.allowed, 0)]
 }

@@ -139,6 +139,28 @@ func TestAnUnknownLimitIsInTheRange(t *testing.T) {
 	assert.Subset(t, unknown.Doubts, unknown.Model.Doubts)
 }
 
+func TestAnObjectiveThatIsMissedTodayHasNoLikelyHeadroom(t *testing.T) {
+	// One request in 30 loses 2 s before it gets to the engine, which the means hardly show.
+	_, traffic := learned()
+	traffic = slices.Clone(traffic)
+	for i := 0; i < len(traffic); i += 30 {
+		traffic[i].Start -= 2 * time.Second
+	}
+	model := fit(t, traffic, gpu().Limits)
+	require.Equal(t, []engine.DoubtKind{engine.LongTail}, doubts(model))
+
+	p99 := objective("ttft", slo.TTFT, time.Second)
+	h := headroom(t, model, traffic, ask(p99))
+	assert.Zero(t, h.MaxQPS.Likely)
+	assert.Greater(t, h.MaxQPS.High, h.QPS, "the cause may pass")
+	today := forecast(t, model, traffic, ask(p99))
+	assert.InEpsilon(t, summarize(traffic)[0][3], today.TTFT.P99.Likely.Seconds(), 0.05)
+
+	p90 := p99
+	p90.Target = 0.9
+	assert.Greater(t, headroom(t, model, traffic, ask(p90)).MaxQPS.Low, h.QPS)
+}
+
 func TestOtherLengthsAndCacheHits(t *testing.T) {
 	model, traffic := learned()
 	for name, c := range map[string]struct {

@@ -56,7 +56,11 @@ func (m *Model) UnmarshalJSON(data []byte) error {
 // worked out from it would overflow.
 func (p precision) validate() error {
 	const tiny, huge = 1e-30, 1e30
-	for _, v := range []float64{p.TokenVariance, p.ContextVariance, math.Abs(p.Covariance), p.PrefillCeiling, p.PeakWork, p.Window} {
+	figures := []float64{p.TokenVariance, p.ContextVariance, math.Abs(p.Covariance), p.PrefillCeiling, p.PeakWork, p.Window}
+	for _, gaps := range p.TailGaps {
+		figures = append(figures, gaps[:]...)
+	}
+	for _, v := range figures {
 		if v < 0 || v > huge {
 			return fmt.Errorf("engine: the Model's precision is %+v, want each figure from 0 to %g", p, huge)
 		}

@@ -62,6 +62,8 @@ type precision struct {
 	// PeakWork is the most work that the engine did in a second, as a mean over Window.
 	PeakWork float64 `json:"peak_work"`
 	Window   float64 `json:"window"`
+
+	TailGaps tailGaps `json:"tail_gaps"`
 }
 
 // maxCost bounds each part of a Model's times.

@@ -74,7 +74,10 @@ func (h *Headroom) String() string {
 	}
 	var p printer
 	if h.MaxQPS.Likely == 0 {
-		fmt.Fprintf(&p, "Headroom: none, since objective %q is missed even at the lightest load", h.EndedBy)
+		fmt.Fprintf(&p, "Headroom: none, since objective %q is predicted to be missed even at the lightest load", h.EndedBy)
+		if h.MaxQPS.High > 0 {
+			p.row("highest rate", "%s", spell(h.MaxQPS, " QPS", text.Number))
+		}
 		p.trust(h.Model, h.Doubts)
 		return p.String()
 	}
@@ -125,7 +128,7 @@ func (f *Forecast) String() string {
 		p.row("overloaded", "the engine falls behind, and the queue grows for as long as the load lasts")
 	} else {
 		for i, l := range []Latencies{f.TTFT, f.TPOT, f.Total} {
-			p.row([]string{"TTFT", "TPOT", "total"}[i], "p50 %s, p99 %s", spell(l.P50, "", latency), spell(l.P99, "", latency))
+			p.row(measure(i).String(), "p50 %s, p99 %s", spell(l.P50, "", latency), spell(l.P99, "", latency))
 		}
 	}
 	for _, s := range f.Objectives {

@@ -104,7 +104,7 @@ func (s summary) String() string {
 // fitted ones had, whatever runs beside it, and waits only if all of the slots are taken.
 func fixedTimes(fitted, requests []engine.Request, slots int) []engine.Request {
 	var points []stats.Point
-	for _, r := range fitted[:min(len(fitted), 400)] {
+	for _, r := range fitted[:min(len(fitted), slots)] { // these cannot have waited for a slot
 		points = append(points, stats.Point{X: float64(r.InputTokens - r.CachedTokens), Y: (r.FirstToken - r.Start).Seconds()})
 	}
 	perToken, base := stats.TheilSen(points)

@@ -72,6 +72,7 @@ func (s *scenario) faster(beyond float64) simulator {
 	}
 	*c = c.scaled(1/(1+s.miss()), 1/(1+missPerDoubling/3*math.Log2(max(beyond, 1))))
 	engine.overhead /= 1 + s.miss()
+	engine.tailGaps = tailGaps{} // their cause may have passed
 	return engine
 }
 

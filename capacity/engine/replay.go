@@ -45,6 +45,7 @@ type simulator struct {
 	limits    Limits
 	overhead  float64
 	lookahead bool
+	tailGaps  tailGaps // for whoever judges the results; they change no job's times
 
 	// slots, if set, ignores the jobs' arrivals and keeps that many in the engine, as a gate does in
 	// an overload. Each job's arrival becomes the time at which it was let in.
@@ -52,7 +53,7 @@ type simulator struct {
 }
 
 func (m *Model) simulator() simulator {
-	return simulator{costs: m.Step.costs(), limits: m.Limits, overhead: m.Overhead.Seconds(), lookahead: m.Lookahead}
+	return simulator{costs: m.Step.costs(), limits: m.Limits, overhead: m.Overhead.Seconds(), lookahead: m.Lookahead, tailGaps: m.precision.TailGaps}
 }
 
 // run sets the token times of jobs, which are in order of arrival. It passes over each run of like

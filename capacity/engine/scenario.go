@@ -255,7 +255,7 @@ func (t *trial) missed() *goal {
 	var worstExcess float64
 	for i := range t.goals {
 		g := &t.goals[i]
-		late := g.late(t.judged(t.played))
+		late := g.late(t.judged(t.played), &t.engine.tailGaps)
 		excess := float64(late) / float64(g.allowed+1)
 		if late > g.allowed && excess > worstExcess {
 			worst, worstExcess = g, excess
