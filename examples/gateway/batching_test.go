@@ -124,13 +124,43 @@ func TestBeforeABatchingServerThatHoldsTheLoad(t *testing.T) {
 		assert.InDelta(t, 0.5, b.drive(3, time.Minute), 0.1, "the released defaults")
 		assert.Contains(t, b.out.logged(), "has begun to turn requests away")
 	})
-	for _, args := range []string{"-slots 0", "-slots 64 -wait 10s"} {
+	for _, args := range []string{"-slots 0", "-slots auto -budget 2s", "-slots 64 -wait 10s"} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBench(t, batchingServer(), strings.Fields(args)...)
 			assert.Zero(t, b.drive(3, time.Minute), args)
 			assert.NotContains(t, b.out.logged(), "WARN", args)
 		})
 	}
+}
+
+func TestSlotsAutoHoldsTheBudgetInAnOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, batchingServer(), "-slots", "auto", "-budget", "3s")
+		rejected := b.drive(10, 2*time.Minute)
+		assert.InDelta(t, 0.4, rejected, 0.15, "twice the capacity")
+		assert.InDelta(t, 128, gauge(b.gateway, "slots"), 32, "the engine's own limit")
+		assert.Regexp(t, "has begun to turn requests away.*-budget", b.out.logged())
+	})
+}
+
+func TestAnSDKGetsNo202AndItsRetriesAreCountedApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, batchingServer(), "-slots", "1", "-tier", "P2", "-defer-on-request")
+		body := string(latencytest.Request{InputTokens: 10, OutputTokens: 30, Stream: true}.Body(""))
+		go b.post(t.Context(), body)
+		synctest.Wait()
+		for _, try := range []string{"0", "1", "2"} {
+			assert.Equal(t, http.StatusServiceUnavailable, b.post(t.Context(), body, "X-Stainless-Retry-Count", try).Code)
+		}
+		assert.Equal(t, http.StatusAccepted, b.post(t.Context(), body, "Prefer", "respond-async").Code)
+		time.Sleep(time.Minute)
+
+		rejected := map[string]uint64{}
+		for _, class := range b.rec.Snapshot().Select("POST "+latencytest.ChatPath, "").Classes {
+			rejected[class.Name] = class.Outcomes[span.Rejected]
+		}
+		assert.Equal(t, map[string]uint64{"P2": 1, "P2/retry": 2, "P2/deferred": 0}, rejected)
+	})
 }
 
 func TestItLearnsTheHeadroom(t *testing.T) {
@@ -149,6 +179,7 @@ func TestItLearnsTheHeadroom(t *testing.T) {
 		assert.InEpsilon(t, 5.1, h.MaxQPS.Likely, 0.2)
 		assert.InDelta(t, 4, h.Instances.Likely, 1)
 		assert.Contains(t, b.get("/headroom").Body.String(), "QPS")
+		assert.Contains(t, b.get("/?headroom=on").Body.String(), "highest rate")
 		assert.Equal(t, http.StatusBadRequest, b.get("/headroom?growth=NaN").Code)
 	})
 }
@@ -186,6 +217,10 @@ func TestRequestsAreGroupedByAHeader(t *testing.T) {
 		}
 		assert.Equal(t, map[string][2]uint64{"acme": {3, 0}, "<b>": {0, 2}, "": {1, 0}}, got)
 		assert.NotContains(t, b.get("/metrics").Body.String(), "acme", "exporting groups is opt-in")
+
+		b = newBench(t, failing, "-slots", "0", "-label", "tenant=x-tenant", "-export-groups", "10")
+		b.post(t.Context(), "", "X-Tenant", "acme")
+		assert.Regexp(t, `(?m)^inferlat_group_.*"acme"`, b.get("/metrics").Body.String())
 	})
 }
 

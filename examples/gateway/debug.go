@@ -13,7 +13,7 @@ import (
 // debugHandler is what operators talk to.
 func (g *gateway) debugHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(latencyprom.NewCollector(g.rec, latencyprom.Config{Buckets: g.buckets}))
+	registry.MustRegister(latencyprom.NewCollector(g.rec, latencyprom.Config{Buckets: g.buckets, MaxGroups: g.exportGroups}))
 
 	title := "Gateway to " + g.upstream.Host
 	if g.simulated {
@@ -23,6 +23,6 @@ func (g *gateway) debugHandler() http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true}))
 	mux.HandleFunc("GET /headroom", g.serveHeadroom)
 	mux.Handle("GET /{$}", latencyui.Handler(g.rec,
-		latencyui.WithTitle(title), latencyui.WithCapacity(g.capacity), latencyui.WithAlerts(g.alerts)))
+		latencyui.WithTitle(title), latencyui.WithCapacity(g.capacity), latencyui.WithAlerts(g.alerts), latencyui.WithEngine(g.model.sink)))
 	return mux
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,10 +28,11 @@ type config struct {
 	readyPath          string
 	timeout, grace     time.Duration // a timeout of 0 is none
 
-	slots            slots
-	waits            waits
-	queue            int
-	tier, tierHeader string
+	slots                      slots
+	waits                      waits
+	queue, maxSlots            int
+	scaleWaits, deferOnRequest bool
+	tier, tierHeader           string
 
 	objectives       []slo.Objective
 	budget           time.Duration
@@ -41,6 +43,7 @@ type config struct {
 	capacity         float64
 	buckets          []time.Duration
 	records, budgets string
+	exportGroups     int
 	printRules       bool
 
 	set map[string]bool // the flags that were given
@@ -77,14 +80,22 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "gateway:", err)
 	}
-	if !cfg.gated() && !cfg.set["timeout"] {
-		cfg.timeout = 0
-	}
-	if cfg.objectives == nil {
-		cfg.objectives = slo.DefaultObjectives()
-		cfg.objectives[0].Budget.Base = cfg.budget
-	}
+	cfg.fillIn()
 	return cfg, err
+}
+
+// fillIn sets the defaults that depend on other flags.
+func (c *config) fillIn() {
+	if !c.gated() && !c.set["timeout"] {
+		c.timeout = 0
+	}
+	if c.slots.auto && !c.set["wait"] && !c.set["scale-waits"] {
+		c.scaleWaits = true
+	}
+	if c.objectives == nil {
+		c.objectives = slo.DefaultObjectives()
+		c.objectives[0].Budget.Base = c.budget
+	}
 }
 
 func (c *config) addProxyFlags(fs *flag.FlagSet) {
@@ -99,16 +110,21 @@ func (c *config) addProxyFlags(fs *flag.FlagSet) {
 
 func (c *config) addGateFlags(fs *flag.FlagSet) {
 	fs.Var(&c.slots, "slots", "the `number` of requests that the upstream gets at once; 0 only measures, and auto finds the limit")
+	fs.IntVar(&c.maxSlots, "max-slots", 1000, "the `number` of slots that -slots auto starts from, and never exceeds")
 	fs.Var(c.waits, "wait", "the longest `time` that a request waits for a slot, or times such as P0=1s,P1=5s,deferred=10m "+
 		"(default P0=50ms,P1=200ms,P2=500ms,deferred=1m)")
+	fs.BoolVar(&c.scaleWaits, "scale-waits", false,
+		"make each wait count for every second that requests take (default: on with -slots auto, unless -wait is given)")
 	fs.IntVar(&c.queue, "queue", 0, "the `number` of requests that may wait for a slot (default: twice the slots)")
 	fs.StringVar(&c.tier, "tier", admit.P1, "the `tier` of requests: P0, P1 or P2")
 	fs.StringVar(&c.tierHeader, "tier-header", "", "a `header` that overrides -tier; only behind a proxy that overwrites it")
+	fs.BoolVar(&c.deferOnRequest, "defer-on-request", false,
+		"defer a P2 request only if it has Prefer: respond-async, since SDKs take a 202 for an empty answer")
 	fs.Func("fallback", "the base `URL` of a lighter model, for P1 requests that get no slot", urlFlag(&c.fallback))
 }
 
 // gateFlags mean nothing without a gate.
-var gateFlags = []string{"wait", "queue", "tier", "tier-header", "fallback"}
+var gateFlags = []string{"wait", "scale-waits", "queue", "defer-on-request", "tier", "tier-header", "fallback"}
 
 func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 	fs.Func("objectives", "a JSON `file` of objectives (default: latency and availability)", func(path string) error {
@@ -121,6 +137,7 @@ func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 	fs.DurationVar(&c.budget, "budget", slo.DefaultBudget().Base,
 		"the default objective's budget for the first token, to which each 1,000 input tokens add 15ms")
 	fs.Var(&c.labels, "label", "group requests by a header, as `key=Header`; may be repeated; only behind a proxy that overwrites it")
+	fs.IntVar(&c.exportGroups, "export-groups", 0, "the `number` of values of each -label that /metrics has by name (default: no groups)")
 	fs.IntVar(&c.limits.Sequences, "max-sequences", 0, "for the headroom, the `number` of requests that the upstream's engine runs at once")
 	fs.IntVar(&c.limits.KVTokens, "kv-tokens", 0, "for the headroom, the `size` of its KV cache")
 	fs.IntVar(&c.limits.StepTokens, "step-tokens", 0, "for the headroom, the most `tokens` in one of its steps")
@@ -141,6 +158,10 @@ func (c *config) checkRanges(rest []string) error {
 		return fmt.Errorf("unexpected argument %q; name the model server with -upstream", rest[0])
 	case c.queue < 0:
 		return fmt.Errorf("-queue is %d, want 0 or more", c.queue)
+	case c.maxSlots < 1:
+		return fmt.Errorf("-max-slots is %d, want 1 or more", c.maxSlots)
+	case c.exportGroups < 0 || c.exportGroups > 4096:
+		return fmt.Errorf("-export-groups is %d, want 0 to 4096", c.exportGroups)
 	case min(c.limits.Sequences, c.limits.KVTokens, c.limits.StepTokens) < 0:
 		return errors.New("-max-sequences, -kv-tokens and -step-tokens cannot be negative; 0 is unknown")
 	case c.budget <= 0 || c.budget > 24*time.Hour:
@@ -169,13 +190,19 @@ func (c *config) checkCombinations() error {
 			return fmt.Errorf("-%s is about the gate, and -slots 0 has none", name)
 		}
 	}
-	if c.set["budget"] && c.set["objectives"] {
+	switch {
+	case c.set["budget"] && c.set["objectives"]:
 		return errors.New("-budget changes the default objective, which -objectives replaces")
+	case c.set["max-slots"] && !c.slots.auto:
+		return errors.New("-max-slots is for -slots auto")
+	case c.slots.auto && c.set["objectives"] && !slices.ContainsFunc(c.objectives, isAboutLatency):
+		return errors.New("-slots auto aims at a latency budget, and -objectives has none")
+	case c.exportGroups > 0 && len(c.labels) == 0:
+		return errors.New("-export-groups needs a -label to group by")
 	}
-	if c.budgets != "" {
-		return report.CheckOutputs([]string{c.budgets}, []string{c.records})
-	}
-	return nil
+	return report.CheckOutputs([]string{c.budgets}, []string{c.records})
 }
+
+func isAboutLatency(o slo.Objective) bool { return o.Measure != slo.Availability }
 
 func isPath(s string) bool { return strings.HasPrefix(s, "/") && !strings.ContainsAny(s, "?# ") }

@@ -29,6 +29,10 @@ func (s *slots) String() string {
 }
 
 func (s *slots) Set(value string) error {
+	if strings.EqualFold(value, "auto") {
+		*s = slots{auto: true}
+		return nil
+	}
 	n, err := strconv.ParseInt(value, 0, strconv.IntSize)
 	if err != nil || n < 0 {
 		return errors.New("want a number, 0 to only measure, or auto")

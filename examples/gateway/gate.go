@@ -16,11 +16,21 @@ import (
 const maxBody = 8 << 20
 
 func newGate(cfg config) (*admit.Gate, error) {
-	gate := admit.Config{Slots: cfg.slots.fixed, Queue: cfg.queue, Tiers: cfg.waits.tiers(), DeferredWait: cfg.waits[deferredWait]}
+	gate := admit.Config{
+		Slots: cfg.slots.fixed, Queue: cfg.queue,
+		Tiers: cfg.waits.tiers(), DeferredWait: cfg.waits[deferredWait], ScaleWaits: cfg.scaleWaits,
+	}
+	if cfg.slots.auto {
+		gate.Slots, gate.Objectives = cfg.maxSlots, cfg.objectives
+	}
 	if cfg.set["queue"] && cfg.queue == 0 {
 		gate.Queue = -1 // to admit, zero is the default
 	}
-	return admit.New(gate)
+	made, err := admit.New(gate)
+	if err != nil {
+		return nil, fmt.Errorf("-slots %v: %w", &cfg.slots, err)
+	}
+	return made, nil
 }
 
 // gatedHandlers returns the handler of model requests behind the gate, and that of the progress
@@ -28,7 +38,10 @@ func newGate(cfg config) (*admit.Gate, error) {
 func (g *gateway) gatedHandlers(calls http.RoundTripper) (model, progress http.Handler) {
 	upstream := g.proxy(g.upstream, calls)
 	jobs := newJobs(g.withTimeout(g.proxy(g.upstream, g.measured(jobTransport{g.transport}))))
-	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare)}
+	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare), admit.WithRetriesApart()}
+	if g.deferOnRequest {
+		options = append(options, admit.WithDeferralOnRequest())
+	}
 	if g.fallback != nil {
 		options = append(options, admit.WithFallback(g.proxy(g.fallback, calls)))
 	}
@@ -74,7 +87,7 @@ func readBody(next http.Handler) http.Handler {
 // warnOfDefaults speaks up at the start if the gate has limits that nobody chose. They suit answers of
 // under a second, and a model that batches long answers holds far more than they let through.
 func (g *gateway) warnOfDefaults() {
-	if g.gate == nil || g.simulated || g.slots.auto || g.set["slots"] && g.set["wait"] {
+	if g.gate == nil || g.simulated || g.slots.auto || g.set["slots"] && (g.set["wait"] || g.scaleWaits) {
 		return
 	}
 	g.log.Warn("requests will be turned away "+g.shedsWhen(), "remedy", g.remedy())
@@ -96,7 +109,11 @@ func (g *gateway) shedsWhen() string {
 	if g.slots.auto {
 		return "when more would miss the objectives"
 	}
-	return fmt.Sprintf("when %d are running and none ends within %v, or the queue is full", g.slots.fixed, g.waits.of(g.tier))
+	wait := g.waits.of(g.tier).String()
+	if g.scaleWaits {
+		wait += " for each second that a request takes"
+	}
+	return fmt.Sprintf("when %d are running and none ends within %s, or the queue is full", g.slots.fixed, wait)
 }
 
 func (g *gateway) remedy() string {
