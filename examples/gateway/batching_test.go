@@ -20,6 +20,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/capacity/load"
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
@@ -160,6 +161,7 @@ func TestAnSDKGetsNo202AndItsRetriesAreCountedApart(t *testing.T) {
 			rejected[class.Name] = class.Outcomes[span.Rejected]
 		}
 		assert.Equal(t, map[string]uint64{"P2": 1, "P2/retry": 2, "P2/deferred": 0}, rejected)
+		assert.Len(t, b.model.sink.Recent(), 3, "the retries are no new demand")
 	})
 }
 
@@ -179,7 +181,7 @@ func TestItLearnsTheHeadroom(t *testing.T) {
 		assert.InEpsilon(t, 5.1, h.MaxQPS.Likely, 0.2)
 		assert.InDelta(t, 4, h.Instances.Likely, 1)
 		assert.Contains(t, b.get("/headroom").Body.String(), "QPS")
-		assert.Contains(t, b.get("/?headroom=on").Body.String(), "highest rate")
+		assert.True(t, strings.Contains(b.get("/?headroom=on").Body.String(), text.Number(h.MaxQPS.Likely)+" QPS"), "the page has it too")
 		assert.Equal(t, http.StatusBadRequest, b.get("/headroom?growth=NaN").Code)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -33,8 +34,16 @@ type upstreamModel struct {
 }
 
 func newUpstreamModel(limits engine.Limits) *upstreamModel {
-	pick := func(rec *span.Record) bool { return !rec.Nested || rec.Label(jobLabel) != "" }
-	return &upstreamModel{sink: engine.NewSink(engine.SinkConfig{Limits: limits, Pick: pick})}
+	return &upstreamModel{sink: engine.NewSink(engine.SinkConfig{Limits: limits, Pick: isUpstreamTraffic})}
+}
+
+// isUpstreamTraffic reports whether a Record is work that the upstream did, or demand for it.
+func isUpstreamTraffic(rec *span.Record) bool {
+	if rec.Nested {
+		return rec.Label(jobLabel) != ""
+	}
+	// The first try of a request that is refused again and again has counted as demand already.
+	return rec.Outcome != span.Rejected || !gatemark.IsRetry(rec.Class)
 }
 
 // headroom says how much of the recent traffic the upstream can take, and how many instances a
