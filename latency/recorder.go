@@ -27,6 +27,10 @@ type Config struct {
 	// request is traced when its context has a recording span, by that span's provider.
 	TracerProvider trace.TracerProvider
 
+	// Provider is the gen_ai.provider.name of the spans of a model's requests, such as "openai".
+	// "" means "_OTHER".
+	Provider string
+
 	// Window is the length of [Recorder.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
 
@@ -90,7 +94,7 @@ func New(cfg Config) (*Recorder, error) {
 		return nil, err
 	}
 	sinks := append([]span.Sink{(*keeper)(r)}, cfg.Sinks...)
-	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider})
+	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider, Provider: cfg.Provider})
 	return r, nil
 }
 

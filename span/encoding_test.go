@@ -71,6 +71,7 @@ func TestDamagedEncodingsChangeNothing(t *testing.T) {
 func FuzzUnmarshalBinary(f *testing.F) {
 	f.Add(encoded(f, rich()))
 	f.Add(encoded(f, &span.Record{Op: "chat", Start: epoch, Total: time.Second}))
+	f.Add(encoded(f, labeled()))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var r span.Record
 		if r.UnmarshalBinary(wiretest.Seal(b)) != nil {

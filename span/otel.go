@@ -12,6 +12,9 @@ import (
 
 const scopeName = "github.com/inferlat/inferlat"
 
+// unknown is the GenAI conventions' value for a name that is not known.
+const unknown = "_OTHER"
+
 // tracing is the OpenTelemetry side of a request whose span is recording.
 // Calls into OpenTelemetry can be slow, so none is made with the request's lock held.
 type tracing struct {
@@ -111,14 +114,14 @@ func (s *Stage) endSpanAndUnlock(st *state) {
 }
 
 // endSpans describes the finished request on its span, and ends the spans that are still open.
-func (st *state) endSpans() {
+func (st *state) endSpans(provider string) {
 	end := trace.WithTimestamp(st.EndTime())
 	for i, own := range st.stageSpans {
 		if own != nil && st.stages[i].Open {
 			own.End(end)
 		}
 	}
-	st.span.SetAttributes(st.attributes()...)
+	st.span.SetAttributes(st.attributes(provider)...)
 	if ttft, ok := st.TTFT(); ok {
 		st.span.AddEvent("first_chunk", trace.WithTimestamp(st.Start.Add(ttft)))
 	}
@@ -131,13 +134,22 @@ func (st *state) endSpans() {
 	}
 }
 
-// faulted follows OpenTelemetry's rule that a caller's mistake is an error only on the caller's span.
+// faulted follows OpenTelemetry's rule that a 4xx status, a 429 too, is an error only on the caller's span.
 func (r *Record) faulted() bool {
-	return r.Outcome != OK && r.Outcome != Canceled && (r.Outcome != Invalid || r.Kind == Called)
+	const grpcUnavailable = 14
+	switch {
+	case r.Outcome == OK || r.Outcome == Canceled:
+		return false
+	case r.Kind == Called:
+		return true
+	case r.Outcome == Rejected:
+		return r.Code >= 500 || r.Code == grpcUnavailable
+	}
+	return r.Outcome != Invalid && r.Code/100 != 4
 }
 
-func (r *Record) attributes() []attribute.KeyValue {
-	attrs := append(make([]attribute.KeyValue, 0, 12), attribute.String("inferlat.outcome", r.Outcome.String()))
+func (r *Record) attributes(provider string) []attribute.KeyValue {
+	attrs := append(make([]attribute.KeyValue, 0, 16), attribute.String("inferlat.outcome", r.Outcome.String()))
 	add := func(known bool, kv attribute.KeyValue) {
 		if known {
 			attrs = append(attrs, kv)
@@ -147,10 +159,15 @@ func (r *Record) attributes() []attribute.KeyValue {
 		d, ok := measure()
 		add(ok, attribute.Float64(key, d.Seconds()))
 	}
-	add(r.Model != "" || r.InputTokens > 0 || r.OutputTokens > 0 || r.Streamed, attribute.String("gen_ai.operation.name", r.Op))
+	ofModel := r.Model != "" || r.InputTokens > 0 || r.OutputTokens > 0 || r.Streamed
+	add(ofModel, attribute.String("gen_ai.operation.name", cmp.Or(r.Op, unknown)))
+	add(ofModel, attribute.String("gen_ai.provider.name", provider))
+	add(r.Streamed, attribute.Bool("gen_ai.request.stream", true))
+	seconds("gen_ai.response.time_to_first_chunk", r.TTFT)
 	add(r.Model != "", attribute.String("gen_ai.request.model", r.Model))
 	add(r.Model != "", attribute.String("gen_ai.response.model", r.Model))
-	add(r.InputTokens > 0, attribute.Int("gen_ai.usage.input_tokens", r.InputTokens))
+	add(r.InputTokens > 0 && !r.InputEstimated, attribute.Int("gen_ai.usage.input_tokens", r.InputTokens))
+	add(r.CachedTokens > 0, attribute.Int("gen_ai.usage.cache_read.input_tokens", r.CachedTokens))
 	add(r.OutputTokens > 0, attribute.Int("gen_ai.usage.output_tokens", r.OutputTokens))
 	add(r.faulted(), attribute.String("error.type", r.Outcome.String()))
 	add(r.Class != "", attribute.String("inferlat.class", r.Class))

@@ -122,3 +122,50 @@ func TestEverySpanEndsWhenStagesRaceWithEnd(t *testing.T) {
 	wg.Wait()
 	assert.Len(t, tr.Ended(), len(tr.Started()))
 }
+
+// spanOf returns the span of a request that f describes.
+func spanOf(t *testing.T, kind span.Kind, provider string, f func(*span.Request)) sdk.ReadOnlySpan {
+	tr := newTraced(sdk.AlwaysSample())
+	tracer := span.NewTracer(span.Config{TracerProvider: tr.TracerProvider, Provider: provider})
+	start := tracer.StartAt
+	if kind == span.Called {
+		start = tracer.StartCallAt
+	}
+	_, req := start(t.Context(), "", epoch)
+	f(req)
+	req.EndAt(at(900))
+	return tr.Ended()[0]
+}
+
+func TestAModelCallHasTheConventionsAttributes(t *testing.T) {
+	stream := func(req *span.Request) {
+		req.Infer(span.Inferred{Model: "llama", InputTokens: 100, CachedTokens: 60})
+		req.ChunkAt(at(250))
+		req.SetLabel("tenant", "acme")
+	}
+	assert.Subset(t, spanOf(t, span.Called, "openai", stream).Attributes(), []attribute.KeyValue{
+		attribute.String("gen_ai.operation.name", "_OTHER"), attribute.String("gen_ai.provider.name", "openai"),
+		attribute.Bool("gen_ai.request.stream", true), attribute.Float64("gen_ai.response.time_to_first_chunk", 0.25),
+		attribute.Int("gen_ai.usage.cache_read.input_tokens", 60), attribute.String("inferlat.label.tenant", "acme"),
+	})
+	assert.Contains(t, spanOf(t, span.Called, "", stream).Attributes(), attribute.String("gen_ai.provider.name", "_OTHER"))
+	assert.Len(t, spanOf(t, span.Called, "openai", func(*span.Request) {}).Attributes(), 1, "a call to no model has only its outcome")
+
+	estimated := spanOf(t, span.Called, "", func(req *span.Request) { req.Infer(span.Inferred{InputTokens: 7, InputEstimated: true}) })
+	assert.NotContains(t, estimated.Attributes(), attribute.Int("gen_ai.usage.input_tokens", 7))
+}
+
+func TestA4xxIsAnErrorOnlyForTheCaller(t *testing.T) {
+	for _, c := range []struct {
+		outcome span.Outcome
+		code    int
+		served  codes.Code
+	}{
+		{span.Rejected, 429, codes.Unset}, {span.Rejected, 0, codes.Unset}, {span.Invalid, 400, codes.Unset}, {span.Timeout, 408, codes.Unset},
+		{span.Rejected, 503, codes.Error}, {span.Timeout, 504, codes.Error}, {span.Truncated, 200, codes.Error},
+	} {
+		answer := func(req *span.Request) { req.Infer(span.Inferred{Outcome: c.outcome, Code: c.code}) }
+		assert.Equal(t, c.served, spanOf(t, span.Served, "", answer).Status().Code, c)
+		assert.Equal(t, codes.Error, spanOf(t, span.Called, "", answer).Status().Code, c)
+	}
+}

@@ -1,6 +1,7 @@
 package span
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,10 @@ type Config struct {
 	// TracerProvider makes an OpenTelemetry span of each request and stage. If it is nil, a
 	// request is traced when its context has a recording span, by that span's provider.
 	TracerProvider trace.TracerProvider
+
+	// Provider is the gen_ai.provider.name of the spans of a model's requests, such as "openai".
+	// "" means "_OTHER".
+	Provider string
 }
 
 // A Tracer starts requests and hands the finished ones to its sinks. Make one with [NewTracer].
@@ -48,6 +53,7 @@ type Tracer struct {
 	onStart, onEnd, onObserve []func(*Record) // the sinks' methods
 
 	otel      trace.Tracer
+	provider  string
 	created   time.Time
 	live      atomic.Bool // some request took its time from the clock
 	serves    atomic.Bool // some request was served
@@ -59,6 +65,7 @@ type Tracer struct {
 // NewTracer returns a Tracer. Nil sinks are ignored.
 func NewTracer(cfg Config) *Tracer {
 	t := &Tracer{created: time.Now()}
+	t.provider = cmp.Or(t.name(cfg.Provider), unknown)
 	for _, s := range cfg.Sinks {
 		switch s := s.(type) {
 		case nil:
@@ -193,7 +200,7 @@ func (t *Tracer) finish(r *Request, st *state, total time.Duration) {
 	st.settle(&st.sweep)
 	t.tell(t.onEnd, &st.Record)
 	if st.span != nil {
-		st.endSpans()
+		st.endSpans(t.provider)
 	}
 	st.reset()
 	t.states.Put(st)
