@@ -49,11 +49,16 @@ func NewMeter(cfg MeterConfig) (*Meter, error) {
 // Observe counts a whole request, as of its own start and end. [Meter.Recent] counts its arrival at
 // its end, since the window could otherwise show no load from requests that outlast it.
 func (m *Meter) Observe(rec *span.Record) {
-	if rec != nil && !rec.Nested {
-		start, end := m.batches.Offsets(&rec.Start, rec.Total)
-		m.arrive(start, 1)
-		m.leave(rec, end)
+	if rec == nil || rec.Nested {
+		return
 	}
+	start, end := m.batches.Offsets(&rec.Start, rec.Total)
+	if rec.Total < time.Second {
+		m.arrive(start, 1)
+	} else { // it arrived in an earlier second than the batches are for
+		m.batches.Backdate(start, end, func(f *flow) { f.arrive(start, 1) })
+	}
+	m.leave(rec, end)
 }
 
 // Started is for a span.Tracer to call; see span.LiveSink.
@@ -75,11 +80,14 @@ func (m *Meter) Ended(rec *span.Record) {
 // arrive counts an arrival. observed is 1 if the request has ended already, and otherwise 0.
 func (m *Meter) arrive(start time.Duration, observed uint64) {
 	cell := m.batches.Lock(start)
-	f := &cell.Value.Data
+	cell.Value.Data.arrive(start, observed)
+	cell.Unlock()
+}
+
+func (f *flow) arrive(start time.Duration, observed uint64) {
 	f.arrivals++
 	f.observed += observed
 	f.starts.add(sumOf(start))
-	cell.Unlock()
 }
 
 func (m *Meter) leave(rec *span.Record, end time.Duration) {

@@ -23,7 +23,10 @@ type Batcher[T any] struct {
 	cells  []stripe.Cell[Batch[T]]
 	flush  func(When, *T)
 	picker stripe.Picker
-	mu     sync.Mutex // taken before any cell's
+
+	mu       sync.Mutex    // taken before any cell's
+	from, to time.Duration // the slot of every cell
+	earlier  []Batch[T]    // what Backdate has added during that slot
 }
 
 // A Batch is what the writers of one stripe have added to one slot.
@@ -66,23 +69,71 @@ func (b *Batcher[T]) Lock(at time.Duration) *stripe.Cell[Batch[T]] {
 	return c
 }
 
-// turn moves every stripe to a slot, so that an idle one never holds on to an old batch.
-func (b *Batcher[T]) turn(at time.Duration) *stripe.Cell[Batch[T]] {
+// Backdate adds one event of an earlier time, for a writer that is about to add to the slot of now.
+// Going through Lock would move every stripe there and back. The event reaches the store just
+// before the batches of that slot do.
+func (b *Batcher[T]) Backdate(at, now time.Duration, add func(*T)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	from, to := Around(at, b.width)
+	if now < b.from || now >= b.to {
+		b.slot(at) // Narrow hears of the times in their order
+		b.moveTo(now)
+	}
+	batch := b.earlierBatch(at)
+	batch.first, batch.last = min(batch.first, at), max(batch.last, at)
+	batch.events++
+	add(&batch.Data)
+}
+
+func (b *Batcher[T]) earlierBatch(at time.Duration) *Batch[T] {
+	const most = 32
+	for i := range b.earlier {
+		if batch := &b.earlier[i]; at >= batch.from && at < batch.to {
+			return batch
+		}
+	}
+	if len(b.earlier) == most {
+		b.drainEarlier()
+	}
+	from, to := b.slot(at)
+	b.earlier = append(b.earlier, Batch[T]{from: from, to: to, first: at, last: at})
+	return &b.earlier[len(b.earlier)-1]
+}
+
+func (b *Batcher[T]) drainEarlier() {
+	for i := range b.earlier {
+		b.drain(&b.earlier[i])
+	}
+	b.earlier = b.earlier[:0]
+}
+
+func (b *Batcher[T]) slot(at time.Duration) (from, to time.Duration) {
+	from, to = Around(at, b.width)
 	if b.Narrow != nil {
 		lo, hi := b.Narrow(at)
 		from, to = max(from, lo), min(to, hi)
 	}
-	for batch := range stripe.Each(b.cells) {
-		if batch.from != from || batch.to != to {
-			b.drain(batch)
-			batch.from, batch.to, batch.first, batch.last = from, to, to, from-1
-		}
-	}
+	return from, to
+}
+
+func (b *Batcher[T]) turn(at time.Duration) *stripe.Cell[Batch[T]] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.moveTo(at)
 	b.cells[0].Lock()
 	return &b.cells[0]
+}
+
+// moveTo moves every stripe to a slot, so that an idle one never holds on to an old batch.
+func (b *Batcher[T]) moveTo(at time.Duration) {
+	b.drainEarlier()
+	b.from, b.to = b.slot(at)
+	for batch := range stripe.Each(b.cells) {
+		if batch.from != b.from || batch.to != b.to {
+			b.drain(batch)
+			batch.from, batch.to, batch.first, batch.last = b.from, b.to, b.to, b.from-1
+		}
+	}
 }
 
 func (b *Batcher[T]) drain(batch *Batch[T]) {
@@ -100,6 +151,7 @@ func (b *Batcher[T]) when(batch *Batch[T]) When {
 func (b *Batcher[T]) Flushed(f func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.drainEarlier()
 	for batch := range stripe.Each(b.cells) {
 		b.drain(batch)
 	}
@@ -111,6 +163,7 @@ func (b *Batcher[T]) Flushed(f func()) {
 func (b *Batcher[T]) Unflushed(f func(pending iter.Seq2[When, *T])) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.drainEarlier()
 	f(func(yield func(When, *T) bool) {
 		for batch := range stripe.Each(b.cells) {
 			if batch.first <= batch.last && !yield(b.when(batch), &batch.Data) {
