@@ -29,7 +29,8 @@ type binder struct {
 
 	names   []string // of the cells that sources are for
 	sources [numFields][]source
-	clash   error // two of those cells mean the same
+	bound   []field // those that have a source
+	clash   error   // two of those cells mean the same
 }
 
 // A namedColumn is one that the user has named.
@@ -114,7 +115,7 @@ func (b *binder) isBoundTo(cells []table.Cell) bool {
 }
 
 func (b *binder) bind(cells []table.Cell) {
-	b.names, b.clash = b.names[:0], nil
+	b.names, b.bound, b.clash = b.names[:0], b.bound[:0], nil
 	for f := range b.sources {
 		b.sources[f] = b.sources[f][:0]
 	}
@@ -125,6 +126,9 @@ func (b *binder) bind(cells []table.Cell) {
 		}
 	}
 	for f := derived + 1; f < numFields; f++ {
+		if len(b.sources[f]) > 0 {
+			b.bound = append(b.bound, f)
+		}
 		switch {
 		case len(b.sources[f]) < 2:
 		case f == fStage:

@@ -82,7 +82,7 @@ func applicationLog() *layout {
 			switch {
 			case r.has(fTotal):
 				r.request(q)
-				if !r.given(fStart) && r.given(fEnd) && r.source(fEnd).rank > byUser {
+				if !r.given(fStart) && r.given(fEnd) && r.values[fEnd].rank > byUser {
 					r.remarks.count("The time of each line is taken as its request's end.")
 				}
 			case r.given(fOutcome) || r.given(fCode) || r.given(fError):

@@ -3,6 +3,7 @@ package reqlog
 import (
 	"cmp"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
@@ -13,14 +14,21 @@ import (
 )
 
 // A Replay records Requests, and remembers what they did not say. It is for one goroutine.
+//
+// It records a batch of them while the caller reads the next, so the Recorder's sinks run on another
+// goroutine, though on one at a time. They have seen every request when EndFile or Snapshot returns.
 type Replay struct {
-	recorder *latency.Recorder
-	builder  span.Builder
-	latest   time.Time
+	filling, full *batch
+	recording     sync.WaitGroup
+	latest        time.Time
 
 	requests, undated, untimed int
-	someGaps, someChunks       bool // a request's gaps, or its number of chunks, were not given
-	someLongest                bool // nor its longest gap
+
+	// These belong to the goroutine that records.
+	recorder             *latency.Recorder
+	builder              span.Builder
+	someGaps, someChunks bool // a request's gaps, or its number of chunks, were not given
+	someLongest          bool // nor its longest gap
 
 	// For each objective: its good requests when the latest file ended, and those among them that
 	// came from files with no outcomes.
@@ -35,7 +43,10 @@ func NewReplay(cfg latency.Config) (*Replay, error) {
 		return nil, err
 	}
 	objectives := len(recorder.Evaluator().Results().Objectives)
-	return &Replay{recorder: recorder, latest: epoch(), goodSoFar: make([]uint64, objectives), assumed: make([]uint64, objectives)}, nil
+	return &Replay{
+		recorder: recorder, filling: new(batch), full: new(batch), latest: epoch(),
+		goodSoFar: make([]uint64, objectives), assumed: make([]uint64, objectives),
+	}, nil
 }
 
 // Add records a measured request.
@@ -49,6 +60,25 @@ func (p *Replay) Add(q *Request) {
 	if !q.Timed {
 		p.untimed++
 	}
+	p.filling.add(q, p.latest)
+	if p.filling.isFull() {
+		p.recordBatch()
+	}
+}
+
+// recordBatch waits for the batch before, and starts on the one that has been filled.
+func (p *Replay) recordBatch() {
+	p.recording.Wait()
+	p.filling, p.full = p.full, p.filling
+	p.recording.Go(func() { p.full.drain(p.record) })
+}
+
+func (p *Replay) recordAll() {
+	p.recordBatch()
+	p.recording.Wait()
+}
+
+func (p *Replay) record(q *Request) {
 	p.builder.Begin(&q.Record)
 	for _, run := range q.Intervals {
 		p.builder.AddStage(run)
@@ -56,9 +86,7 @@ func (p *Replay) Add(q *Request) {
 	if q.HasTTFT {
 		p.addChunks(q)
 	}
-	rec := p.builder.Record()
-	rec.Start = p.latest
-	p.recorder.Observe(rec)
+	p.recorder.Observe(p.builder.Record())
 }
 
 func (p *Replay) addChunks(q *Request) {
@@ -91,6 +119,7 @@ func (p *Replay) addChunks(q *Request) {
 // EndFile is called after the requests of each file. Those of a file with no outcomes say nothing
 // of availability.
 func (p *Replay) EndFile(file *File) {
+	p.recordAll()
 	for i, status := range p.recorder.Evaluator().Results().Objectives {
 		if !file.Outcomes && status.Objective.Measure == slo.Availability {
 			p.assumed[i] += status.EndToEnd.Good - p.goodSoFar[i]
@@ -105,6 +134,7 @@ func (p *Replay) Requests() int { return p.requests }
 // Snapshot returns the sum of the requests, without the figures that they cannot support, and says
 // which those are.
 func (p *Replay) Snapshot() (snap *latency.Snapshot, notes []string) {
+	p.recordAll()
 	snap = p.recorder.Snapshot()
 	for i := range snap.Objectives {
 		s := &snap.Objectives[i]

@@ -131,7 +131,7 @@ func (r *row) withinTotal(s *source, q *Request) time.Duration {
 // offset returns the time from the start to an event, which a row can give as that duration or as a
 // time of its own. Many tools write 0 for an event that never came.
 func (r *row) offset(q *Request, asDuration, asTime field) (d time.Duration, given bool) {
-	if s := r.source(asDuration); s != nil {
+	if s := r.values[asDuration]; s != nil {
 		return r.withinTotal(s, q), true
 	}
 	if !r.given(asTime) {
@@ -188,7 +188,7 @@ func (q *Request) tokensOfOneChoice() int {
 
 // readGaps reads a list of the times between all the chunks.
 func (r *row) readGaps(q *Request) {
-	s := r.source(fGaps)
+	s := r.values[fGaps]
 	list := r.cells[s.index]
 	if !list.IsList() {
 		r.fail(list.Want("a list of durations"))

@@ -17,8 +17,9 @@ type row struct {
 	binder
 	remarks *remarks
 
-	cells   []table.Cell // with those of nested objects
-	nested  []table.Cell // the memory for cells, if there are nested objects
+	cells   []table.Cell       // with those of nested objects
+	nested  []table.Cell       // the memory for cells, if there are nested objects
+	values  [numFields]*source // the first source of each field that has a value
 	err     error
 	skipped bool // it is not a request
 	judged  bool // it says how its request ended
@@ -39,6 +40,10 @@ func (r *row) fill(cells []table.Cell) {
 	}
 	if !r.isBoundTo(r.cells) {
 		r.bind(r.cells)
+		clear(r.values[:])
+	}
+	for _, f := range r.bound {
+		r.values[f] = r.firstWithValue(r.sources[f])
 	}
 	r.err = r.clash
 }
@@ -68,13 +73,12 @@ func (r *row) skip(remark string) {
 func (r *row) has(f field) bool { return len(r.sources[f]) > 0 }
 
 // given reports whether such a column has a value.
-func (r *row) given(f field) bool { return r.source(f) != nil }
+func (r *row) given(f field) bool { return r.values[f] != nil }
 
-// source returns the first source of f that has a value, or nil.
-func (r *row) source(f field) *source {
-	for i := range r.sources[f] {
-		if s := &r.sources[f][i]; !r.cells[s.index].Missing() {
-			return s
+func (r *row) firstWithValue(sources []source) *source {
+	for i := range sources {
+		if !r.cells[sources[i].index].Missing() {
+			return &sources[i]
 		}
 	}
 	return nil
@@ -82,7 +86,7 @@ func (r *row) source(f field) *source {
 
 // cell returns the cell that f is read from, even if it has no value.
 func (r *row) cell(f field) table.Cell {
-	if s := r.source(f); s != nil {
+	if s := r.values[f]; s != nil {
 		return r.cells[s.index]
 	}
 	if r.has(f) {
@@ -122,32 +126,32 @@ func (r *row) text(f field) string {
 	return ""
 }
 
-func (r *row) flag(f field) bool {
-	s := r.source(f)
-	if s == nil {
-		return false
-	}
+func (r *row) flag(f field) bool { return r.given(f) && r.flagAt(r.values[f]) }
+
+func (r *row) flagAt(s *source) bool {
 	v, err := r.cells[s.index].Bool()
 	r.fail(err)
 	return v
 }
 
 func (r *row) count(f field) int {
-	s := r.source(f)
-	if s == nil {
+	if r.values[f] == nil {
 		return 0
 	}
-	n, err := r.cells[s.index].Count()
+	return r.countOf(f)
+}
+
+func (r *row) countOf(f field) int {
+	n, err := r.cells[r.values[f].index].Count()
 	r.fail(err)
 	return n
 }
 
 func (r *row) duration(f field) time.Duration {
-	s := r.source(f)
-	if s == nil {
+	if r.values[f] == nil {
 		return 0
 	}
-	return r.durationAt(s)
+	return r.durationAt(r.values[f])
 }
 
 func (r *row) durationAt(s *source) time.Duration {
@@ -159,7 +163,7 @@ func (r *row) durationAt(s *source) time.Duration {
 }
 
 func (r *row) time(f field) time.Time {
-	s := r.source(f)
+	s := r.values[f]
 	if s == nil {
 		return time.Time{}
 	}

@@ -79,7 +79,7 @@ func splitSlogLine(r *reader, e entry) {
 }
 
 func readSlogRecord(r *row, q *Request) {
-	if total := r.cell(fTotal); r.source(fTotal) != nil && r.source(fTotal).rank > byUser && strings.Contains(total.Text, ".") {
+	if total := r.cell(fTotal); r.values[fTotal] != nil && r.values[fTotal].rank > byUser && strings.Contains(total.Text, ".") {
 		if _, err := total.Number(); err == nil { // another handler has written seconds or milliseconds
 			r.fail(total.Want("whole nanoseconds or a value with its unit, as the handlers of log/slog write"))
 		}

@@ -46,7 +46,7 @@ func (c Cell) Want(what string) error {
 func (c Cell) Missing() bool { return c.Text == "" || !isDigit(c.Text[0]) && saysMissing(c.Text) }
 
 func saysMissing(s string) bool {
-	return len(s) <= 4 && isOneOf(s, "-", "na", "n/a", "#n/a", "nan", "null", "none")
+	return len(s) <= 4 && strings.IndexByte("-#nN", s[0]) >= 0 && isOneOf(s, "-", "na", "n/a", "#n/a", "nan", "null", "none")
 }
 
 func isOneOf(s string, words ...string) bool {

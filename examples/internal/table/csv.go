@@ -1,6 +1,8 @@
 package table
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -17,9 +19,12 @@ const maxLine = 16 << 20
 type csvRows struct {
 	*Reader
 	in      *csv.Reader
+	buffer  *bufio.Reader // which in reads from too
 	limited *io.LimitedReader
-	above   int    // lines before the header
-	columns []Cell // with the values of the latest row
+	above   int      // lines that in has not seen: those before the header, and the plain ones
+	line    int      // the last that has been read
+	plain   []string // the fields of the latest plain line
+	columns []Cell   // with the values of the latest row
 }
 
 func newCSVReader(in io.Reader, separator rune) *csv.Reader {
@@ -50,8 +55,9 @@ func knownColumns(line string, separator rune, known func(string) bool) int {
 
 // newCSVRows reads the header. head is a copy of the first lines, from the header on.
 func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, head []string) (*csvRows, error) {
-	c := &csvRows{Reader: r, limited: &io.LimitedReader{R: in}, above: above}
-	c.in = newCSVReader(c.limited, separator)
+	c := &csvRows{Reader: r, limited: &io.LimitedReader{R: in}, above: above, line: above}
+	c.buffer = buffered(c.limited)
+	c.in = newCSVReader(c.buffer, separator)
 	names, _, err := c.fields()
 	if err != nil {
 		return nil, err
@@ -85,8 +91,34 @@ func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, 
 	return c, nil
 }
 
+// plainLine splits the next line itself, if that is in the buffer and has no quotes. It takes half the
+// time of encoding/csv, which still reads every other line. It returns nil if it has read nothing.
+func (c *csvRows) plainLine() []string {
+	waiting, _ := c.buffer.Peek(c.buffer.Buffered())
+	end := bytes.IndexByte(waiting, '\n')
+	if end < 0 || bytes.IndexByte(waiting[:end], '"') >= 0 {
+		return nil
+	}
+	line, separator, start := string(waiting[:end]), byte(c.in.Comma), 0
+	fields := c.plain[:0]
+	for i := range len(line) {
+		if line[i] == separator {
+			fields = append(fields, trim(line[start:i]))
+			start = i + 1
+		}
+	}
+	c.plain = append(fields, trim(line[start:]))
+	_, _ = c.buffer.Discard(end + 1) // it is in the buffer
+	c.above++
+	c.line++
+	return c.plain
+}
+
 // fields reads a record, and trims each of its fields.
 func (c *csvRows) fields() (fields []string, line int, err error) {
+	if fields := c.plainLine(); fields != nil {
+		return fields, c.line, nil
+	}
 	c.limited.N = maxLine
 	fields, err = c.in.Read()
 	if err != nil {
@@ -100,6 +132,9 @@ func (c *csvRows) fields() (fields []string, line int, err error) {
 	if c.limited.N == 0 {
 		return nil, 0, fmt.Errorf("line %d: the row is over %d MiB", line, maxLine>>20)
 	}
+	lastField := len(fields) - 1
+	c.line, _ = c.in.FieldPos(lastField)
+	c.line += c.above + strings.Count(fields[lastField], "\n")
 	for i, f := range fields {
 		fields[i] = trim(f)
 	}
