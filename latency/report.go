@@ -46,6 +46,11 @@ func (s *Snapshot) String() string {
 	r.list("Anomalies: ", mapped(slices.Sorted(maps.Keys(s.Anomalies)), func(a span.Anomaly) string {
 		return fmt.Sprintf("%s %d", a, s.Anomalies[a])
 	}))
+	for _, a := range slices.Sorted(maps.Keys(s.Anomalies)) {
+		if advice := a.Advice(); advice != "" {
+			r.line("  " + string(a) + ": " + advice)
+		}
+	}
 	return strings.TrimPrefix(r.String(), "\n")
 }
 

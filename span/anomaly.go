@@ -38,6 +38,24 @@ const (
 	HandlerNotSeen Anomaly = "handler_not_seen"
 )
 
+// Advice says what an anomaly means for the figures and what to do about it, for those that make
+// some figures wrong. For any other it returns "".
+func (a Anomaly) Advice() string {
+	switch a {
+	case UnreadBody:
+		return "A model's response was not read, or not all of it: its format or encoding is unknown, or a part was malformed. " +
+			"Its tokens, its time to first token and any error inside it are unknown. " +
+			"Describe the format in latencystream.Config, or ask for gzip."
+	case UnlinkedCall:
+		return "A call was made without the context of a served request, so rates and objectives count it as one more request. " +
+			"Pass the request's context on, or use latencyhttp.WithNestedCalls."
+	case HandlerNotSeen:
+		return "The middleware ran apart from the handler, as under fiber's adaptor, and saw neither its time nor its outcome. " +
+			"Use latencystream in a fiber middleware instead."
+	}
+	return ""
+}
+
 const maxAnomalyKinds = 64
 
 type anomalies struct {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/inferlat/inferlat/internal/hop"
 	"github.com/inferlat/inferlat/internal/stream"
@@ -39,7 +40,8 @@ func UnaryClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.Un
 }
 
 // StreamClientInterceptor is [UnaryClientInterceptor] for streams. A call lasts until the stream
-// has been read to its end or its context ends, one of which gRPC requires anyway. A chunk's time
+// has been read to its end, its context ends or its connection is closed, one of which gRPC
+// requires anyway. A chunk's time
 // is when the caller receives it.
 func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.StreamClientInterceptor {
 	i := newInterceptor(rec, opts, ClientOption.applyToClient)
@@ -56,14 +58,22 @@ func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.S
 				s.end(err, nil)
 			}
 		}()
-		s.ClientStream, err = open(withTraceparent(ctx), desc, cc, method, opts...)
+		// Closing the connection ends a stream without its context, and nobody need read it again.
+		var over context.Context
+		over, s.abandon = context.WithCancel(ctx)
+		onClose := grpc.OnFinish(func(err error) {
+			if status.Code(err) == codes.Canceled {
+				s.abandon()
+			}
+		})
+		s.ClientStream, err = open(withTraceparent(ctx), desc, cc, method, append(slices.Clip(opts), onClose)...)
 		call.Connected(call.Sent)
 		if err != nil {
 			return nil, err
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.stop = context.AfterFunc(ctx, func() { s.end(ctx.Err(), nil) })
+		s.stop = context.AfterFunc(over, func() { s.end(over.Err(), nil) })
 		return s, nil
 	}
 }
@@ -80,6 +90,7 @@ type clientStream struct {
 	*interceptor
 	request  *span.Request
 	streamed bool
+	abandon  context.CancelFunc // ends the call from gRPC's own goroutine
 
 	mu   sync.Mutex
 	call *hop.Call   // nil once ended
@@ -137,7 +148,9 @@ func (s *clientStream) end(err error, trailer metadata.MD) {
 	if stop != nil {
 		stop()
 	}
+	s.abandon()
 	in := ending(err)
+	in.Empty = s.streamed && err == nil // it holds only if there was no chunk
 	if in.Code == int(codes.Unavailable) && !call.Answered.IsZero() {
 		in.Outcome = span.Truncated // as gRPC reports a broken connection
 	}

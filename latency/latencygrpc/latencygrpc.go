@@ -8,7 +8,7 @@
 //	OK                 ok
 //	Canceled           canceled
 //	DeadlineExceeded   timeout
-//	ResourceExhausted  rejected
+//	ResourceExhausted  rejected; but error for a message over the size limit
 //	InvalidArgument, NotFound, AlreadyExists, PermissionDenied,
 //	Unauthenticated, FailedPrecondition, Aborted, OutOfRange
 //	                   invalid
@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/inferlat/inferlat/internal/outcome"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -62,6 +63,7 @@ type Message struct {
 
 	Model                     string
 	InputTokens, OutputTokens int // totals so far
+	CachedTokens              int // the input tokens that came from a prompt cache
 }
 
 // WithDescribe has describe read each response message, on either side. Use it to tell output from
@@ -113,7 +115,7 @@ func (i *interceptor) read(request *span.Request, message any) Message {
 		return Message{Chunk: true}
 	}
 	m := i.describe(message)
-	request.Infer(span.Inferred{Model: m.Model, InputTokens: m.InputTokens, OutputTokens: m.OutputTokens})
+	request.Infer(span.Inferred{Model: m.Model, InputTokens: m.InputTokens, OutputTokens: m.OutputTokens, CachedTokens: m.CachedTokens})
 	return m
 }
 
@@ -123,22 +125,9 @@ func ending(err error) span.Inferred {
 	if !isStatus {
 		return span.Inferred{Outcome: span.OutcomeOf(err), Err: err, Code: int(status.FromContextError(err).Code())}
 	}
-	return span.Inferred{Outcome: outcomeOf(s.Code()), Err: err, Code: int(s.Code())}
-}
-
-func outcomeOf(code codes.Code) span.Outcome {
-	switch code {
-	case codes.OK:
-		return span.OK
-	case codes.Canceled:
-		return span.Canceled
-	case codes.DeadlineExceeded:
-		return span.Timeout
-	case codes.ResourceExhausted:
-		return span.Rejected
-	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied,
-		codes.Unauthenticated, codes.FailedPrecondition, codes.Aborted, codes.OutOfRange:
-		return span.Invalid
+	in := span.Inferred{Outcome: outcome.OfGRPC(int(s.Code())), Err: err, Code: int(s.Code())}
+	if s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), "larger than max") {
+		in.Outcome = span.Error // gRPC's size limit, which only the wording tells from overload
 	}
-	return span.Error
+	return in
 }

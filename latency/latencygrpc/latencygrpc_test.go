@@ -29,7 +29,10 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-const ms = time.Millisecond
+const (
+	ms           = time.Millisecond
+	largestReply = 2 << 20
+)
 
 type text = wrapperspb.StringValue
 
@@ -47,7 +50,7 @@ func newTape(t *testing.T) tape {
 	return tape{rec, records}
 }
 
-// A model answers a call. Unary calls ignore what it sends.
+// A model answers a call. A unary call's reply has all that it sends.
 type model func(ctx context.Context, send func(string) error) error
 
 // A link is a measured client and server, joined in memory.
@@ -67,10 +70,13 @@ func connect(t *testing.T, served, called tape, m model, opts ...latencygrpc.Ser
 	}
 	unary := func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		return intercept(ctx, nil, &grpc.UnaryServerInfo{FullMethod: "/Model/Unary"}, func(ctx context.Context, _ any) (any, error) {
-			return &text{Value: "usage"}, m(ctx, func(string) error { return nil })
+			reply := &text{Value: "usage"}
+			err := m(ctx, func(word string) error { reply.Value += word; return nil })
+			return reply, err
 		})
 	}
 	server := grpc.NewServer(
+		grpc.MaxSendMsgSize(largestReply), grpc.StatsHandler(latencygrpc.ServerStatsHandler()),
 		grpc.UnaryInterceptor(latencygrpc.UnaryServerInterceptor(served.Recorder, opts...)),
 		grpc.StreamInterceptor(latencygrpc.StreamServerInterceptor(served.Recorder, opts...)))
 	server.RegisterService(&grpc.ServiceDesc{

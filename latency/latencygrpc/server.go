@@ -2,12 +2,16 @@ package latencygrpc
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/inferlat/inferlat/internal/hop"
 	"github.com/inferlat/inferlat/latency"
@@ -16,6 +20,7 @@ import (
 
 // UnaryServerInterceptor records each unary call that a server answers, also if the handler panics.
 // The handler's context carries its [span.Request], and whatever the handler sets there wins.
+// Add [ServerStatsHandler] to see a reply that cannot be sent.
 func UnaryServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.UnaryServerInterceptor {
 	i := newInterceptor(rec, opts, ServerOption.applyToServer)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
@@ -26,7 +31,11 @@ func UnaryServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.Un
 		var reply any
 		err := errPanic
 		defer func() {
-			i.endServed(ctx, request, err, func(md metadata.MD) { _ = grpc.SetTrailer(ctx, md) }) // fails only if the client has left
+			ended := causeOf(ctx, err)
+			i.conclude(request, ending(ended), func(md metadata.MD) { _ = grpc.SetTrailer(ctx, md) }) // fails only if the client has left
+			if ended != nil || !endAfterReply(ctx, request) {
+				request.End()
+			}
 		}()
 		if reply, err = handler(ctx, req); err == nil {
 			i.read(request, reply)
@@ -51,7 +60,8 @@ func StreamServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.S
 		err := errPanic
 		defer func() {
 			s.relay.AddStages(s.ctx)
-			i.endServed(s.ctx, s.request, err, stream.SetTrailer)
+			i.conclude(s.request, s.ending(err), stream.SetTrailer)
+			s.request.End()
 		}()
 		err = handler(srv, s)
 		return err
@@ -61,20 +71,25 @@ func StreamServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.S
 // deadlineSlack covers a client that cancels at its deadline, which the server learned a little late.
 const deadlineSlack = 10 * time.Millisecond
 
-func (i *interceptor) endServed(ctx context.Context, request *span.Request, err error, setTrailer func(metadata.MD)) {
-	if left := ctx.Err(); left != nil && err != errPanic { //nolint:errorlint // never wrapped
-		err = left // whatever the handler made of it, nobody was listening
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineSlack {
-			err = context.DeadlineExceeded
-		}
+// causeOf returns what ended a served request whose handler returned err.
+func causeOf(ctx context.Context, err error) error {
+	if ctx.Err() == nil || errors.Is(err, errPanic) {
+		return err
 	}
-	request.Infer(ending(err))
+	// Whatever the handler made of it, nobody was listening.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineSlack {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
+}
+
+func (i *interceptor) conclude(request *span.Request, in span.Inferred, setTrailer func(metadata.MD)) {
+	request.Infer(in)
 	if i.serverTiming {
 		if rec := request.Peek(); rec != nil {
 			setTrailer(metadata.Pairs(serverTiming, hop.FormatTiming(rec)))
 		}
 	}
-	request.End()
 }
 
 type serverStream struct {
@@ -84,16 +99,47 @@ type serverStream struct {
 	request  *span.Request
 	relay    hop.Relay
 	streamed bool
+	refused  atomic.Pointer[span.Inferred] // how gRPC ended the stream, over a message that it would not pass
+}
+
+// ending describes a stream whose handler returned err.
+func (s *serverStream) ending(err error) span.Inferred {
+	if refused := s.refused.Load(); refused != nil && !errors.Is(err, errPanic) {
+		return *refused
+	}
+	in := ending(causeOf(s.ctx, err))
+	in.Empty = s.streamed && in.Outcome == span.OK // it holds only if there was no chunk
+	return in
+}
+
+// noteRefusal keeps the error of a message that was too large or did not encode. gRPC then sends
+// that status and cancels the context, which would otherwise look as if the client had left.
+func (s *serverStream) noteRefusal(err error, blame span.Outcome) {
+	if code := status.Code(err); code == codes.Internal || code == codes.ResourceExhausted {
+		s.refused.CompareAndSwap(nil, &span.Inferred{Outcome: blame, Err: err, Code: int(code)})
+	}
+}
+
+func (s *serverStream) RecvMsg(message any) error {
+	listening := s.ctx.Err() == nil
+	err := s.ServerStream.RecvMsg(message)
+	if err != nil && listening {
+		s.noteRefusal(err, span.Invalid)
+	}
+	return err
 }
 
 func (s *serverStream) Context() context.Context { return s.ctx }
 
 func (s *serverStream) SendMsg(message any) error {
 	m := s.read(s.request, message)
-	began := s.request.Now()
+	listening, began := s.ctx.Err() == nil, s.request.Now()
 	err := s.ServerStream.SendMsg(message)
 	now := s.request.Now()
 	s.relay.Blocked(began, now)
+	if err != nil && listening {
+		s.noteRefusal(err, span.Error)
+	}
 	if err == nil && s.streamed && m.Chunk {
 		s.relay.Released(began)
 		s.request.InferChunk(now, !m.Reasoning)

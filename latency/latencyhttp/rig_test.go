@@ -137,11 +137,15 @@ func (p pipes) Addr() net.Addr { return &net.UnixAddr{Name: "pipes"} }
 
 // listen serves h with net/http's own server, and returns a transport that reaches only it.
 func listen(t *testing.T, http2 bool, h http.Handler) *http.Transport {
+	return listenWith(t, http2, &http.Server{Handler: h})
+}
+
+func listenWith(t *testing.T, http2 bool, server *http.Server) *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2)
 	protocols.SetUnencryptedHTTP2(http2)
 	l := pipes{make(chan net.Conn, 1), make(chan struct{})}
-	server := &http.Server{Handler: h, Protocols: &protocols, ErrorLog: quiet}
+	server.Protocols, server.ErrorLog = &protocols, quiet
 	go server.Serve(l) //nolint:errcheck // returns when it is closed
 	transport := &http.Transport{Protocols: &protocols, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
