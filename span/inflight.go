@@ -188,6 +188,7 @@ func (r *Request) copyInto(rec *Record) bool {
 	*rec = r.state.Record
 	rec.Labels = append(labels, r.state.Labels...)
 	rec.stages = append(stages, r.state.stages...)
+	rec.lastOutput = r.state.outputAt
 	rec.totals, rec.waits = totals, waits
 	rec.chunks.gaps, rec.chunks.folded, rec.span = nil, nil, nil
 	return true

@@ -61,6 +61,8 @@ type Record struct {
 	waited waitTotals
 	chunks chunkLog
 	span   trace.Span
+
+	lastOutput time.Duration // see Request.InferOutput; only a copy of a request in flight has it
 }
 
 // A StageRun is one run of a stage. Its times count from the request's start.

@@ -31,6 +31,8 @@ type state struct {
 	sweep  sweep
 	seat   uint32
 	seated bool
+
+	outputAt time.Duration // see Request.InferOutput
 }
 
 type field uint16
@@ -54,7 +56,7 @@ func (st *state) reset() {
 		st.Model, st.Class, st.Err = "", "", nil
 	}
 	st.Outcome, st.Streamed, st.Cold, st.Sampled, st.own = OK, false, false, false, 0
-	st.Total, st.RTT = 0, 0
+	st.Total, st.RTT, st.outputAt = 0, 0, 0
 	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.Chunks, st.Code, st.Retransmits, st.DroppedStages = 0, 0, 0, 0, 0, 0, 0
 	st.Empty, st.Unread, st.InputEstimated, st.CachedTokens, st.Choices = false, false, false, 0, 0
 	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
@@ -226,7 +228,7 @@ func (r *Request) Peek() *Record {
 		return nil
 	}
 	rec := r.state.Clone()
-	rec.Total = time.Since(r.start)
+	rec.Total, rec.lastOutput = time.Since(r.start), r.state.outputAt
 	r.mu.Unlock()
 
 	(*Tracer)(nil).cleanValues(rec) // anomalies are counted once, at the end

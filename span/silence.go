@@ -3,8 +3,22 @@ package span
 import "time"
 
 // Silence returns how long the request had produced nothing when it ended: the time since its last
-// chunk, or its Total if it had none. For a request in flight, that is how long it has been waiting.
-func (r *Record) Silence() time.Duration { return max(r.Total-r.chunks.last, 0) }
+// chunk, or its Total if it had none. For a request in flight, that is how long it has been waiting,
+// and output that is not a chunk ends the wait too.
+func (r *Record) Silence() time.Duration { return max(r.Total-max(r.chunks.last, r.lastOutput), 0) }
+
+// InferOutput is for middleware that saw output pass at t which it cannot read as a model's, such as an
+// application's own events. That keeps the request from looking stuck, and enters no measure.
+func (r *Request) InferOutput(t time.Time) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.state != nil {
+		r.state.outputAt = t.Sub(r.start)
+	}
+}
 
 // OpenStage returns the name of the stage that the request was in when it ended, or is in if it is in
 // flight: the latest-started open one. It returns [Other] if none was open.

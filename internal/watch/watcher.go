@@ -236,6 +236,9 @@ func (w *Watcher) flush(began, now time.Time) {
 	if chunks == (stream.Chunks{}) && w.unflushed && w.countsFlush(now) {
 		w.byFlush, chunks.Answer = true, 1
 	}
+	if w.unflushed && !w.chunked && w.isOtherOutput() {
+		w.request.InferOutput(now)
+	}
 	w.unflushed = false
 	w.noteDelivery()
 	switch {
@@ -245,6 +248,15 @@ func (w *Watcher) flush(began, now time.Time) {
 	case w.extra.cut.Outcome == span.OK: // the reader left after one model call, and missed the next
 		w.extra.cut = w.extra.cause
 	}
+}
+
+// isOtherOutput reports whether the body has data that is not known to be a model's. Comments and white
+// space are not data, since servers send those while they wait for a model.
+func (w *Watcher) isOtherOutput() bool {
+	if w.body == nil {
+		return true
+	}
+	return !w.body.Known() && (w.body.Done() || w.body.Summary().Events > 0)
 }
 
 // audioSpread is how long audio must take to count as streamed. What comes all at once is a document.
