@@ -17,7 +17,7 @@ func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
 	s.addMeasures(rec)
 	s.addStages(rec, &in.stages)
 	s.inputs.add(rec, in.objectives, verdicts)
-	s.occupancy.add(rec)
+	s.load.add(rec)
 	if rec.Class != "" {
 		class := s.class(rec.Class, &in.classes)
 		class.Outcomes[rec.Outcome]++
@@ -131,7 +131,7 @@ func (s *Series) reset() {
 	s.requests.reset()
 	s.unattributed.reset()
 	s.inputs.reset()
-	s.occupancy.reset()
+	s.load.reset()
 	s.Outcomes, s.Exemplars = Outcomes{}, s.Exemplars[:0]
 }
 

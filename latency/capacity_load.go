@@ -48,9 +48,9 @@ func (s *Snapshot) slowdown() (warning string, found bool) {
 			if rec.Outcome != span.OK || rec.Op != series.Op || rec.Model != series.Model || rec.Kind != series.Kind {
 				continue
 			}
-			beside, known := series.RunningBeside(rec, rec.Waited(span.QueueTime), rec.Total)
+			beside, known := series.LoadBeside(rec, rec.Waited(span.QueueTime), rec.Total)
 			if known {
-				points = append(points, stats.Point{X: 1 + beside, Y: float64(rec.Excluding(span.QueueTime).Total())})
+				points = append(points, stats.Point{X: 1 + beside.Requests, Y: float64(rec.Excluding(span.QueueTime).Total())})
 			}
 		}
 		warning, found = queueing.Slowdown(points)

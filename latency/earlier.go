@@ -69,15 +69,20 @@ func (t *seriesTable) before(slot int64) []Series {
 	return list
 }
 
-// addToWindow adds an encoded series to a slot of the window. What leaves the window goes to older.
+// addToWindow adds an encoded series to a slot of the window. What leaves the window goes to older,
+// but not in a replay of the past, which has no use for it and would be slowed down.
 func (s *store) addToWindow(slot int64, part []byte) {
+	live := slot >= 0 // slot 0 is the one in which the Recorder was made
 	parts := s.recent.Slot(slot, func(leaving *packed) {
-		for _, part := range *leaving {
-			s.older.append(part)
+		if live {
+			for _, part := range *leaving {
+				s.older.append(part)
+			}
 		}
 	})
-	if parts == nil {
-		parts = &s.older
+	if parts != nil {
+		parts.append(part)
+	} else if live {
+		s.older.append(part)
 	}
-	parts.append(part)
 }

@@ -109,36 +109,47 @@ func TestStoredInputSizesOpen(t *testing.T) {
 	require.NoError(t, got.UnmarshalBinary(wiretest.Stored(t, "snapshot-v2-inputs.bin", encoded(t, want))))
 	assert.Equal(t, report(t, want), report(t, &got))
 	first := got.Sample()[0]
-	_, known := got.Series[0].RunningBeside(first, 0, first.Total)
+	_, known := got.Series[0].LoadBeside(first, 0, first.Total)
 	assert.True(t, known)
 
 	require.NoError(t, old.UnmarshalBinary(wiretest.Stored(t, "snapshot-v1.bin", nil)))
 	require.NoError(t, got.Merge(&old))
 	assert.EqualValues(t, 3, got.Series[0].ByInput()[0].Requests)
-	_, known = got.Series[0].RunningBeside(first, 0, first.Total)
+	_, known = got.Series[0].LoadBeside(first, 0, first.Total)
 	assert.False(t, known, "half of the requests are missing from it")
 }
 
-func TestRunningBesideAgreesWithACount(t *testing.T) {
-	for requests, tolerance := range map[int]float64{100: 0.02, 3000: 1.2} {
+func TestLoadBesideAgreesWithACount(t *testing.T) {
+	for requests, tolerance := range map[int]float64{100: 0.005, 1500: 0.04} {
 		random := rand.New(rand.NewPCG(1, 2))
 		rec := recorder(t, latency.Config{})
 		rec.Observe(&span.Record{Start: time.Unix(0, 0), Total: time.Second})
 		all := make([]*span.Record, requests)
 		for i := range all { // 3 a second, in no order
-			all[i] = &span.Record{Start: epoch.Add(time.Duration(random.IntN(requests*333)) * ms), Total: time.Duration(8000+random.IntN(8000)) * ms}
+			all[i] = &span.Record{
+				Start: epoch.Add(time.Duration(random.IntN(requests*333)) * ms), Total: time.Duration(8000+random.IntN(8000)) * ms,
+				InputTokens: 500 + random.IntN(1000), CachedTokens: 100,
+			}
 			rec.Observe(all[i])
 		}
 		series := rec.Snapshot().Select("", "")
 		for _, one := range all[:50] {
-			var shared time.Duration
+			var want latency.Load
 			for _, other := range all {
 				from := other.Start.Sub(one.Start)
-				shared += max(min(from+other.Total, one.Total)-max(from, 0), 0)
+				if shared := min(from+other.Total, one.Total) - max(from, 0); other != one && shared > 0 {
+					want.Requests += shared.Seconds() / one.Total.Seconds()
+					want.InputTokens += float64(other.InputTokens) * shared.Seconds() / one.Total.Seconds()
+				}
+				if other != one && from >= 0 && from < one.Total {
+					want.PrefillRate += float64(other.InputTokens-100) / one.Total.Seconds()
+				}
 			}
-			got, ok := series.RunningBeside(one, 0, one.Total)
+			got, ok := series.LoadBeside(one, 0, one.Total)
 			require.True(t, ok)
-			assert.InDelta(t, float64(shared)/float64(one.Total)-1, got, tolerance)
+			assert.InEpsilon(t, want.Requests, got.Requests, tolerance)
+			assert.InEpsilon(t, want.InputTokens, got.InputTokens, tolerance)
+			assert.InDelta(t, want.PrefillRate, got.PrefillRate, 500, "of about 2,700")
 		}
 	}
 }

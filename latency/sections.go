@@ -30,7 +30,7 @@ func seriesSections() []section[Series] {
 		{2, (*encoder).namedCounters, (*decoder).namedCounters},
 		{3, (*encoder).groupings, (*decoder).groupings},
 		{4, (*encoder).inputSizes, (*decoder).inputSizes},
-		{6, (*encoder).occupancy, (*decoder).occupancy},
+		{6, (*encoder).load, (*decoder).load},
 	}
 }
 

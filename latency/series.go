@@ -47,9 +47,9 @@ type Series struct {
 	Exemplars []Exemplar
 
 	requests, unattributed bands
-	groupings              []grouping // sorted by key; see By
-	inputs                 inputSizes // see ByInput
-	occupancy              occupancy  // see RunningBeside
+	groupings              []grouping  // sorted by key; see By
+	inputs                 inputSizes  // see ByInput
+	load                   loadHistory // see LoadBeside
 }
 
 // Timings are a Series' Total and TTFT, for some of its requests or in some view.
@@ -138,7 +138,7 @@ func (s *Series) merge(o *Series) {
 	s.requests.merge(&o.requests)
 	s.unattributed.merge(&o.unattributed)
 	s.inputs.merge(&o.inputs)
-	s.occupancy.merge(&o.occupancy)
+	s.load.merge(&o.load)
 	for i := range o.Stages {
 		if from := &o.Stages[i]; !isEmpty(from.Time) {
 			to := find(&s.Stages, from.Name, func(s Stage, name string) int { return compareStages(s.Name, name) },

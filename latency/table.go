@@ -204,7 +204,7 @@ type store struct {
 	flushed uint64                  // the requests in all
 	all     packed
 	recent  rolling.Ring[packed]
-	older   packed // the part of all that is not in recent
+	older   packed // what has left recent; see Recorder.Periods
 	groups  groupStore
 }
 

@@ -5,6 +5,9 @@
 //
 //	fmt.Print(diagnose.NewReport(rec.Recent()))
 //
+// [Changes] compares two Snapshots, and splits a rise or a fall among its causes: longer inputs or
+// outputs, more load, a shift in the traffic, and stages that are slower on like requests.
+//
 // [WhatIf] predicts the percentiles and SLO attainment if some stages became faster, and ranks
 // such changes by the time that they save for their cost.
 //

@@ -56,6 +56,10 @@ type Finding struct {
 	Objective string     `json:"objective,omitempty"`
 	Label     span.Label `json:"label,omitzero"` // of the group that it is about
 
+	// Effect is set by [Changes]: what the cause adds to the mean total of all ok requests. It is
+	// negative for a fall.
+	Effect time.Duration `json:"effect_ns,omitempty"`
+
 	// Sentences for people, whose wording may change.
 	Statement string `json:"statement"`
 	Evidence  string `json:"evidence"`

@@ -1,0 +1,413 @@
+package diagnose
+
+import (
+	"math"
+	"slices"
+
+	"github.com/inferlat/inferlat/internal/stats"
+)
+
+// This file answers, for one part of a series' time, whether like requests under like load take longer.
+// One formula is fitted to the requests of both periods:
+//
+//	time = speed x (c1 x term1 + c2 x term2 + ...)
+//
+// The terms depend on a request's lengths and on the load beside it, and no c is negative. speed is 1
+// in the first period. It is 1 in the second too, unless the requests clearly say otherwise.
+
+// A term is a request's input and output to some powers, times a figure of the load.
+type term struct {
+	phases        phase
+	input, output int
+	load          loadFigure
+}
+
+type loadFigure uint8
+
+const (
+	noLoad loadFigure = iota
+
+	// The requests that run beside one are split at a bend. Beyond it a batch may be full and get no
+	// slower, or a queue that no stage records may begin.
+	belowBend
+	aboveBend
+	tokensBelowBend // the input tokens of those requests
+	tokensAboveBend
+	prefillRate
+
+	// A place in such a queue costs what the requests ahead take, so each period has its own price for it.
+	queuedBefore
+	queuedAfter
+)
+
+// allTerms lists the terms, with those that need no load first.
+func allTerms() []term {
+	return []term{
+		{unstreamed, 0, 0, noLoad}, {unstreamed, 0, 1, noLoad},
+		{beforeChunk, 1, 0, noLoad}, {beforeChunk, 2, 0, noLoad}, // prefill, and its attention
+		{afterChunk, 1, 1, noLoad}, {afterChunk, 0, 2, noLoad}, // each token reads those before it
+
+		{beforeChunk, 0, 0, belowBend}, {beforeChunk, 1, 0, belowBend}, {beforeChunk, 0, 0, tokensBelowBend},
+		{beforeChunk, 0, 0, prefillRate}, {beforeChunk, 0, 0, queuedBefore}, {beforeChunk, 0, 0, queuedAfter},
+
+		{afterChunk, 0, 1, belowBend}, {afterChunk, 0, 1, aboveBend},
+		{afterChunk, 0, 1, tokensBelowBend}, {afterChunk, 0, 1, tokensAboveBend}, {afterChunk, 0, 1, prefillRate},
+	}
+}
+
+// inputPower returns how the term grows if all requests' inputs grow, the others' included.
+func (t term) inputPower() int {
+	if t.load == tokensBelowBend || t.load == tokensAboveBend || t.load == prefillRate {
+		return t.input + 1
+	}
+	return t.input
+}
+
+// size returns the part of the term that depends on a request's own lengths.
+func (t term) size(input, output float64) float64 {
+	return power(input, t.input) * power(output, t.output)
+}
+
+func power(x float64, n int) float64 {
+	product := 1.0
+	for range n {
+		product *= x
+	}
+	return product
+}
+
+func (t term) loadOf(r *request, second bool, bend float64) float64 {
+	load := r.running
+	if t.phases == beforeChunk {
+		load = r.atStart
+	}
+	below, above := min(load.Requests, bend), max(load.Requests-bend, 0)
+	switch t.load {
+	case belowBend:
+		return below
+	case aboveBend:
+		return above
+	case tokensBelowBend:
+		return load.InputTokens * ratio(below, load.Requests)
+	case tokensAboveBend:
+		return load.InputTokens * ratio(above, load.Requests)
+	case prefillRate:
+		return load.PrefillRate
+	case queuedBefore, queuedAfter:
+		if second == (t.load == queuedAfter) {
+			return above
+		}
+		return 0
+	}
+	return 1
+}
+
+// A partFit fits the formula to one part. Its arrays of two are by period.
+type partFit struct {
+	sides [2]*side
+	terms []term
+	sized int // how many of the terms need no load
+
+	times   [2][]float64
+	values  [2][][]float64 // of each term, for each request
+	typical [2][]float64   // each request's time by the last fit, which sets its weight
+	sums    [2]*stats.LeastSquares
+
+	formula
+	ambiguous bool // the load or another speed would explain the change equally well
+}
+
+// A formula is a solution.
+type formula struct {
+	costs []float64 // by term
+	speed float64   // above 1, the second period is slower
+	gain  float64   // by how much it lowers the sum of squared errors
+}
+
+// How many times the variance of the noise a term must explain before it is believed. One that
+// explains 16 times as much lies four standard errors from nothing.
+const (
+	provenSpeed = 16
+	provenLoad  = 20
+)
+
+func fitPart(before, after *side, p stagePart) *partFit {
+	f := &partFit{sides: [2]*side{before, after}}
+	hasInput, hasOutput := before.input.known && after.input.known, before.output.known && after.output.known
+	for _, t := range allTerms() {
+		usable := (hasInput || t.inputPower() == 0) && (t.load == noLoad || before.hasLoad && after.hasLoad)
+		if !hasOutput && t.load != noLoad {
+			t.output = 0 // the load still counts, for a request of unknown length
+		}
+		if t.phases&p.phase == 0 || !usable || !hasOutput && t.output > 0 {
+			continue
+		}
+		f.terms = append(f.terms, t)
+		if t.load == noLoad {
+			f.sized++
+		}
+	}
+	for i, s := range f.sides {
+		f.times[i] = s.each(func(r *request) float64 { return r.times[p] })
+		f.typical[i] = slices.Repeat([]float64{stats.Mean(f.times[i])}, len(s.requests))
+	}
+
+	// Errors grow with the time, so each request is weighted by the time that the last fit gave it.
+	bends := f.bends(p)
+	f.setBend(bends[len(bends)/2])
+	for range 2 {
+		f.sumUp()
+		f.formula = f.solveWithSpeed(len(f.terms))
+		f.reweigh()
+	}
+	f.pickBend(bends)
+	f.dropUnproven()
+	return f
+}
+
+// bends returns the numbers of running requests at which to try the bend.
+func (f *partFit) bends(p stagePart) []float64 {
+	if f.sized == len(f.terms) {
+		return []float64{0}
+	}
+	var running []float64
+	for _, s := range f.sides {
+		running = append(running, s.each(func(r *request) float64 {
+			if p.phase == afterChunk {
+				return r.running.Requests
+			}
+			return r.atStart.Requests
+		})...)
+	}
+	slices.Sort(running)
+	var bends []float64
+	for _, q := range []float64{0.15, 0.3, 0.5, 0.7} {
+		bends = append(bends, running[int(q*float64(len(running)))])
+	}
+	return slices.Compact(bends)
+}
+
+func (f *partFit) setBend(bend float64) {
+	n := len(f.terms)
+	for i, s := range f.sides {
+		if f.values[i] == nil {
+			f.values[i] = slices.Collect(slices.Chunk(make([]float64, n*len(s.requests)), n))
+		}
+		for j := range s.requests {
+			r := &s.requests[j]
+			for k, t := range f.terms {
+				f.values[i][j][k] = t.size(r.input, r.output) * t.loadOf(r, i == 1, bend)
+			}
+		}
+	}
+}
+
+func (f *partFit) pickBend(bends []float64) {
+	var best formula
+	var bestBend float64
+	for i, bend := range bends {
+		f.setBend(bend)
+		f.sumUp()
+		solution := f.solveWithSpeed(len(f.terms))
+		if i == 0 || solution.gain > best.gain {
+			best, bestBend = solution, bend
+		}
+	}
+	f.setBend(bestBend)
+	f.sumUp()
+	f.formula = best
+}
+
+// relativeTimes returns each request's time over its typical time. The highest hundredth are cut
+// down to the next, so that a few stalls do not drown what happened to all the others.
+func (f *partFit) relativeTimes(period int) []float64 {
+	relative := make([]float64, len(f.times[period]))
+	for j, t := range f.times[period] {
+		relative[j] = t / f.typical[period][j]
+	}
+	sorted := slices.Sorted(slices.Values(relative))
+	highest := sorted[len(sorted)-1-len(sorted)/100]
+	for j := range relative {
+		relative[j] = min(relative[j], highest)
+	}
+	return relative
+}
+
+func (f *partFit) sumUp() {
+	for i := range f.sides {
+		f.sums[i] = stats.NewLeastSquares(len(f.terms))
+		for j, relative := range f.relativeTimes(i) {
+			typical := f.typical[i][j]
+			f.sums[i].Add(f.values[i][j], relative*typical, 1/(typical*typical))
+		}
+	}
+}
+
+func (f *partFit) reweigh() {
+	for i := range f.sides {
+		floor := stats.Mean(f.times[i]) / 10
+		for j := range f.typical[i] {
+			f.typical[i][j] = max(f.predict(i, j), floor)
+		}
+	}
+}
+
+// predict returns the time that the formula gives a request.
+func (f *partFit) predict(period, request int) float64 {
+	var time float64
+	for k, value := range f.values[period][request] {
+		time += f.costs[k] * value
+	}
+	if period == 1 {
+		time *= f.speed
+	}
+	return time
+}
+
+// solve returns the best formula with that speed and only the first terms.
+func (f *partFit) solve(terms int, speed float64) formula {
+	both := stats.NewLeastSquares(len(f.terms))
+	both.AddScaled(f.sums[0], 1)
+	both.AddScaled(f.sums[1], speed)
+	costs, gain := both.SolveNonNegative(terms)
+	return formula{costs, speed, gain}
+}
+
+// solveWithSpeed returns the best formula with only the first terms and any speed from 1/150 to 150.
+func (f *partFit) solveWithSpeed(terms int) formula {
+	best := f.solve(terms, 1)
+	// Each round looks to both sides of the best so far, half as far as the last.
+	for step := 2.5; step > 0.002; step /= 2 {
+		for _, speed := range []float64{best.speed * math.Exp(step), best.speed / math.Exp(step)} {
+			if solution := f.solve(terms, speed); solution.gain > best.gain*(1+1e-12) {
+				best = solution
+				break
+			}
+		}
+	}
+	return best
+}
+
+// noise returns the variance of the relative errors, raised by as much as errors that are close in
+// time go together.
+func (f *partFit) noise() float64 {
+	const blocks = 8
+	const floor = 0.01 // no formula is taken to be more exact than this
+	var independent, together float64
+	for i := range f.sides {
+		errors := f.relativeTimes(i)
+		var spread stats.Moments
+		for j := range errors {
+			errors[j] -= f.predict(i, j) / f.typical[i][j]
+			spread.Add(errors[j])
+		}
+		err := blockMean(errors, blocks).err
+		independent += spread.Variance() / 2
+		together += err * err * float64(len(errors)) / 2
+	}
+	return max(independent, together, floor*floor)
+}
+
+// dropUnproven settles on the simplest formula that the requests allow. Where they cannot tell, it
+// prefers the load and the lengths, which are known to differ, to a change of speed.
+func (f *partFit) dropUnproven() {
+	noise := f.noise()
+	withBoth, withSpeed := f.formula, f.solveWithSpeed(f.sized)
+	withLoad, withNeither := f.solve(len(f.terms), 1), f.solve(f.sized, 1)
+	needsSpeed := withBoth.gain-withLoad.gain > provenSpeed*noise
+	needsLoad := withBoth.gain-withSpeed.gain > provenLoad*noise
+	switch {
+	case needsSpeed && needsLoad:
+	case needsSpeed:
+		f.formula = withSpeed
+	case needsLoad:
+		f.formula = withLoad
+	case withSpeed.gain-withNeither.gain > provenSpeed*noise:
+		f.formula, f.ambiguous = withLoad, true
+	default:
+		f.formula = withNeither
+	}
+}
+
+// A split is the change in a part's mean time, by what caused it.
+type split struct {
+	input, output, speed float64
+	crowding             float64 // from more or fewer requests running beside each one
+	crowdedBefore        float64 // the time that the first period already lost to them
+	slowdown             float64 // how many times as long like requests take
+}
+
+// split works out what each cause adds to the mean. It takes the requests of the first period, and
+// gives them the lengths and the speed of the second. What remains is due to the load.
+func (f *partFit) split() split {
+	before, after := f.sides[0], f.sides[1]
+	// The formula's errors need not cancel out, so each period's are taken into its scale.
+	var scales [2]float64
+	for i := range f.sides {
+		var predicted float64
+		for j := range f.times[i] {
+			predicted += f.predict(i, j)
+		}
+		scales[i] = ratio(stats.Mean(f.times[i])*float64(len(f.times[i])), predicted)
+	}
+	s := split{slowdown: 1}
+	if f.speed != 1 && scales[0] > 0 && scales[1] > 0 {
+		s.slowdown = f.speed * scales[1] / scales[0]
+	}
+	moreInput, moreOutput := growth(before.input, after.input), growth(before.output, after.output)
+	for k, t := range f.terms {
+		was := scales[0] * f.costs[k] * f.meanTerm(0, k)
+		byInput, byOutput, bySpeed := float64(t.inputPower())*moreInput, float64(t.output)*moreOutput, math.Log(s.slowdown)
+		if t.load == queuedBefore {
+			bySpeed = 0
+		}
+		// The causes multiply, so each gets the share of the change that it has in the logarithm.
+		all := byInput + byOutput + bySpeed
+		perLog := was
+		if all != 0 {
+			perLog = was * math.Expm1(all) / all
+		}
+		s.input += perLog * byInput
+		s.output += perLog * byOutput
+		s.speed += perLog * bySpeed
+		if t.load != noLoad {
+			s.crowdedBefore += was
+			s.crowding += scales[0]*s.slowdown*f.costs[k]*f.meanTerm(1, k) - was*math.Exp(all)
+		}
+	}
+	return s
+}
+
+// growth returns the logarithm of the ratio of two mean lengths, or 0 if either is unknown.
+func growth(before, after tokens) float64 {
+	if !before.known || !after.known {
+		return 0
+	}
+	return math.Log(after.value / before.value)
+}
+
+// meanTerm returns the mean of a term in a period, corrected for the lengths that the sample happened to draw.
+func (f *partFit) meanTerm(period, k int) float64 {
+	var sum float64
+	for _, values := range f.values[period] {
+		sum += values[k]
+	}
+	s := f.sides[period]
+	input, output := stats.Mean(s.each(func(r *request) float64 { return r.input })), stats.Mean(s.each(func(r *request) float64 { return r.output }))
+	return sum / float64(len(s.requests)) * f.terms[k].size(ratio(s.input.value, input), ratio(s.output.value, output))
+}
+
+// beyondSize returns, for each request of a period, its time less what its own lengths explain.
+func (f *partFit) beyondSize(period int) []float64 {
+	rest := slices.Clone(f.times[period])
+	speed := 1.0
+	if period == 1 {
+		speed = f.speed
+	}
+	for j := range rest {
+		for k := range f.sized {
+			rest[j] -= speed * f.costs[k] * f.values[period][j][k]
+		}
+	}
+	return rest
+}

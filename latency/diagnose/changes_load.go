@@ -1,0 +1,172 @@
+package diagnose
+
+import (
+	"math"
+)
+
+// This file charges the time that requests lose to each other to whatever made more work for the server.
+
+// A crowding is a change in the time that a series' requests lose to others in one stage, by waiting
+// for them or by sharing the model with them.
+type crowding struct {
+	stage         string
+	change        effect
+	was           float64   // the mean in the first period
+	before, after []float64 // for each request of the samples
+	ambiguous     bool      // another speed would explain it as well
+}
+
+// A driver is a cause of more or less work. growth is the logarithm of the factor by which it
+// multiplies the work that arrives each second.
+type driver struct {
+	growth float64
+	cause  func() *cause // makes the cause, which is only wanted once something is charged to it
+}
+
+// rateGrowth returns the logarithm of the ratio of two rates, or 0 if they are unknown or within noise.
+func rateGrowth(before, after estimate) float64 {
+	if before.value == 0 || after.value == 0 {
+		return 0
+	}
+	growth := math.Log(after.value / before.value)
+	if math.Abs(growth) < provenMean*math.Hypot(before.err/before.value, after.err/after.value) {
+		return 0
+	}
+	return growth
+}
+
+// burstGrowth is rateGrowth for the busiest second. One second proves little, so it must have doubled or halved.
+func (c *contrast) burstGrowth() float64 {
+	before, after := c.before.snap.Rates.Peak, c.after.snap.Rates.Peak
+	low, high := min(before, after), max(before, after)
+	if low == 0 || c.before.rate.value == 0 || c.after.rate.value == 0 || high < 2*low || high-low < 4*math.Sqrt(low)+4 {
+		return 0
+	}
+	return math.Log(after / before)
+}
+
+// withBursts returns the growth of a rate, or that of the busiest second if the rate has not changed.
+func (c *contrast) withBursts(growth float64) float64 {
+	if growth != 0 {
+		return growth
+	}
+	return c.burstGrowth()
+}
+
+// moreLoad returns the growth of the load on the whole service.
+func (c *contrast) moreLoad() float64 { return c.withBursts(rateGrowth(c.before.rate, c.after.rate)) }
+
+// rateOf returns the rate of a part of the period's arrivals.
+func (p *period) rateOf(arrivals float64) estimate {
+	return estimate{arrivals, p.rate.err * math.Sqrt(ratio(arrivals, p.rate.value))}
+}
+
+// ownDrivers returns what changed the work that one series brings.
+func (c *contrast) ownDrivers(p *pair) []driver {
+	var drivers []driver
+	work := p.before.QueueExcluded.Total.Mean().Seconds()
+	for _, known := range c.causes {
+		if known.about == p {
+			drivers = append(drivers, driver{workGrowth(known.own[p].total, work), func() *cause { return known }})
+		}
+	}
+
+	// What the series gained while the others lost it is a shift, and the rest is more load.
+	growth := rateGrowth(c.before.rateOf(p.before.rate), c.after.rateOf(p.after.rate))
+	othersBefore, othersAfter := c.before.rate.value-p.before.rate, c.after.rate.value-p.after.rate
+	var shifted float64
+	if growth*rateGrowth(c.before.rateOf(othersBefore), c.after.rateOf(othersAfter)) < 0 {
+		shifted = min((othersBefore-othersAfter)/(p.after.rate-p.before.rate), 1)
+	}
+	load := func() *cause { return c.addCause(MoreLoad, p, "", c.describeLoad(p.before.rate, p.after.rate)) }
+	return append(drivers, driver{c.withBursts(growth) * (1 - shifted), load}, driver{growth * shifted, c.mix})
+}
+
+// sharedDrivers returns what changed the work of the whole service.
+func (c *contrast) sharedDrivers() []driver {
+	load := func() *cause {
+		return c.addCause(MoreLoad, nil, "", c.describeLoad(c.before.rate.value, c.after.rate.value))
+	}
+	drivers := []driver{{c.moreLoad(), load}}
+	work := c.before.whole.QueueExcluded.Total.Mean().Seconds()
+	for _, known := range c.causes {
+		drivers = append(drivers, driver{workGrowth(c.overall(known.own).total, work), func() *cause { return known }})
+	}
+	return drivers
+}
+
+func workGrowth(added, was float64) float64 { return math.Log1p(max(ratio(added, was), -0.99)) }
+
+// overall returns the effect on the mean of all requests, given that on each series.
+func (c *contrast) overall(bySeries map[*pair]effect) effect {
+	sum := bySeries[nil]
+	for _, p := range c.pairs {
+		sum.total += p.after.share * bySeries[p].total
+		sum.ttft += ratio(p.after.TTFT.Count(), c.after.whole.TTFT.Count()) * bySeries[p].ttft
+	}
+	return sum
+}
+
+// pushing returns the drivers that push in a direction, and by how much they do together.
+func pushing(drivers []driver, direction float64) (same []driver, growth float64) {
+	for _, d := range drivers {
+		if d.growth*direction > 0 {
+			same = append(same, d)
+			growth += d.growth
+		}
+	}
+	return same, growth
+}
+
+// chargeCrowding shares out a series' crowding among the drivers that pushed the same way, each by
+// how much work it added. What they cannot account for is a slower stage, if it is beyond noise.
+func (c *contrast) chargeCrowding(p *pair) {
+	for _, crowd := range p.crowding {
+		direction := crowd.change.total
+		// The series may have a server of its own or share one, so it is the larger push that counts.
+		drivers, growth := pushing(c.ownDrivers(p), direction)
+		if shared, sharedGrowth := pushing(c.sharedDrivers(), direction); math.Abs(sharedGrowth) > 1.001*math.Abs(growth) {
+			drivers, growth = shared, sharedGrowth
+		}
+
+		// Even at 96% utilization, each 1% more work makes the waits only a quarter longer.
+		const steepest = 25
+		lesser := min(crowd.was, max(crowd.was+direction, 0)) + p.before.QueueExcluded.Total.Mean().Seconds()/10
+		explained := min(ratio(lesser*math.Expm1(steepest*math.Abs(growth)), math.Abs(direction)), 1)
+		for _, d := range drivers {
+			cause := d.cause()
+			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, explained*d.growth/growth)
+			cause.ambiguous = cause.ambiguous || crowd.ambiguous && cause.rule == MoreLoad
+		}
+		if explained < 0.5 && crowd.proven() {
+			cause := c.addCause(SlowerStage, p, crowd.stage, c.describeCrowding(crowd))
+			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, 1-explained)
+		}
+	}
+}
+
+// proven reports whether the change is more than the ups and downs of a queue.
+func (c crowding) proven() bool {
+	const blocks = 5 // few and long, since a busy queue remembers its past for a long time
+	if min(len(c.before), len(c.after)) < minRequests {
+		return false
+	}
+	was, is := blockMean(c.before, blocks), blockMean(c.after, blocks)
+	if is.differsFrom(was, provenWait) {
+		return true
+	}
+	// A queue that grows without end has a huge error. It shows in that nearly every request waits, and far longer.
+	low, high := min(was.value, is.value), max(was.value, is.value)
+	return is.differsFrom(was, 2.5) && low >= 0 && high > 10*low && max(affected(c.before), affected(c.after)) > 0.9
+}
+
+// affected returns the share of the values that are above 0.
+func affected(values []float64) float64 {
+	var n float64
+	for _, v := range values {
+		if v > 0 {
+			n++
+		}
+	}
+	return n / float64(len(values))
+}

@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+)
+
+// This file finds requests that moved among series or groups which differ in speed.
+
+// compareMix accounts for a change in the shares that the series have of all requests.
+func (c *contrast) compareMix() {
+	var change effect
+	var moved bool
+	for _, p := range c.pairs {
+		change = change.plus(c.shiftEffect(p), 1)
+		was := shareEstimate(float64(p.before.Total.Count()), c.before.succeeded())
+		is := shareEstimate(float64(p.after.Total.Count()), c.after.succeeded())
+		// A rare series with long requests moves the mean much, so it must be the one whose change is proven.
+		if is.differsFrom(was, provenMean+0.5) && c.shiftEffect(p).matters(c.before.whole, c.after.whole) {
+			moved = true
+		}
+	}
+	if moved {
+		c.mix().addOwn(nil, change)
+	}
+}
+
+// shiftEffect returns what the change in one series' share does to the means of all requests.
+func (c *contrast) shiftEffect(p *pair) effect {
+	typical := p.before
+	if typical.Total.Count() < min(minRequests, p.after.Total.Count()) {
+		typical = p.after // the series is new
+	}
+	streamsBefore, streamsAfter := c.before.whole.TTFT, c.after.whole.TTFT
+	e := effect{total: (p.after.share - p.before.share) * (typical.Total.Mean() - c.before.whole.Total.Mean()).Seconds()}
+	if streamsBefore.Count() > 0 && streamsAfter.Count() > 0 && typical.TTFT.Count() > 0 {
+		gained := ratio(p.after.TTFT.Count(), streamsAfter.Count()) - ratio(p.before.TTFT.Count(), streamsBefore.Count())
+		e.ttft = gained * (typical.TTFT.Mean() - streamsBefore.Mean()).Seconds()
+	}
+	return e
+}
+
+// mix returns the cause that stands for a shift among the series. It is about the one that gained
+// and moved the mean most.
+func (c *contrast) mix() *cause {
+	weight := func(p *pair) float64 {
+		if p.after.share <= p.before.share {
+			return -1
+		}
+		return math.Abs(c.shiftEffect(p).total)
+	}
+	winner := slices.MaxFunc(c.pairs, func(a, b *pair) int { return cmp.Compare(weight(a), weight(b)) })
+	mix := c.addCause(TrafficShift, nil, "", c.describeMix(winner))
+	mix.toward = winner
+	return mix
+}
+
+// A labeled is the requests of a sample that have one value of a label, or one class.
+type labeled struct {
+	key, value string
+	requests   [2]float64 // by period, as are the next two
+	time       [2]float64 // in one part, added up
+	predicted  [2]float64 // the same by the formula, at the first period's speed
+}
+
+// pace returns how many times as long as predicted the requests took in a period.
+func (l *labeled) pace(period int) float64 { return ratio(l.time[period], l.predicted[period]) }
+
+// byLabel returns the groups of the samples for each key, in a fixed order.
+func (f *partFit) byLabel() [][]*labeled {
+	groups := map[string]map[string]*labeled{}
+	for period, s := range f.sides {
+		for j, r := range s.requests {
+			predicted := f.predict(period, j)
+			if period == 1 {
+				predicted /= f.speed
+			}
+			add := func(key, value string) {
+				if groups[key] == nil {
+					groups[key] = map[string]*labeled{}
+				}
+				group := cmp.Or(groups[key][value], &labeled{key: key, value: value})
+				groups[key][value] = group
+				group.requests[period]++
+				group.time[period] += f.times[period][j]
+				group.predicted[period] += predicted
+			}
+			for _, label := range r.Labels {
+				add(label.Key, label.Value)
+			}
+			if r.Class != "" {
+				add("class", r.Class)
+			}
+		}
+	}
+	var byKey [][]*labeled
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		byKey = append(byKey, slices.SortedFunc(maps.Values(groups[key]), func(a, b *labeled) int { return cmp.Compare(a.value, b.value) }))
+	}
+	return byKey
+}
+
+// whole returns all the requests of the samples as one group.
+func (f *partFit) whole() *labeled {
+	all := new(labeled)
+	for period, times := range f.times {
+		for j, time := range times {
+			all.requests[period]++
+			all.time[period] += time
+			all.predicted[period] += f.predict(period, j)
+		}
+	}
+	all.predicted[1] /= f.speed
+	return all
+}
+
+// A groupShift is a move of requests among the values of one label.
+type groupShift struct {
+	change     float64 // the logarithm of the factor by which it multiplies the time
+	group, all *labeled
+}
+
+// groupShift returns the shift that changes a part's time most, if any is beyond noise. It goes by how
+// fast each group was in the first period, so a group that is new or has become slow is not a shift.
+func (f *partFit) groupShift() (best groupShift, found bool) {
+	all := f.whole()
+	for _, groups := range f.byLabel() {
+		var added, most float64
+		var mover *labeled
+		for _, g := range groups {
+			if g.requests[0] < minCases {
+				continue
+			}
+			gained := ratio(g.predicted[1], all.predicted[1]) - ratio(g.predicted[0], all.predicted[0])
+			effect := gained * (ratio(g.pace(0), all.pace(0)) - 1)
+			added += effect
+			was, is := shareEstimate(g.requests[0], all.requests[0]), shareEstimate(g.requests[1], all.requests[1])
+			// Of two groups that trade requests, the one that gained is the one to name.
+			weight := math.Abs(effect)
+			if gained < 0 {
+				weight /= 100
+			}
+			if is.differsFrom(was, provenMean) && weight > most {
+				most, mover = weight, g
+			}
+		}
+		change := workGrowth(added, 1)
+		if mover != nil && math.Abs(change) > max(math.Abs(best.change), 0.02) {
+			best, found = groupShift{change, mover, all}, true
+		}
+	}
+	return best, found
+}
+
+// culprit returns a group that has nearly all of a change of speed but not most of the requests, or nil.
+func (f *partFit) culprit() *labeled {
+	all := f.whole()
+	excess := func(g *labeled) float64 {
+		pace := all.pace(0)
+		if g.requests[0] >= minCases {
+			pace = g.pace(0)
+		}
+		return g.time[1] - pace*g.predicted[1]
+	}
+	for _, groups := range f.byLabel() {
+		for _, g := range groups {
+			if g.requests[1] >= minCases && g.predicted[1] < 0.6*all.predicted[1] && ratio(excess(g), excess(all)) > 0.85 {
+				return g
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,315 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/span"
+)
+
+// This file turns the causes of a comparison into findings.
+
+// A summary is the causes of one kind, in one direction, in all the series that they matter to.
+type summary struct {
+	rule         Rule
+	stage        string
+	rise         bool
+	causes       []*cause
+	own, knockOn effect           // on all requests
+	series       map[*pair]effect // for each series that it matters to
+}
+
+func (s *summary) effect() effect { return s.own.plus(s.knockOn, 1) }
+
+func (c *contrast) findings() []Finding {
+	var summaries []*summary
+	for _, cause := range c.causes {
+		own, knockOn := c.overall(cause.own), c.overall(cause.knockOn)
+		sum := own.plus(knockOn, 1)
+		rise := cmp.Or(sum.total, sum.ttft) > 0
+		i := slices.IndexFunc(summaries, func(s *summary) bool { return s.rule == cause.rule && s.stage == cause.stage && s.rise == rise })
+		if i < 0 {
+			i = len(summaries)
+			summaries = append(summaries, &summary{rule: cause.rule, stage: cause.stage, rise: rise, series: map[*pair]effect{}})
+		}
+		s := summaries[i]
+		s.causes, s.own, s.knockOn = append(s.causes, cause), s.own.plus(own, 1), s.knockOn.plus(knockOn, 1)
+		for _, p := range c.pairs {
+			if cause.on(p).matters(p.before.Series, p.after.Series) {
+				s.series[p] = s.series[p].plus(cause.on(p), 1)
+			}
+		}
+	}
+	summaries = slices.DeleteFunc(summaries, func(s *summary) bool {
+		return len(s.series) == 0 && !s.effect().matters(c.before.whole, c.after.whole)
+	})
+	slices.SortStableFunc(summaries, func(a, b *summary) int { return cmp.Compare(math.Abs(b.effect().total), math.Abs(a.effect().total)) })
+
+	var findings []Finding
+	for _, s := range summaries {
+		findings = append(findings, c.finding(s))
+	}
+	if len(findings) > 0 {
+		findings[0].Evidence += " " + c.describeWhole()
+	}
+	return findings
+}
+
+func (c *contrast) finding(s *summary) Finding {
+	weight := func(of *cause) float64 { return math.Abs(c.overall(of.own).total + c.overall(of.knockOn).total) }
+	main := slices.MaxFunc(s.causes, func(a, b *cause) int { return cmp.Compare(weight(a), weight(b)) })
+	wording := wordingOf(s.rule, s.rise, s.stage)
+	f := Finding{Rule: wording.rule, Stage: s.stage, Effect: fromSeconds(s.effect().total), Remedy: wording.remedy}
+
+	f.Statement = capitalized(wording.subject) + " " + describeEffect(s.effect(), wording.plural) + "."
+	f.Evidence = main.evidence
+	about := cmp.Or(main.about, main.toward)
+	if about != nil && weight(main) >= 0.8*math.Abs(s.effect().total) {
+		f.Op, f.Model, f.Kind = about.after.Op, about.after.Model, about.after.Kind
+	}
+	if alone, found := s.series[main.about]; found && len(s.series) == 1 {
+		f.Statement = main.about.name() + ": " + wording.subject + " " + describeEffect(alone, wording.plural) + "."
+		if main.about.after.share < 0.9 {
+			f.Evidence += fmt.Sprintf(" Over all requests that is %s.", length(s.effect().total))
+		}
+	} else if main.about != nil {
+		f.Evidence = "In " + main.about.name() + ", which counts most: " + f.Evidence
+	}
+
+	if share := ratio(s.knockOn.total, s.effect().total); s.rule != MoreLoad && share >= 0.1 && share < 1 {
+		f.Evidence += fmt.Sprintf(" %s of the effect is in waiting for other requests or sharing the model with them.", text.Percent(share))
+	}
+	if main.ambiguous {
+		f.Evidence += " The load varies too little within each period to rule out a change in the server's speed."
+	}
+	f.Statement, f.Evidence = text.Printable(f.Statement), text.Printable(f.Evidence)
+	return f
+}
+
+type changeWording struct {
+	rule            Rule
+	subject, remedy string
+	plural          bool
+}
+
+func wordingOf(rule Rule, rise bool, stage string) changeWording {
+	var up, down changeWording
+	switch rule {
+	case LongerInputs:
+		up = changeWording{LongerInputs, "longer inputs", "Find who sends the longer prompts. Shorten them or cache their common prefix, or else add capacity for them.", true}
+		down = changeWording{rule: ShorterInputs, subject: "shorter inputs", plural: true}
+	case LongerOutputs:
+		up = changeWording{LongerOutputs, "longer outputs", "Check max_tokens, the prompt and the reasoning effort. If the longer answers are wanted, add capacity for them.", true}
+		down = changeWording{rule: ShorterOutputs, subject: "shorter outputs", plural: true}
+	case MoreLoad:
+		up = changeWording{MoreLoad, "more load", "Add capacity, smooth out the bursts, or shed the requests that matter least.", false}
+		down = changeWording{rule: LessLoad, subject: "less load"}
+	case SlowerStage:
+		up = changeWording{SlowerStage, "slower " + stageName(stage), "Look at what changed under that stage: a deploy, a setting, the hardware or a dependency.", false}
+		down = changeWording{rule: FasterStage, subject: "faster " + stageName(stage)}
+		if stage == span.Queue {
+			up.subject, down.subject = "a longer queue for the same work", "a shorter queue for the same work"
+			up.remedy = "Check whether there are fewer slots or instances than before, or work that is not recorded."
+		}
+	case TrafficShift:
+		up = changeWording{TrafficShift, "a shift in the traffic", "Check the routing if the shift is not wanted. Otherwise compare each op, model or group on its own.", false}
+		down = changeWording{rule: TrafficShift, subject: up.subject}
+	default:
+		up = changeWording{UnexplainedChange, "a change in " + stageName(stage) + " whose cause is unknown", "Compare two periods that have more of these requests, or a like load.", false}
+		down = up
+	}
+	if rise {
+		return up
+	}
+	down.remedy = cmp.Or(down.remedy, "None is needed.")
+	return down
+}
+
+func stageName(stage string) string {
+	if stage == span.Other {
+		return "work outside any stage"
+	}
+	return stage
+}
+
+func (p stagePart) String() string {
+	switch {
+	case p.stage == span.Prefill || p.stage == span.Decode || p.phase == unstreamed:
+		return stageName(p.stage)
+	case p.phase == beforeChunk:
+		return stageName(p.stage) + " before the first chunk"
+	}
+	return stageName(p.stage) + " after the first chunk"
+}
+
+func (p *pair) name() string {
+	return Finding{Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind}.series()
+}
+
+func capitalized(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+
+func fromSeconds(seconds float64) time.Duration {
+	const longest = 1 << 62
+	return time.Duration(min(max(math.Round(seconds*1e9), -longest), longest))
+}
+
+// length returns a time in seconds as text, without its sign.
+func length(seconds float64) string { return text.Duration(fromSeconds(math.Abs(seconds))) }
+
+// describeEffect returns a text such as "adds 420ms to the mean total, and 300ms to the mean TTFT".
+func describeEffect(e effect, plural bool) string {
+	describe := func(seconds float64, measure string) string {
+		verb, preposition := "add", "to"
+		if seconds < 0 {
+			verb, preposition = "take", "off"
+		}
+		if !plural {
+			verb += "s"
+		}
+		return fmt.Sprintf("%s %s %s the mean %s", verb, length(seconds), preposition, measure)
+	}
+	total := describe(e.total, "total")
+	switch {
+	case math.Abs(e.ttft) < 0.02*math.Abs(e.total) || e.ttft == 0:
+		return total
+	case length(e.ttft) == length(e.total) && e.ttft*e.total > 0:
+		return total + " and TTFT"
+	}
+	return total + " and " + describe(e.ttft, "TTFT")
+}
+
+func (c *contrast) describeWhole() string {
+	was, is := c.before.whole, c.after.whole
+	s := fmt.Sprintf("In all, the mean total went from %s to %s and its p99 from %s to %s",
+		text.Duration(was.Total.Mean()), text.Duration(is.Total.Mean()), text.Duration(at(was.Total, 0.99)), text.Duration(at(is.Total, 0.99)))
+	if was.TTFT.Count() > 0 && is.TTFT.Count() > 0 {
+		s += fmt.Sprintf("; the p99 of TTFT went from %s to %s", text.Duration(at(was.TTFT, 0.99)), text.Duration(at(is.TTFT, 0.99)))
+	}
+	return s + "."
+}
+
+func describeLengths(what string, before, after tokens) string {
+	s := fmt.Sprintf("The mean %s went from %.0f to %.0f tokens.", what, before.value, after.value)
+	if before.constant && after.constant {
+		s += " It does not vary within either period, so a change in the server's speed would look the same."
+	}
+	return s
+}
+
+func (p *pair) describeInputs() string {
+	if p.before.CachedTokens+p.after.CachedTokens == 0 {
+		return describeLengths("input", p.before.input, p.after.input)
+	}
+	return describeLengths("uncached input", p.before.input, p.after.input) + fmt.Sprintf(" The cached share went from %s to %s.",
+		text.Percent(ratio(p.before.CachedTokens, p.before.InputTokens)), text.Percent(ratio(p.after.CachedTokens, p.after.InputTokens)))
+}
+
+func (p *pair) describeOutputs() string {
+	return describeLengths("output", p.before.output, p.after.output)
+}
+
+func (p *pair) describeUnsampled() string {
+	perRequest := func(s *side, sum uint64) float64 { return ratio(sum, s.Outcomes.Total()) }
+	return fmt.Sprintf("Too few of its requests were kept whole to compare like with like. "+
+		"Its mean input went from %.0f to %.0f tokens, and its mean output from %.0f to %.0f.",
+		perRequest(p.before, p.before.InputTokens), perRequest(p.after, p.after.InputTokens),
+		perRequest(p.before, p.before.OutputTokens), perRequest(p.after, p.after.OutputTokens))
+}
+
+func describeMeans(part stagePart, was, is estimate) string {
+	return fmt.Sprintf("The mean time of %s went from %s to %s.", part, length(was.value), length(is.value))
+}
+
+func describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
+	before, after := fit.sides[0], fit.sides[1]
+	s := fmt.Sprintf("For requests of like lengths under like load, %s takes %s times as long.", part, text.Number(slowdown))
+	if !before.hasLoad || !after.hasLoad {
+		s = fmt.Sprintf("For requests of like lengths, %s takes %s times as long.", part, text.Number(slowdown))
+	}
+	if !before.input.known || !after.input.known {
+		s = fmt.Sprintf("%s takes %s times as long. Input tokens are not counted in both periods, so longer or shorter prompts would look the same.",
+			capitalized(part.String()), text.Number(slowdown))
+	}
+	if g := fit.culprit(); g != nil {
+		s += fmt.Sprintf(" Nearly all of that is in the requests with %s %q.", g.key, g.value)
+	}
+	return s
+}
+
+func describeUnknownLoad(part stagePart, slowdown float64) string {
+	return fmt.Sprintf("For requests of like lengths, %s takes %s times as long. The work that arrives has changed too, and a snapshot "+
+		"does not say what ran beside each request, so this may be the effect of load on a server that batches.", part, text.Number(slowdown))
+}
+
+func (c *contrast) describeLoad(before, after float64) string {
+	s := fmt.Sprintf("Arrivals went from %s to %s a second", text.Number(before), text.Number(after))
+	if c.burstGrowth() != 0 {
+		s += fmt.Sprintf(", and those of the busiest second from %.0f to %.0f", c.before.snap.Rates.Peak, c.after.snap.Rates.Peak)
+	}
+	return s + "."
+}
+
+func (c *contrast) describeCrowding(crowd crowding) string {
+	s := fmt.Sprintf("The mean time lost to other requests in %s went from %s to %s.",
+		stageName(crowd.stage), length(crowd.was), length(max(crowd.was+crowd.change.total, 0)))
+	if c.before.rate.value == 0 || c.after.rate.value == 0 {
+		return s + " The load is not known in both periods, so it may be the cause."
+	}
+	return s + fmt.Sprintf(" Neither the requests nor their rate, %s and then %s a second, changed enough to explain that.",
+		text.Number(c.before.rate.value), text.Number(c.after.rate.value))
+}
+
+func (c *contrast) describeMix(p *pair) string {
+	return fmt.Sprintf("The share of %s went from %s to %s of the requests. Their mean total is %s, and that of all requests was %s.",
+		p.name(), text.Percent(p.before.share), text.Percent(p.after.share),
+		text.Duration(p.after.Total.Mean()), text.Duration(c.before.whole.Total.Mean()))
+}
+
+func (s groupShift) describe() string {
+	g := s.group
+	return fmt.Sprintf("The share of %s %q went from %s to %s of the requests. Like requests already took %s times as long there as on average.",
+		g.key, g.value, text.Percent(g.requests[0]/s.all.requests[0]), text.Percent(g.requests[1]/s.all.requests[1]),
+		text.Number(ratio(g.pace(0), s.all.pace(0))))
+}
+
+func (p *pair) tailFinding(measure, stage string, was, is time.Duration) Finding {
+	return Finding{
+		Rule: UnexplainedChange, Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind, Stage: stage,
+		Effect: fromSeconds(p.after.share * (p.after.QueueExcluded.Total.Mean() - p.before.QueueExcluded.Total.Mean()).Seconds()),
+		Statement: fmt.Sprintf("%s: the p99 of the queue-excluded %s went from %s to %s, while most requests are as they were.",
+			p.name(), measure, text.Duration(was), text.Duration(is)),
+		Evidence: text.Printable("In the slowest requests, the time that changed most is that of " + stageName(stage) + "."),
+		Remedy:   "Look at the slowest requests of each period, for stalls, retries, cold starts or very long prompts.",
+	}
+}
+
+// failures tells of a rise in the requests that did not end ok. Those are in none of the means, so a
+// service that now fails its slow requests would otherwise look the same or faster.
+func (c *contrast) failures() []Finding {
+	failed := func(s *latency.Series) estimate {
+		return shareEstimate(float64(s.Outcomes.Total()-s.Outcomes[span.OK]), float64(s.Outcomes.Total()))
+	}
+	was, is := failed(c.before.whole), failed(c.after.whole)
+	// Failures come in runs, as when a queue is full, so they must also have more than doubled.
+	if is.value < 2*was.value+0.02 || !is.differsFrom(was, provenWait) {
+		return nil
+	}
+	var counts []string
+	for outcome, n := range c.after.whole.Outcomes {
+		if n > 0 && span.Outcome(outcome) != span.OK {
+			counts = append(counts, fmt.Sprintf("%d %s", n, span.Outcome(outcome)))
+		}
+	}
+	return []Finding{{
+		Rule:      MoreFailures,
+		Statement: fmt.Sprintf("The share of requests that did not end ok went from %s to %s.", text.Percent(was.value), text.Percent(is.value)),
+		Evidence:  fmt.Sprintf("Of %d requests, %s. The times that are compared leave these out.", c.after.whole.Outcomes.Total(), strings.Join(counts, ", ")),
+		Remedy:    "Look at the failed requests of the later period.",
+	}}
+}
