@@ -72,8 +72,7 @@ func (f *fitter) fitSteps() error {
 	m := f.model
 	g := regression{timeline: t, spans: spans, prefill: prefill, stepTokens: f.given.StepTokens}
 	if !prefillKnown {
-		m.precision.PrefillCeiling = prefillCeiling(f.jobs)
-		g.prefill = g.prefillFromStalls(m.precision.PrefillCeiling)
+		g.prefill, m.precision.PrefillCeiling = g.prefillFromStalls(prefillCeiling(f.jobs))
 	}
 	if g.stepTokens == 0 {
 		g.stepTokens = g.detectStepTokens(typicalStep)

@@ -161,6 +161,16 @@ func TestAnObjectiveThatIsMissedTodayHasNoLikelyHeadroom(t *testing.T) {
 	assert.Greater(t, headroom(t, model, traffic, ask(p90)).MaxQPS.Low, h.QPS)
 }
 
+func TestAConstantDelayIsNotTakenForPrefill(t *testing.T) {
+	// Prompts that took 300 ms of the engine's time would have stalled the other answers, and none was.
+	truth := gpu()
+	truth.Step.Per1kPrefill, truth.Step.Per1kTokens, truth.Overhead = 0, 0, 300*ms
+	traffic := served(t, truth, chat(1, 600, 3))
+	h := headroom(t, fit(t, traffic, truth.Limits), traffic, ask(objective("ttft", slo.TTFT, time.Second)))
+	assert.Contains(t, doubts(h.Model), engine.UnknownPrefill)
+	assert.Greater(t, h.MaxQPS.Low, 2*h.QPS)
+}
+
 func TestOtherLengthsAndCacheHits(t *testing.T) {
 	model, traffic := learned()
 	for name, c := range map[string]struct {

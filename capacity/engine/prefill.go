@@ -104,19 +104,24 @@ func shortPromptCeiling(jobs []job, c costs, stepTokens int) float64 {
 	return c.prefill + c.base/max(long, turningPoint)
 }
 
-// prefillFromStalls returns the least cost of a prompt token, up to the ceiling, that explains how
-// prompts stalled the other requests' decoding. It is 0 if they did not.
-func (g regression) prefillFromStalls(ceiling float64) float64 {
-	const tries = 10
+// prefillFromStalls judges the cost of a prompt token, up to a ceiling, by how prompts stalled the other
+// requests' decoding. It returns the least cost that explains the stalls, which is 0 if there were
+// none, and the first cost above that which would have caused clearly more of them.
+func (g regression) prefillFromStalls(ceiling float64) (likely, most float64) {
+	const tries = 16
 	g.prefill = 0
-	best, bestMisfit := 0.0, g.misfit()
+	bestMisfit := g.misfit()
 	for try := 1; try <= tries; try++ {
 		g.prefill = ceiling * float64(try) / tries
-		if misfit := g.misfit(); misfit < 0.95*bestMisfit {
-			best, bestMisfit = g.prefill, misfit
+		misfit := g.misfit()
+		switch {
+		case misfit < 0.95*bestMisfit:
+			likely, most, bestMisfit = g.prefill, 0, misfit
+		case most == 0 && misfit > 1.5*bestMisfit+0.005:
+			most = g.prefill
 		}
 	}
-	return best
+	return likely, cmp.Or(most, ceiling)
 }
 
 // thinned returns at most n of the values, evenly spaced.
