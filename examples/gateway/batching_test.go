@@ -22,6 +22,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency/latencytest"
+	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -224,6 +225,23 @@ func TestRequestsAreGroupedByAHeader(t *testing.T) {
 		b.post(t.Context(), "", "X-Tenant", "acme")
 		assert.Regexp(t, `(?m)^inferlat_group_.*"acme"`, b.get("/metrics").Body.String())
 	})
+}
+
+func TestALongPromptGetsItsBudgetByEstimate(t *testing.T) {
+	noUsage := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		time.Sleep(400 * time.Millisecond)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, `data: {"object":"chat.completion.chunk","choices":[{"delta":{"content":"a"}}]}`+"\n\ndata: [DONE]\n\n")
+	})
+	body := `{"messages": [{"role": "user", "content": "` + strings.Repeat("word ", 32_000) + `"}]}`
+	for args, late := range map[string]uint64{"-slots 0": 1, "-slots 0 -estimate-input": 0, "-slots 1 -estimate-input": 0} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench(t, noUsage, strings.Fields(args)...)
+			b.post(t.Context(), body, "Content-Type", "application/json")
+			assert.Equal(t, slo.Tally{Good: 1 - late, Bad: late}, b.rec.Snapshot().Objectives[0].EndToEnd, args)
+		})
+	}
 }
 
 func TestAHungUpstreamPagesUnlessAlertsAreOff(t *testing.T) {

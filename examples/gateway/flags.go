@@ -44,6 +44,7 @@ type config struct {
 	buckets          []time.Duration
 	records, budgets string
 	exportGroups     int
+	estimateInput    bool
 	printRules       bool
 
 	set map[string]bool // the flags that were given
@@ -136,6 +137,8 @@ func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 	})
 	fs.DurationVar(&c.budget, "budget", slo.DefaultBudget().Base,
 		"the default objective's budget for the first token, to which each 1,000 input tokens add 15ms")
+	fs.BoolVar(&c.estimateInput, "estimate-input", false,
+		"estimate input tokens and the model from each request's body, for answers that do not give them")
 	fs.Var(&c.labels, "label", "group requests by a header, as `key=Header`; may be repeated; only behind a proxy that overwrites it")
 	fs.IntVar(&c.exportGroups, "export-groups", 0, "the `number` of values of each -label that /metrics has by name (default: no groups)")
 	fs.IntVar(&c.limits.Sequences, "max-sequences", 0, "for the headroom, the `number` of requests that the upstream's engine runs at once")

@@ -66,12 +66,15 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 func (g *gateway) handler() http.Handler {
 	calls := g.measured(g.transport)
 	unmeasured := streamBody(g.proxy(g.upstream, g.transport))
-	model, progress := streamBody(g.proxy(g.upstream, calls)), unmeasured
+	model, progress := g.proxy(g.upstream, calls), unmeasured
 	if g.gate != nil {
 		model, progress = g.gatedHandlers(calls)
 	}
-	model = g.labeled(g.blameShutdown(askForReadable(model)))
+	model = g.blameShutdown(askForReadable(model))
 	model = g.tracked(g.withTimeout(latencyhttp.Handler(g.rec, model, g.measuring()...)))
+	if g.gate == nil {
+		model = streamBody(model)
+	}
 
 	// A ServeMux would answer a path such as //v1/completions itself, with a redirect.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -95,19 +98,16 @@ func (g *gateway) measured(transport http.RoundTripper) http.RoundTripper {
 	return latencyhttp.Transport(g.rec, transport, latencyhttp.WithTCPInfo())
 }
 
-// labeled gives each request the labels of its -label headers.
-func (g *gateway) labeled(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for _, l := range g.labels {
-			span.FromContext(r.Context()).SetLabel(l.key, r.Header.Get(l.header))
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
 // measuring returns the options of the middleware.
 func (g *gateway) measuring() []latencyhttp.HandlerOption {
-	return []latencyhttp.HandlerOption{latencyhttp.WithOp(opOf)}
+	options := []latencyhttp.HandlerOption{latencyhttp.WithOp(opOf)}
+	for _, l := range g.labels {
+		options = append(options, latencyhttp.WithHeaderLabel(l.key, l.header))
+	}
+	if g.estimateInput {
+		options = append(options, latencyhttp.WithRequestBody())
+	}
+	return options
 }
 
 func opOf(r *http.Request) string {

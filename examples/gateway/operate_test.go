@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -94,6 +96,25 @@ func TestMeasuringOnlyPassesABodyOnAsItComes(t *testing.T) {
 	answer, err := io.ReadAll(resp.Body)
 	require.NoError(t, err)
 	assert.Equal(t, "AB", string(answer))
+}
+
+func TestAKeptConnectionOutlivesAnUpstreamThatIsDown(t *testing.T) {
+	t.Parallel()
+	down := httptest.NewServer(nil)
+	down.Close()
+	p := start(t, "-slots", "0", "-upstream", down.URL, "-pass", "/tokenize")
+	conn, err := net.Dial("tcp", strings.TrimPrefix(p.url, "http://"))
+	require.NoError(t, err)
+	defer conn.Close()
+	answers := bufio.NewReader(conn)
+	for _, path := range []string{"/", "/tokenize", "/", "/"} {
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: gateway\r\nContent-Length: 2\r\n\r\n{}", path)
+		resp, err := http.ReadResponse(answers, nil)
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusBadGateway, resp.StatusCode)
+		require.NoError(t, resp.Body.Close())
+	}
+	assert.NotContains(t, p.logged(), "panic")
 }
 
 func TestWarningsNameTheFlagsThatStopTheShedding(t *testing.T) {

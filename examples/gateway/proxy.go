@@ -49,6 +49,9 @@ func streamBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 		next.ServeHTTP(w, r)
+		// If the rest of a body is left for net/http to discard in this mode, it panics at the
+		// connection's next request. That is what a call leaves when it cannot reach the upstream.
+		r.Body.Close()
 	})
 }
 
