@@ -35,6 +35,7 @@ type page struct {
 	Objectives []objective
 	Concerns   []concernList
 	Series     *table
+	Changes    *changes
 	Groups     []*table
 	Headroom   *headroom
 	Timeline   []*chart
@@ -88,6 +89,7 @@ func newPage(src source, cfg config) *page {
 	for _, c := range p.Timeline {
 		c.Tag = p.WholeProcess
 	}
+	p.Changes = newChanges(src, p.View)
 	p.addDetails(snap, picked, lister)
 	return p
 }

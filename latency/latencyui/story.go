@@ -16,11 +16,13 @@ import (
 type story struct {
 	episodes []episode
 	unplaced bool // some of the trouble could not be placed in time, so nothing may be called over
+
+	alerts []alert.Event // those to date the trouble by, if the episodes cannot
 }
 
 // newStory reads the history of each objective, and adds what no objective sees.
 func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *story {
-	s := new(story)
+	s := &story{alerts: firing}
 	for _, status := range src.snap.Objectives {
 		s.addObjective(src, status, firing)
 	}
@@ -32,7 +34,25 @@ func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *st
 		s.unplaced = true
 	}
 	s.addStuck(src)
+	s.addUnexplained(src, firing)
 	return s
+}
+
+// addUnexplained looks for alerts that an episode which is over does not account for: those that fired
+// after it, or have outlasted it by more than their windows. An error budget's alerts may do both.
+func (s *story) addUnexplained(src source, firing []alert.Event) {
+	const toFire, toResolve = time.Minute, 6 * time.Minute
+	e, found := s.latest()
+	if !found || e.state != over {
+		return
+	}
+	unexplained := slices.DeleteFunc(slices.Clone(firing), func(a alert.Event) bool {
+		echoes := a.Since.Sub(e.to) <= toFire && src.now().Sub(e.to) <= toResolve
+		return echoes || src.isOnABudget(a)
+	})
+	if len(unexplained) > 0 {
+		s.unplaced, s.alerts = true, unexplained
+	}
 }
 
 // addStuck dates a hang by its longest wait. A few requests that leaked long ago must not date an
@@ -93,6 +113,11 @@ func (s *story) require(e episode, found bool) {
 // isBurnOf reports whether an alert is about the error budget of o.
 func isBurnOf(o slo.Objective, e alert.Event) bool { return strings.HasPrefix(e.Name, o.Name+"/") }
 
+// isOnABudget reports whether an alert is about the error budget of any objective.
+func (s source) isOnABudget(e alert.Event) bool {
+	return slices.ContainsFunc(s.snap.Objectives, func(status slo.Status) bool { return isBurnOf(status.Objective, e) })
+}
+
 // latest returns the last episode, joined with all those that overlap it or lead up to it.
 func (s *story) latest() (episode, bool) {
 	if len(s.episodes) == 0 {
@@ -121,7 +146,7 @@ func (s *story) isOver() bool {
 
 // tell returns the story in a sentence or two. troubled says whether the page has something wrong
 // to report; if not, only an episode that has passed is worth a word.
-func (s *story) tell(src source, troubled bool, firing []alert.Event) string {
+func (s *story) tell(src source, troubled bool) string {
 	clock := src.clock()
 	e, found := s.latest()
 	switch {
@@ -130,7 +155,7 @@ func (s *story) tell(src source, troubled bool, firing []alert.Event) string {
 	case !troubled && (!found || e.state == over):
 		return ""
 	case !found || e.state == over && s.unplaced:
-		return sinceAlerting(src, firing)
+		return sinceAlerting(src, s.alerts)
 	}
 	began := "Began at " + clock.format(e.from) + when(e.fromTheStart, " or earlier")
 	switch e.state {

@@ -11,6 +11,7 @@ import (
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyui"
 	"github.com/inferlat/inferlat/slo"
+	"github.com/inferlat/inferlat/slo/alert"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -96,5 +97,38 @@ func TestAQuietServiceIsJudgedWithItsPast(t *testing.T) {
 			}
 		}
 		assert.Equal(t, "good", tone(view(t, h, "")))
+	})
+}
+
+func TestAnOldRecoveryDoesNotSpeakForANewAlert(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := newRecorder(t, latency.Config{})
+		alerts, err := rec.NewWatcher(alert.Config{})
+		require.NoError(t, err)
+		go alerts.Watch(t.Context(), nil)
+		h := latencyui.Handler(rec, latencyui.WithAlerts(alerts))
+		call{op: "chat", outcome: span.Error}.run(rec, 300)
+		call{op: "chat"}.run(rec, 12_000)
+		require.Contains(t, view(t, h, "").text("#when"), "Over since")
+
+		time.Sleep(4 * time.Minute) // the traffic has vanished
+		page := view(t, h, "")
+		require.Contains(t, page.text("#alerts"), "qps_drop")
+		assert.NotContains(t, page.text(".answer"), "Over since")
+		assert.NotContains(t, page.text(".answer"), "Recovered")
+		assert.Regexp(t, `since 00:2[1-4]`, page.text("#when"))
+	})
+}
+
+func TestTroubleIsShownBeforeTheWindowIsMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		objective := slo.Objective{Name: "up", Measure: slo.Availability, Target: 0.9}
+		rec := newRecorder(t, latency.Config{Objectives: []slo.Objective{objective}})
+		call{op: "chat"}.run(rec, 1799)
+		call{op: "chat", outcome: span.Error}.run(rec, 100)
+		require.True(t, rec.Recent().Met())
+		page := view(t, latencyui.Handler(rec), "")
+		assert.Equal(t, "warn", tone(page))
+		assert.Regexp(t, `00:03:00 .*still going on`, page.text("#when"))
 	})
 }

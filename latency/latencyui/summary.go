@@ -60,7 +60,7 @@ func (s situation) summary() summary {
 	var sum summary
 	sum.Tone, sum.Headline = s.headline()
 	troubled := s.named(isMissedInAView) != "" || len(s.urgent) > 0 || len(s.symptoms()) > 0 || len(s.snap.Overdue) > 0
-	sum.When = s.story.tell(s.source, troubled, s.urgent)
+	sum.When = s.story.tell(s.source, troubled)
 	if !troubled && sum.When == "" && len(s.resolved) > 0 { // such as a hang that no objective counted
 		last := s.resolved[0]
 		sum.When = "Alert " + fitted(last.Name, 80) + " fired at " + s.clock().format(last.Since) + ". Over since " + s.clock().format(last.At) + s.ago(last.At) + "."
@@ -102,11 +102,14 @@ func (s situation) headline() (tone, line string) {
 // quietHeadline is the headline when nothing is known to be wrong.
 func (s situation) quietHeadline() (tone, line string) {
 	unsure := s.named(func(status slo.Status) bool { return status.Verdict != slo.Met || isTooFew(status) })
+	latest, anyTrouble := s.story.latest()
 	switch {
 	case len(s.snap.Series) == 0:
 		return toneNone, "No requests have ended"
 	case len(s.snap.Objectives) == 0:
 		tone, line = toneNone, counted(s.all.Outcomes.Total(), "request")+", and no objectives to judge by"
+	case anyTrouble && latest.state == continues:
+		tone, line = toneWarn, "No objective is missed yet, but too many of the latest requests are bad"
 	case unsure != "":
 		tone, line = toneNone, capitalized(unsure)+": too few requests to tell"
 	default:
@@ -134,10 +137,6 @@ func (s situation) paging(recovered bool) (alert.Event, bool) {
 		}
 	}
 	return alert.Event{}, false
-}
-
-func (s situation) isOnABudget(e alert.Event) bool {
-	return slices.ContainsFunc(s.snap.Objectives, func(status slo.Status) bool { return isBurnOf(status.Objective, e) })
 }
 
 func isMissedInAView(s slo.Status) bool {

@@ -27,6 +27,7 @@ func parseView(query url.Values) (view, error) {
 		{"kind", []string{span.Served.String(), span.Called.String()}},
 		{"sort", sortOrders()},
 		{"headroom", []string{"on", "off"}},
+		{"changes", []string{"on", "off"}},
 		{"refresh", []string{"on", "off"}},
 	} {
 		got := query.Get(p.name)

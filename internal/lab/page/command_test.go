@@ -125,6 +125,7 @@ func TestAnalyzesPageHasItsPlan(t *testing.T) {
 	b := newBrowser(t)
 	require.Zero(t, b.openSaved("analyze-plan", rig.Example(t, "analyze"), "-plan", path))
 	assert.Contains(t, eval[string](b, `$("#results").textContent`), "slots")
+	assert.Positive(t, eval[int](b, `$$("#headroom circle").length`))
 }
 
 func TestHeadroomIsPredictedOnlyWhenAskedFor(t *testing.T) {

@@ -169,6 +169,28 @@ func TestAnOverloadIsDatedAndThenCalledOver(t *testing.T) {
 	}
 }
 
+func TestLongerPromptsAreNamedAsTheChange(t *testing.T) {
+	var page http.Handler
+	inFakeTime(t, func(s *service) {
+		model := latencytest.Simulate(latencytest.Simulation{Slots: 64, Prefill: 40 * time.Microsecond, Gap: 10 * ms, Jitter: 0.1})
+		promptsUpTo := func(most int) handler {
+			return func(ctx context.Context, req *span.Request, n int) {
+				req.Fail(model.Serve(ctx, latencytest.Request{InputTokens: 100 + n*7919%most, OutputTokens: 5, Stream: true}))
+			}
+		}
+		s.send(3, 10*time.Minute, promptsUpTo(3000))
+		s.send(3, 290*time.Second, promptsUpTo(12_000))
+		page = s.page()
+	})
+	b := newBrowser(t)
+	b.glance("longer-prompts", page)
+	b.screenshot("changes-phone", chromedp.FullScreenshot(100))
+	assert.Regexp(t, `(?i)(prompts|inputs) .*longer|longer (prompts|inputs)`, eval[string](b, `$("#causes .concern b").textContent`))
+	assert.Positive(t, eval[int](b, `$$("#by-input circle.failed").length`))
+	b.open(serve(t, page), 1280, "dark")
+	b.screenshot("changes", chromedp.FullScreenshot(100))
+}
+
 func TestRequestsThatHang(t *testing.T) {
 	var third, all, recovered http.Handler
 	inFakeTime(t, func(s *service) {
