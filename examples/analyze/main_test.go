@@ -30,6 +30,10 @@ func asText(t *testing.T, args ...string) string {
 
 type jsonReport struct {
 	results
+	Comparison *struct {
+		Before  struct{ Series []jsonSeries }
+		Changes []struct{ Rule string }
+	}
 	Notes      []string
 	Findings   []struct{ Rule string }
 	Rates      *struct{ Ended int }
@@ -38,12 +42,14 @@ type jsonReport struct {
 		EndToEnd      slo.Tally `json:"end_to_end"`
 		QueueExcluded slo.Tally `json:"queue_excluded"`
 	}
-	Series []struct {
-		Op               string
-		Outcomes         map[string]int
-		Measures, Stages map[string]map[string]float64
-		TTFTShares       map[string]map[string]float64 `json:"shares_of_ttft"`
-	}
+	Series []jsonSeries
+}
+
+type jsonSeries struct {
+	Op               string
+	Outcomes         map[string]int
+	Measures, Stages map[string]map[string]float64
+	TTFTShares       map[string]map[string]float64 `json:"shares_of_ttft"`
 }
 
 func asJSON(t *testing.T, args ...string) (r jsonReport) {
@@ -154,6 +160,19 @@ func TestRefusals(t *testing.T) {
 		{1, "does not keep every request", []string{usual, "-interpolated"}},
 		{1, "needs a start time", []string{write(t, "total_ms\n1"), "-plan"}},
 		{1, `unknown field "nme"`, []string{sample, "-objectives", write(t, `[{"nme": "x"}]`)}},
+		{1, `does the column "e2e_ms"`, []string{write(t, "start_s,e2e_ms,input_tokens,output_tokens\n0,900,1,1\n")}},
+		{1, "does not keep every request", []string{usual, "-since", "1s"}},
+		{1, "does not keep every request", []string{usual, "-by", "op"}},
+		{1, "no start time", []string{write(t, "total_ms\n1"), "-until", "1s"}},
+		{1, "2026-03-14T12:00:02Z", []string{sample, "-since", "2027-01-01"}},
+		{1, "on one side", []string{sample, "-split", "1h"}},
+		{1, "names no runs", []string{sample, "-run", "1"}},
+		{1, `"tenant"`, []string{sample, "-by", "tenant"}},
+		{1, "no measured times", []string{"-compare", trace, sample}},
+		{2, "two files", []string{"-compare", sample}},
+		{2, "not both", []string{"-compare", "-split", "1s", sample, sample}},
+		{2, "such as 90s", []string{"-since", "90", sample}},
+		{2, "not a field", []string{"-map", "e2e=total_ms", sample}},
 		{2, "it is also an input", []string{trace, "-save", trace}},
 		{2, "there is no folder", []string{sample, "-html", filepath.Join(usual, "x")}},
 		{2, "-max-wait is 0s", []string{trace, "-max-wait", "0"}},

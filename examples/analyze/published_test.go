@@ -120,3 +120,40 @@ func TestArrivalTracesNeedTheReferenceSlots(t *testing.T) {
 		assert.InDelta(t, want.Waits[fewer], r.Replay.P99Wait.Seconds(), 1e-4)
 	}
 }
+
+func TestTheLogsOfOneVLLMRun(t *testing.T) {
+	spans := asText(t, dataset.Path(t, "data/logs/vllm-spans.otlp.jsonl"))
+	assert.Contains(t, spans, "llm_request: 200 ok")
+	assert.InEpsilon(t, 1088, printed(t, spans, "TTFT")[0], accuracy)
+	assert.InEpsilon(t, 34_090, printed(t, spans, "TTFT")[3], accuracy)
+	assert.InEpsilon(t, 33_580, printed(t, spans, "queue")[3], accuracy)
+
+	path := dataset.Path(t, "data/logs/guidellm.json")
+	series := asJSON(t, path).Series
+	require.Len(t, series, 2)
+	for i, want := range []float64{930.3, 18_252} {
+		assert.Equal(t, map[string]int{"ok": 40}, series[i].Outcomes)
+		alone := asText(t, path, "-run", strconv.Itoa(i+1))
+		assert.InEpsilon(t, want, printed(t, alone, "TTFT")[0], accuracy)
+		assert.Equal(t, series[i].Measures["ttft"], asJSON(t, path, "-run", strconv.Itoa(i+1)).Series[0].Measures["ttft"])
+	}
+}
+
+func TestTheMooncakeTrace(t *testing.T) {
+	path := dataset.Path(t, "data/logs/mooncake-500.jsonl")
+	assert.Contains(t, asText(t, path), "plan for 16 QPS")
+	_, _, stderr := command("", path, "-since", "1h")
+	assert.Contains(t, stderr, (165 * time.Second).String())
+}
+
+func TestEachTraceOfADemoIsOneRequest(t *testing.T) {
+	r := asJSON(t, dataset.Path(t, "data/traces/otel_demo.otlp.jsonl"))
+	assert.Equal(t, 141, r.Rates.Ended)
+}
+
+func TestVLLMResultsWithWaitsAndWithoutTokens(t *testing.T) {
+	waits := asText(t, dataset.Path(t, "cases/vllm_bench_queue.result.json"))
+	assert.InEpsilon(t, 1800, printed(t, waits, "queue")[3], accuracy)
+	assert.InEpsilon(t, 2800, printed(t, waits, "total")[3], accuracy)
+	assert.InEpsilon(t, 40, printed(t, asText(t, dataset.Path(t, "cases/vllm_bench_embeddings.result.json")), "total")[3], accuracy)
+}

@@ -12,7 +12,10 @@ import (
 // Those that call a model are nested calls as well. The columns of a request are the attributes of
 // its span and of its resource.
 func otlp() *layout {
-	traces := &heldTraces{limit: maxHeldSpanBytes, byID: map[string]*heldTrace{}}
+	return otlpWith(&heldTraces{limit: maxHeldSpanBytes, byID: map[string]*heldTrace{}})
+}
+
+func otlpWith(traces *heldTraces) *layout {
 	return &layout{
 		name: "OTLP traces", outcomes: true, labels: "inferlat.label.", documents: []string{"resourceSpans", "batches"},
 		note: "If the traces were sampled, the rates and the shares of slow or failed requests are those of the sample.",

@@ -72,7 +72,10 @@ func (badRow) Is(target error) bool { return target == ErrBadRow }
 // Read calls each for every request in src. The Request is valid during the call.
 // An error names the line and the cause; the requests before it have been passed on.
 func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
-	r := newReader(cfg, each)
+	return newReader(cfg, each).read(src)
+}
+
+func (r *reader) read(src io.Reader) (*File, error) {
 	rows, err := table.Open(src, r.tableConfig())
 	if noHeader, ok := errors.AsType[*table.NoHeaderError](err); ok {
 		return nil, fmt.Errorf("%w; %s%s", err, wanted, r.suggestion(noHeader.Cells))

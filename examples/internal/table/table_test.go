@@ -4,9 +4,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -202,6 +207,12 @@ func FuzzRead(f *testing.F) {
 			require.GreaterOrEqual(t, row.Line, max(line, 1))
 			line = row.Line
 			for _, c := range row.Cells {
+				checkNested(t, c)
+				if plain, ok := c.style.parsePlain(c.Text); ok {
+					general, err := c.style.parseAny(c.Text)
+					require.NoError(t, err)
+					require.Equal(t, general, plain, c.Text)
+				}
 				n, _ := c.Count()
 				d, _ := c.Duration(time.Millisecond)
 				at, _ := c.Time(0)
@@ -209,4 +220,68 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 	})
+}
+
+// checkNested checks that a cell has as many items as encoding/json finds, and no fewer members.
+func checkNested(t *testing.T, c Cell) {
+	var items []json.RawMessage
+	var members map[string]json.RawMessage
+	_, _ = json.Unmarshal([]byte(c.Text), &items), json.Unmarshal([]byte(c.Text), &members)
+	require.Len(t, slices.Collect(c.Items()), len(items))
+	require.GreaterOrEqual(t, len(slices.Collect(c.Members())), len(members)) // a name can repeat
+}
+
+func TestPlainNumbersAreReadAsAnyOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		s := strconv.FormatFloat(random.Float64()*math.Pow10(random.IntN(17)), 'f', random.IntN(8), 64)
+		style := numberStyle{decimal: "\x00.,"[random.IntN(3)], plain: random.IntN(2) == 0}
+		want, wantErr := style.parseAny(s)
+		got, err := style.parse(s)
+		if got != want || !errors.Is(err, wantErr) {
+			t.Fatalf("%s in %+v: got %v, %v; want %v, %v", s, style, got, err, want, wantErr)
+		}
+	}
+}
+
+func TestPlainAndQuotedLinesKeepTheirNumbers(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	forms := []string{"a,%d\n", "\"a\",%d\n", "\"a\nb\",%d\n", "a,\"%d\n\"\n", "a,%d\n\n", strings.Repeat("a", 300) + ",%d\r\n"}
+	file, line := []byte("title\nop,total_ms\n"), 3
+	for len(file) < 3*headSize { // each row holds the number of its line
+		form := forms[random.IntN(len(forms))]
+		file, line = fmt.Appendf(file, form, line), line+strings.Count(form, "\n")
+	}
+	rows, err := Open(bytes.NewReader(file), Config{Known: known})
+	require.NoError(t, err)
+	row, err := rows.Next()
+	for ; err == nil; row, err = rows.Next() {
+		require.Equal(t, strconv.Itoa(row.Line), row.Cells[1].Text)
+	}
+	assert.ErrorIs(t, err, io.EOF)
+}
+
+func TestNestedValues(t *testing.T) {
+	c := NewCell("x", `{"a": {"B c": [1, "],\"", {"d": null}]}, "e": "{\"f\": 2}", "g": "{"}`)
+	var items []string
+	for item := range c.Member("a", "b_c").Items() {
+		items = append(items, item.Text)
+	}
+	assert.Equal(t, []string{"1", `],"`, `{"d": null}`}, items)
+	assert.Equal(t, "2", c.Member("e", "f").Text, "JSON in a string is opened too")
+	assert.True(t, c.Member("g", "h").Missing())
+}
+
+func TestOnlyADocumentMayPassTheLimitOfARow(t *testing.T) {
+	block := []byte(`{"date": "today", "ttfts": [0.1, `)
+	rows := jsonRows{cfg: Config{Documents: []string{"ttfts"}}, Reader: new(Reader)}
+	grow := func(first []byte) (size int) {
+		rows.blocks, rows.object = nil, first
+		for rows.setBlockAside() == nil {
+			rows.object = nil
+		}
+		return len(rows.blocks) * blockSize
+	}
+	assert.Equal(t, maxDocument, grow(block))
+	assert.Equal(t, maxObject, grow([]byte(`{"ttfts": "not a list`)))
 }
