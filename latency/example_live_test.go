@@ -54,3 +54,25 @@ func ExampleRecorder_RegisterGauge() {
 	fmt.Println(rec.Snapshot().Gauge("kv_cache_hit_ratio"))
 	// Output: 0.83 true
 }
+
+// Three requests have been in the queue for 45 seconds, and none has ended.
+func ExampleOverdue() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	start := time.Now().Add(-45 * time.Second)
+	for range 3 {
+		ctx, _ := rec.StartAt(context.Background(), "chat", start)
+		span.StartAt(ctx, span.Queue, start)
+	}
+
+	snap := rec.RecentAt(start.Add(45 * time.Second))
+	for _, group := range snap.Overdue {
+		fmt.Println(group.Op+":", group)
+	}
+	fmt.Println(snap.Objectives[0].Verdict, snap.Met())
+	// Output:
+	// chat: 3 requests with no output for up to 45s, in stage "queue"
+	// inconclusive false
+}

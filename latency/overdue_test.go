@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/wire/wiretest"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -114,6 +115,17 @@ func TestOverdueRequestsMergeAndAreStored(t *testing.T) {
 		assert.Equal(t, forward.Overdue, backward.Overdue)
 		assert.Equal(t, slo.Inconclusive, forward.Objectives[0].Verdict)
 		assert.Equal(t, uint64(16), forward.Objectives[0].Overdue)
+	})
+}
+
+func TestStoredOverdueRequestsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec, _ := stuckService(t)
+		want := rec.Snapshot()
+		var got latency.Snapshot
+		require.NoError(t, got.UnmarshalBinary(wiretest.Stored(t, "snapshot-v2-overdue.bin", encoded(t, want))))
+		assert.Equal(t, want.Overdue, got.Overdue)
+		assert.Equal(t, want.Objectives, got.Objectives)
 	})
 }
 
