@@ -6,10 +6,12 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"time"
 
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/slo"
 )
 
 func ExampleGate_Handler() {
@@ -120,4 +122,22 @@ func Example() {
 	tier := snap.Select("", "").Classes[0]
 	fmt.Println(slots, "slots;", tier.Outcomes.Total(), "request in", tier.Name)
 	// Output: 16 slots; 1 request in P2
+}
+
+func ExampleNew_adaptive() {
+	gate, err := admit.New(admit.Config{Objectives: []slo.Objective{
+		{Name: "first token", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99},
+		{Name: "pace", Measure: slo.TPOT, Budget: slo.Budget{Base: 40 * time.Millisecond}, Target: 0.99},
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// The gate holds nothing back until the load makes requests late.
+	gate.RegisterGauges(func(name string, read func() float64) {
+		if name == "slots" {
+			fmt.Println(read(), "slots")
+		}
+	})
+	// Output: 1000 slots
 }

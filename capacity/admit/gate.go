@@ -79,8 +79,9 @@ func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 	g.mu.Lock()
 	now := time.Now()
 	if g.adaptive != nil {
-		t.entered = now
-		g.adaptive.limiter.arrive(g.inUse >= g.slots, now)
+		g.adaptive.arrived(t, g.inUse >= g.slots, g.meanHold, now)
+		g.slots = g.adaptive.slots()
+		g.dispatch(now)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -124,8 +125,8 @@ func (g *Gate) Resize(slots int) error {
 	defer g.mu.Unlock()
 	g.slots = slots
 	if g.adaptive != nil {
-		g.adaptive.limiter.setCeiling(slots)
-		g.slots = g.adaptive.limiter.slots()
+		g.adaptive.ceiling = slots
+		g.slots = g.adaptive.slots()
 	}
 	g.dispatch(time.Now())
 	return nil
@@ -204,10 +205,24 @@ func (g *Gate) enqueue(t *Ticket, now time.Time) {
 	t.place = t.lane.waiters.PushBack(t)
 }
 
+// maxWait returns how long a request may wait in a lane.
+func (g *Gate) maxWait(l *lane) time.Duration {
+	wait := l.MaxWait
+	if l == g.deferredLane {
+		return wait
+	}
+	if g.scaleWaits {
+		wait = time.Duration(min(float64(wait)*max(g.meanHold.Seconds(), 1), math.MaxInt64/2))
+	}
+	if g.adaptive != nil {
+		wait = min(wait, g.adaptive.longestWait())
+	}
+	return wait
+}
+
 func (g *Gate) grant(t *Ticket, now time.Time) {
-	if a := g.adaptive; a != nil {
-		a.count(g.inUse, now)
-		t.inUseAtGrant, t.slotSecondsAtGrant = g.inUse+1, a.slotSeconds
+	if g.adaptive != nil {
+		g.adaptive.granted(t, g.inUse, now)
 	}
 	g.inUse++
 	g.lastGrant, t.granted = now, now
@@ -231,7 +246,8 @@ func (g *Gate) leave(t *Ticket, err error) {
 		now := time.Now()
 		t.settle(over, err)
 		if g.adaptive != nil {
-			g.learn(t, now)
+			g.adaptive.released(t, g.inUse, g.meanHold, now)
+			g.slots = g.adaptive.slots()
 		}
 		g.inUse--
 		g.releases = min(g.releases+1, holdSamples)

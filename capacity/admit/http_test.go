@@ -146,3 +146,48 @@ func TestHandlerFreesTheSlotOnAPanic(t *testing.T) {
 	})
 	assert.Zero(t, gauges(gate)["slots_in_use"])
 }
+
+func postWith(h http.Handler, header, value string) (*httptest.ResponseRecorder, *span.Record) {
+	w := httptest.NewRecorder()
+	return w, record(context.Background(), func(ctx context.Context) {
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil)
+		r.Header.Set(header, value)
+		h.ServeHTTP(w, r)
+	})
+}
+
+func TestDeferralOnlyOnRequest(t *testing.T) {
+	for prefer, want := range map[string]int{
+		"":                         http.StatusServiceUnavailable,
+		"wait=10":                  http.StatusServiceUnavailable,
+		"respond-asynchronously":   http.StatusServiceUnavailable,
+		"respond-async":            http.StatusAccepted,
+		"wait=10, Respond-Async;x": http.StatusAccepted,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			gate, holder := busyGate(t, admit.Config{})
+			prepare := func(*http.Request, *admit.Ticket) (admit.Job, error) { return admit.Job{Run: nothing}, nil }
+			w, _ := postWith(gate.Handler(says("main"), admit.WithDeferral(prepare), admit.WithDeferralOnRequest()), "Prefer", prefer)
+			assert.Equal(t, want, w.Code, prefer)
+			assert.Equal(t, want == http.StatusAccepted, w.Header().Get("Preference-Applied") == "respond-async", prefer)
+			holder.Release()
+			assert.NoError(t, gate.Shutdown(t.Context()))
+		})
+	}
+}
+
+func TestRetriesGetAClassOfTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, holder := busyGate(t, admit.Config{})
+		classOf := func(count string, opts ...admit.HandlerOption) string {
+			_, rec := postWith(gate.Handler(says("main"), append(opts, inTier(admit.P1))...), "X-Stainless-Retry-Count", count)
+			return rec.Class
+		}
+		apart := admit.WithRetriesApart()
+		assert.Equal(t, "P1/retry", classOf("2", apart))
+		assert.Equal(t, "P1/retry/degraded", classOf("1", apart, admit.WithFallback(says("light"))))
+		holder.Release()
+		assert.Equal(t, "P1/retry", classOf("1", apart))
+		assert.Equal(t, []string{"P1", "P1", "P1"}, []string{classOf("0", apart), classOf("many", apart), classOf("1")})
+	})
+}

@@ -28,12 +28,7 @@ type Ticket struct {
 	outranked bool   // it was refused because higher tiers filled the queue
 	deferred  bool   // a job owns the ticket
 	class     string // the tier's name, and whether it is a retry; it never changes once the ticket waits
-
-	// What an adaptive gate judges the request by.
-	entered            time.Time
-	inUseAtGrant       int
-	slotSecondsAtGrant float64
-	workErr            error
+	trace     *trace // nil unless the gate is adaptive
 }
 
 type state uint8
@@ -136,7 +131,7 @@ func (t *Ticket) standing() (position int, wait time.Duration) {
 func (t *Ticket) noteResult(err error) error {
 	if err != nil && t.gate.adaptive != nil {
 		t.gate.mu.Lock()
-		t.workErr = err
+		t.trace.workErr = err
 		t.gate.mu.Unlock()
 	}
 	return err
