@@ -7,3 +7,10 @@ func AsVersion1(s *Snapshot) *Snapshot {
 	}
 	return s
 }
+
+// FixedPart returns as many bytes as an encoding of s has before its sections.
+func FixedPart(s *Snapshot) []byte {
+	e := encoder{b: []byte("ILsn\x02")}
+	e.snapshot(s)
+	return e.b
+}

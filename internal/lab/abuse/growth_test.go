@@ -48,6 +48,21 @@ func jobs() []job {
 		{"series-page", 12, series(func(tb testing.TB, rec *latency.Recorder) {
 			require.NoError(tb, latencyui.Write(io.Discard, rec.Snapshot()))
 		})},
+		{"tenants", 5000, func(tb testing.TB, n int) func() {
+			return func() {
+				rec := recorder(tb, latency.Config{GroupBy: []string{"tenant"}})
+				for i := range n {
+					askAs(rec, "chat", strconv.Itoa(i), i)
+				}
+			}
+		}},
+		{"groups-snapshot", 25, func(tb testing.TB, n int) func() {
+			rec := recorder(tb, latency.Config{GroupBy: []string{"tenant"}})
+			for i := range 100 * n {
+				askAs(rec, "chat", strconv.Itoa(i%n), i/n)
+			}
+			return func() { rec.Snapshot().Select("", "") }
+		}},
 		{"merged-snapshots", 20, func(tb testing.TB, n int) func() {
 			one := withSeries(tb, 4, 2000).Snapshot()
 			return func() {

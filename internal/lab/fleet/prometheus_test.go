@@ -54,7 +54,8 @@ func startGateways(t *testing.T) (gateways []gateway) {
 		t.Cleanup(upstream.Close)
 		listen := rig.Addr(t)
 		g := gateway{"http://" + listen, rig.Addr(t), filepath.Join(t.TempDir(), "records"), one.clients, one.each}
-		rig.Start(t, g.url+"/readyz", binary, "-listen", listen, "-debug", g.debug, "-upstream", upstream.URL, "-slots", "4", "-records", g.records)
+		rig.Start(t, g.url+"/readyz", binary, "-listen", listen, "-debug", g.debug, "-upstream", upstream.URL, "-slots", "4", "-records", g.records,
+			"-label", "tenant=X-Tenant", "-export-groups", "10")
 		gateways = append(gateways, g)
 	}
 	return gateways
@@ -125,6 +126,7 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 			for outcome, n := range outcomes {
 				assert.Equal(t, n, s.value(t, `sum(inferlat_requests_total{kind="served", outcome="`+outcome+`"})`), outcome)
 			}
+			assert.EqualValues(t, len(all), s.value(t, `sum(inferlat_group_requests_total{kind="served", group_by="tenant", group=~"acme|globex"})`))
 			assert.Equal(t, tokens, s.value(t, `sum(inferlat_output_tokens_total{kind="served"})`))
 			assert.EqualValues(t, len(all), s.value(t, `sum(inferlat_requests_started_total)`))
 			assert.EqualValues(t, len(all), s.value(t, `sum(inferlat_slo_requests_total{objective="availability", exclude_queue="false"})`))
@@ -173,11 +175,11 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 				assert.Len(t, s.query(t, `ALERTS{job="chat", objective="availability", burn="medium_burn", alertstate="firing"}`), 1)
 			})
 		})
-		t.Run(name+" dashboard", func(t *testing.T) { checkDashboard(t, s) })
+		t.Run(name+" dashboard", func(t *testing.T) { checkDashboard(t, s, name == "classic") })
 	}
 }
 
-func checkDashboard(t *testing.T, s server) {
+func checkDashboard(t *testing.T, s server, classic bool) {
 	data, err := os.ReadFile("../../../docs/grafana.json")
 	require.NoError(t, err)
 	var dashboard struct {
@@ -194,7 +196,8 @@ func checkDashboard(t *testing.T, s server) {
 	}
 	require.NoError(t, json.Unmarshal(data, &dashboard))
 
-	defaults := []string{"$__rate_interval", "5m"}
+	// These gateways do not run long enough to learn their engines, so another gauge stands in.
+	defaults := []string{"$__rate_interval", "5m", "_engine_load", "_queue_depth"}
 	for _, v := range dashboard.Templating.List {
 		value := strings.Replace(v.Current.Value, "$__all", v.AllValue, 1)
 		defaults = append(defaults, "${"+v.Name+"}", value, "$"+v.Name, value)
@@ -216,6 +219,10 @@ func checkDashboard(t *testing.T, s server) {
 				isNumber := func(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
 				assert.True(t, slices.ContainsFunc(s.query(t, expand(target.Expr)), isNumber), "%s: no data from %s", panel.Title, target.Expr)
 			})
+			if strings.Contains(target.Expr, "histogram_quantile") {
+				marked := s.query(t, "count by (coarse) ("+expand(target.Expr)+`) and on (coarse) label_replace(vector(1), "coarse", " (coarse: classic buckets)", "", "")`)
+				assert.Equal(t, classic, len(marked) > 0, "%s: the legend says so if, and only if, the buckets are classic", panel.Title)
+			}
 		}
 	}
 	require.NotZero(t, queries)

@@ -67,6 +67,7 @@ func ask(t *testing.T, server string, req latencytest.Request, traceparent strin
 	if !assert.NoError(t, err) {
 		return
 	}
+	r.Header.Set("X-Tenant", [...]string{"acme", "globex"}[req.InputTokens%2])
 	if traceparent != "" {
 		r.Header.Set("Traceparent", traceparent)
 	}
