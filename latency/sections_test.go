@@ -28,7 +28,7 @@ func everySection(t *testing.T) (snap *latency.Snapshot) {
 		stuck.MarkStreamed()
 		defer stuck.End()
 		time.Sleep(time.Hour)
-		for i, tenant := range []string{"acme", "once", "late", "late", "late", "late", "acme", ""} {
+		for i, tenant := range []string{"acme", "acme", "once", "late", "late", "late", "late", ""} {
 			start := epoch.Add(time.Duration(i) * time.Second)
 			inTurn(rec, "chat", start, func(req *span.Request) {
 				req.SetLabel("tenant", tenant)

@@ -106,12 +106,12 @@ func TestEveryPlaceBusy(t *testing.T) {
 }
 
 func TestALabelStaysTextInEveryOutput(t *testing.T) {
-	const hostile = "<script>alert(1)</script>\x1b[2J\"} 1\nforged_total{a=\"\xff"
+	const hostile = "<script>alert(1)</script>\x1b[2J\"} 1\nforged_total{a=\""
 	rec := recorder(t, latency.Config{GroupBy: []string{hostile}})
 	for i := range 400 {
 		value, total := "quick", 50*time.Millisecond
 		if i%2 == 0 {
-			value, total = hostile, time.Second
+			value, total = hostile+"\xff", time.Second
 		}
 		rec.Observe(&span.Record{Op: "chat", Labels: []span.Label{{Key: hostile, Value: value}}, Start: replayStart(i), Total: total})
 	}
