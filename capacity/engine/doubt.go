@@ -141,10 +141,28 @@ func (f *fitter) doubtLimits() {
 	case f.given.KVTokens == 0:
 		m.doubt(UnknownLimit, "The size of the KV cache was not given. It is at least %d tokens, which the cautious end of each range assumes.", m.Seen.KVTokens)
 	}
+	if m.Limits.Sequences == 0 || m.Limits.KVTokens == 0 {
+		f.doubtQueue()
+	}
 	switch {
 	case f.given.StepTokens == 0 && m.Limits.StepTokens > 0:
 		m.doubt(DetectedLimit, "Prompts seem to be read about %d tokens at a step, so that is taken as the limit.", m.Limits.StepTokens)
 	case f.given.StepTokens == 0:
 		m.doubt(UnknownLimit, "The limit on tokens in a step was not given, so each prompt is taken to be read in one step.")
+	}
+}
+
+// doubtQueue adds a doubt if requests were held for long, since the queue that was taken for a gate's
+// may have been the engine's own, at one of its unknown limits.
+func (f *fitter) doubtQueue() {
+	held := 0
+	for i := range f.jobs {
+		if f.jobs[i].request.Held > 4*f.model.Step.Base {
+			held++
+		}
+	}
+	if share := float64(held) / float64(len(f.jobs)); share >= 0.01 {
+		f.model.doubt(Assumption, "%s of the requests waited in a queue that is taken to be in front of the engine. "+
+			"If it is the engine's own, a limit has bound, and only the cautious end of each range holds.", text.Percent(share))
 	}
 }

@@ -178,6 +178,16 @@ func TestALimitThatHasBoundIsDetected(t *testing.T) {
 	assert.Zero(t, kv.Sequences)
 }
 
+func TestAQueueThatMayBeTheEnginesOwnIsFlagged(t *testing.T) {
+	requests := served(t, gpu(), chat(1, 300, 3))
+	for i := range 30 {
+		requests[i].Held = time.Second
+		requests[i].Start -= time.Second
+	}
+	assert.Contains(t, doubts(fit(t, requests, engine.Limits{})), engine.Assumption)
+	assert.Empty(t, doubts(fit(t, requests, gpu().Limits)))
+}
+
 func TestTrafficThatTheModelDoesNotDescribeGivesNoNumber(t *testing.T) {
 	slow := gpu()
 	slow.Step.Base *= 2
@@ -246,7 +256,7 @@ func TestBadInputNamesTheRequest(t *testing.T) {
 		requests := served(t, gpu(), chat(1, 50, 3))
 		spoil(&requests[17])
 		_, err := engine.Fit(requests, engine.Limits{})
-		assert.ErrorContains(t, err, "request 17: "+field)
+		assert.ErrorContains(t, err, "request 17: its "+field)
 		assert.NotErrorIs(t, err, engine.ErrTooLittle)
 	}
 	_, err := engine.Fit(served(t, gpu(), chat(1, 50, 3)), engine.Limits{KVTokens: -1})

@@ -164,10 +164,11 @@ func TestAnObjectiveThatIsMissedTodayHasNoLikelyHeadroom(t *testing.T) {
 func TestAConstantDelayIsNotTakenForPrefill(t *testing.T) {
 	// Prompts that took 300 ms of the engine's time would have stalled the other answers, and none was.
 	truth := gpu()
-	truth.Step.Per1kPrefill, truth.Step.Per1kTokens, truth.Overhead = 0, 0, 300*ms
+	truth.Step, truth.Overhead = engine.StepTime{Base: 14 * ms, Per1kTokens: 250 * ms, Per1kPrefill: 1}, 300*ms
 	traffic := served(t, truth, chat(1, 600, 3))
 	h := headroom(t, fit(t, traffic, truth.Limits), traffic, ask(objective("ttft", slo.TTFT, time.Second)))
 	assert.Contains(t, doubts(h.Model), engine.UnknownPrefill)
+	assert.InEpsilon(t, 13, h.MaxQPS.Likely, 0.1, "128 answers of 205 tokens at 46 ms a step end at 13.6 a second")
 	assert.Greater(t, h.MaxQPS.Low, 2*h.QPS)
 }
 

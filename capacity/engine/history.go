@@ -109,7 +109,8 @@ func (h *history) rotate() {
 		}
 		older = slices.Delete(older, quietest, quietest+1)
 	}
-	h.stretches = append(older, full, stretch{number: full.number + 1, from: full.end, until: math.MaxInt64})
+	next := stretch{number: full.number + 1, from: full.end, until: math.MaxInt64}
+	h.stretches = slices.Concat(older, []stretch{full, next})
 }
 
 // extent returns the earliest start and the latest end of some entries. It passes over the three most

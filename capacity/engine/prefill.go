@@ -112,7 +112,8 @@ func (g regression) prefillFromStalls(ceiling float64) (likely, most float64) {
 	g.prefill = 0
 	bestMisfit := g.misfit()
 	for try := 1; try <= tries; try++ {
-		g.prefill = ceiling * float64(try) / tries
+		share := float64(try) / tries
+		g.prefill = ceiling * share * share // most of a TTFT may be a constant delay, so the small costs are tried closely
 		misfit := g.misfit()
 		switch {
 		case misfit < 0.95*bestMisfit:

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,11 +94,11 @@ func (s summary) worst() (mean, percentile float64) {
 }
 
 func (s summary) String() string {
-	var text string
+	var text strings.Builder
 	for i, name := range []string{"TTFT", "TPOT", "total"} {
-		text += fmt.Sprintf("  %s mean %+.1f%% p50 %+.1f%% p90 %+.1f%% p99 %+.1f%%", name, 100*s[i][0], 100*s[i][1], 100*s[i][2], 100*s[i][3])
+		fmt.Fprintf(&text, "  %s mean %+.1f%% p50 %+.1f%% p90 %+.1f%% p99 %+.1f%%", name, 100*s[i][0], 100*s[i][1], 100*s[i][2], 100*s[i][3])
 	}
-	return text
+	return text.String()
 }
 
 // fixedTimes is the model that this package replaces. A request takes the TTFT and the TPOT that the

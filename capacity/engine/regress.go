@@ -26,26 +26,48 @@ func (r *row) residual(c costs) float64 {
 	return r.y - c.base*r.x[0] - c.token*r.x[1] - c.context*r.x[2]
 }
 
-// solve returns the costs, and the rows as it last weighed them. What a prompt adds to a span depends
-// on the costs, so it takes a few rounds. Each round also gives less weight to the spans that the last
-// one explained worst, such as those of preempted requests.
+// solve returns the costs, and the rows as it last weighed them.
 func (g regression) solve() (costs, []row) {
-	const rounds = 8
 	typical := make([]float64, len(g.spans))
 	for i, s := range g.spans {
 		typical[i] = s.seconds / s.steps
 	}
-	c := costs{base: stats.Median(typical), prefill: g.prefill}
+	guess := costs{base: stats.Median(typical), prefill: g.prefill}
+	c, rows := g.refine(guess)
+	if g.prefill == 0 || c.token > c.prefill {
+		return c, rows
+	}
+	// Prompts that are far cheaper than decoded tokens can drag the cost of a token down to theirs,
+	// and then seem to cost the same. So also try from the other side.
+	guess.token = 2 * g.prefill
+	other, otherRows := g.refine(guess)
+	if meanError(otherRows, other) < 0.7*meanError(rows, c) {
+		return other, otherRows
+	}
+	return c, rows
+}
+
+// refine improves a guess in a few rounds, since what a prompt adds to a span depends on the costs.
+// Each round also gives less weight to the spans that the last one explained worst, such as those of
+// preempted requests.
+func (g regression) refine(c costs) (costs, []row) {
+	const rounds = 8
 	rows := make([]row, len(g.spans))
 	for round := range rounds {
 		g.fillRows(rows, c)
 		if round > 0 {
 			discountOutliers(rows, c)
 		}
+		previous := c
 		c = nonNegativeFit(rows, g.prefill)
+		if round > 0 && near(c.base, previous.base) && near(c.token, previous.token) && near(c.context, previous.context) {
+			break
+		}
 	}
 	return c, rows
 }
+
+func near(a, b float64) bool { return math.Abs(a-b) <= 1e-3*b }
 
 // fillRows writes the equation of each span, with its prompts priced at the costs c.
 func (g regression) fillRows(rows []row, c costs) {
@@ -158,10 +180,15 @@ func jackknife(rows []row) (token, context, covariance float64) {
 	return token, context, covariance
 }
 
-// misfit returns the mean relative error that is left after solving, with outliers at their full size.
+// misfit returns the mean error that is left after solving.
 func (g regression) misfit() float64 {
 	g.spans = thinned(g.spans, 2000)
 	c, rows := g.solve()
+	return meanError(rows, c)
+}
+
+// meanError returns the mean relative error of the rows, with outliers at their full size.
+func meanError(rows []row, c costs) float64 {
 	var sum float64
 	for i := range rows {
 		sum += math.Abs(rows[i].residual(c))

@@ -57,13 +57,13 @@ func (r *Request) checkSizes() error {
 	}
 	switch {
 	case r.InputTokens < 0 || r.InputTokens > maxTokens:
-		return fmt.Errorf("InputTokens is %d, want 0 to %d", r.InputTokens, maxTokens)
+		return fmt.Errorf("its InputTokens is %d, want 0 to %d", r.InputTokens, maxTokens)
 	case r.CachedTokens < 0 || r.CachedTokens > r.InputTokens:
-		return fmt.Errorf("CachedTokens is %d, want 0 to its %d InputTokens, which include them", r.CachedTokens, r.InputTokens)
+		return fmt.Errorf("its CachedTokens is %d, want 0 to its %d InputTokens, which include them", r.CachedTokens, r.InputTokens)
 	case r.OutputTokens < leastOutput || r.OutputTokens > maxTokens:
-		return fmt.Errorf("OutputTokens is %d, want %d to %d", r.OutputTokens, leastOutput, maxTokens)
+		return fmt.Errorf("its OutputTokens is %d, want %d to %d", r.OutputTokens, leastOutput, maxTokens)
 	case r.Held < 0 || r.Held > maxSpan:
-		return fmt.Errorf("Held is %v, want 0 to 100 years", r.Held)
+		return fmt.Errorf("its Held is %v, want 0 to 100 years", r.Held)
 	}
 	return nil
 }
@@ -74,13 +74,13 @@ func (r *Request) checkTimes() error {
 	case r.Shed:
 		return nil
 	case r.timed() && r.FirstToken < r.Start:
-		return fmt.Errorf("FirstToken is %v, before its Start of %v; both count from the same origin", r.FirstToken, r.Start)
+		return fmt.Errorf("its FirstToken is %v, before its Start of %v; both count from the same origin", r.FirstToken, r.Start)
 	case r.timed() && r.LastToken < r.FirstToken:
-		return fmt.Errorf("LastToken is %v, before its FirstToken of %v", r.LastToken, r.FirstToken)
+		return fmt.Errorf("its LastToken is %v, before its FirstToken of %v", r.LastToken, r.FirstToken)
 	case r.LastToken < r.Start || tooFarApart(r.Start, r.LastToken):
-		return fmt.Errorf("LastToken is %v, want it within 100 years after its Start of %v", r.LastToken, r.Start)
+		return fmt.Errorf("its LastToken is %v, want it within 100 years after its Start of %v", r.LastToken, r.Start)
 	case r.Held > r.LastToken-r.Start || r.timed() && r.Held > r.FirstToken-r.Start:
-		return fmt.Errorf("Held is %v, longer than it took to answer", r.Held)
+		return fmt.Errorf("its Held is %v, longer than it took to answer", r.Held)
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ func checkRequests(requests []Request, withTimes bool) (origin time.Duration, er
 			err = r.checkTimes()
 		}
 		if err == nil && tooFarApart(origin, r.Start) {
-			err = fmt.Errorf("Start is %v, over 100 years after the earliest", r.Start)
+			err = fmt.Errorf("its Start is %v, over 100 years after the earliest", r.Start)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("engine: request %d: %w", i, err)

@@ -217,11 +217,12 @@ func (s *Scheduler) admit() bool {
 		return false
 	}
 
-	if len(s.preempted) > 0 {
+	switch {
+	case len(s.preempted) > 0:
 		s.preempted = s.preempted[:len(s.preempted)-1]
-	} else if len(s.waiting) > 1 {
+	case len(s.waiting) > 1:
 		s.waiting = s.waiting[1:]
-	} else {
+	default:
 		s.waiting = s.waiting[:0] // this keeps its room for the next arrival
 	}
 	s.admissions++
