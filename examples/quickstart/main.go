@@ -1,9 +1,11 @@
-// Quickstart measures a simulated model server over HTTP, and prints the report and a capacity plan.
+// Quickstart measures a simulated model server over HTTP. It prints the report, the headroom that it
+// learned from the traffic, and a capacity plan. It imports only public packages, so it can be copied.
 package main
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -13,71 +15,98 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/latency/latencytest"
+	"github.com/inferlat/inferlat/span"
 )
 
-const (
-	slots = 16
-	qps   = 64
+// The simulated server batches as vLLM does, but is fast, so that a few seconds of traffic are enough.
+// Its limits are what an operator knows. Its step times are what the library has to learn.
+var (
+	limits    = engine.Limits{Sequences: 64, KVTokens: 200_000, StepTokens: 2048}
+	simulated = &engine.Model{
+		Step:   engine.StepTime{Base: 2 * time.Millisecond, Per1kTokens: 12 * time.Millisecond, Per1kContext: 15 * time.Microsecond},
+		Limits: limits,
+	}
 )
+
+const duration = 8 * time.Second
 
 func main() {
-	if err := run(os.Stdout, 4*time.Second); err != nil {
+	// Your handler goes here. This one times its queue, prefill and decode with span.Time.
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/chat/completions", latencytest.Simulate(latencytest.Simulation{Engine: simulated}))
+
+	// The middleware reads chunks, token counts and the model from each response as it passes.
+	// The engine's sink keeps what is needed to learn the server from them.
+	traffic := engine.NewSink(engine.SinkConfig{Limits: limits})
+	rec, err := latency.New(latency.Config{Sinks: []span.Sink{traffic}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := httptest.NewServer(latencyhttp.Handler(rec, mux))
+
+	fmt.Printf("Sending chat requests to a simulated model server for %v: 10 a second, and then 25...\n", duration)
+	err = sendTraffic(server.Client(), server.URL)
+	server.Close()
+	if err == nil {
+		err = printResults(os.Stdout, rec.Snapshot(), traffic)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(out io.Writer, duration time.Duration) error {
-	fmt.Fprintln(out, "The model server is simulated, and a fast one, so that hundreds of requests fit.")
-	fmt.Fprintf(out, "Sending %d chat requests a second to its %d slots for %v...\n\n", qps, slots, duration)
-
-	// Your handler goes here. This one times its queue, prefill and decode with span.Time.
-	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", latencytest.Simulate(latencytest.Simulation{Slots: slots, Gap: time.Millisecond}))
-
-	// The middleware reads chunks, token counts and the model from each response as it passes.
-	rec, err := latency.New(latency.Config{})
-	if err != nil {
-		return err
+// sendTraffic stands in for your users. The load varies, which shows how the server slows under it.
+func sendTraffic(client *http.Client, url string) error {
+	sizes := latencytest.Conversation(1)
+	cfg := load.Config{
+		Schedule: load.Poisson(10, 1),
+		Burst:    load.Burst{Start: duration / 2, Length: duration / 2, Factor: 2.5},
+		Duration: duration,
 	}
-	server := httptest.NewServer(latencyhttp.Handler(rec, mux))
-	defer server.Close()
-
-	traffic := latencytest.Conversation(1)
-	_, err = load.Run(context.Background(), load.Config{Schedule: load.Poisson(qps, 1), Duration: duration},
-		func(ctx context.Context) error { return chat(ctx, server.URL, traffic.Next()) })
-	if err != nil {
+	_, err := load.Run(context.Background(), cfg, func(ctx context.Context) error {
+		body := bytes.NewReader(sizes.Next().Body(""))
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/chat/completions", body)
+		if err != nil {
+			return err
+		}
+		resp, err := client.Do(req)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		_, err = io.Copy(io.Discard, resp.Body)
 		return err
-	}
-	snap := rec.Snapshot()
-	fmt.Fprintln(out, diagnose.NewReport(snap))
-
-	// Plan for three times the peak. By Little's law, an instance serves slots / service time.
-	service := snap.Select("", "").QueueExcluded.Total.Mean()
-	plan, err := capacity.NewPlan(capacity.PlanConfig{
-		PeakQPS: snap.Rates.Peak, Growth: 3, InstanceQPS: slots / service.Seconds(), MeanService: service,
 	})
-	if err != nil {
-		return err
-	}
-	fmt.Fprintln(out, plan)
-	return nil
+	return err
 }
 
-func chat(ctx context.Context, url string, r latencytest.Request) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/chat/completions", bytes.NewReader(r.Body("")))
+func printResults(out io.Writer, snap *latency.Snapshot, traffic *engine.Sink) error {
+	fmt.Fprintf(out, "\n%s\n%v\n", aboutTheReport, diagnose.NewReport(snap))
+
+	fmt.Fprintf(out, "\n%s\n", aboutTheHeadroom)
+	headroom, err := traffic.Headroom(engine.Question{})
+	if errors.Is(err, engine.ErrTooLittle) { // as when a busy machine has blurred the times
+		fmt.Fprintln(out, "There is no answer this time:", err)
+	} else if err != nil {
+		return err
+	} else {
+		fmt.Fprintln(out, headroom)
+	}
+
+	cfg := capacity.PlanConfig{Growth: 3}
+	if headroom != nil {
+		cfg.InstanceQPS = headroom.MaxQPS.Low
+	}
+	plan, err := snap.Plan(cfg)
 	if err != nil {
 		return err
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	_, err = io.Copy(io.Discard, resp.Body)
-	return err
+	fmt.Fprintf(out, "\n%s\n%v\n", aboutThePlan, plan)
+	return nil
 }

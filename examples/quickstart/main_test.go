@@ -1,21 +1,47 @@
 package main
 
 import (
+	"go/build"
 	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencyhttp"
+	"github.com/inferlat/inferlat/latency/latencytest"
+	"github.com/inferlat/inferlat/span"
 )
 
-func TestPrintsTheReportAndAPlan(t *testing.T) {
-	var out strings.Builder
-	require.NoError(t, run(&out, 500*time.Millisecond))
-	for _, want := range []string{
-		`server is simulated`, `100% ok`, `SLO "latency"`, `POST /v1/chat/completions, sim: \d+ ok`,
-		`TTFT`, `stage queue`, `stage decode`, `\d+ input tokens`, `Capacity plan for`, `\d+ instances?:`, `Erlang C`,
-	} {
-		assert.Regexp(t, want, out.String())
+func TestPrintsTheReportTheHeadroomAndAPlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		traffic := engine.NewSink(engine.SinkConfig{Limits: limits})
+		rec, err := latency.New(latency.Config{Sinks: []span.Sink{traffic}})
+		require.NoError(t, err)
+		server := latencytest.NewServer(t, latencyhttp.Handler(rec, latencytest.Simulate(latencytest.Simulation{Engine: simulated})))
+		require.NoError(t, sendTraffic(server.Client(), "http://model"))
+		synctest.Wait()
+
+		var out strings.Builder
+		require.NoError(t, printResults(&out, rec.Snapshot(), traffic))
+		headroom, err := traffic.Headroom(engine.Question{})
+		require.NoError(t, err)
+		assert.InEpsilon(t, simulated.Step.Base, headroom.Model.Step.Base, 0.1)
+		assert.Contains(t, out.String(), headroom.String())
+		for _, want := range []string{`100% ok`, `SLO "latency"`, `stage decode`, `Capacity plan for`, `\d+ instances?:`, `Erlang C`} {
+			assert.Regexp(t, want, out.String())
+		}
+	})
+}
+
+func TestImportsOnlyPublicPackages(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	require.NoError(t, err)
+	require.NotEmpty(t, pkg.Imports)
+	for _, path := range pkg.Imports {
+		assert.NotContains(t, path, "/internal")
 	}
 }

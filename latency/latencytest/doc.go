@@ -6,6 +6,7 @@
 // failure names the stage to blame and draws the worst request.
 //
 // Requests come from [Run], a [Server] or a [Log]. Under testing/synctest, with a [Model] in place of
-// the real one, a minute of traffic takes a moment and its times are exact. Fake time does not see
+// the real one, a minute of traffic takes a moment and its times are exact. A Model plays scripts, or with
+// [Simulate] it follows its requests and can batch as production's engine does. Fake time does not see
 // CPU work; for that, use [Repeat] or [Benchmark] outside synctest.
 package latencytest

@@ -99,3 +99,20 @@ func TestLoadRunWithStalls(t *testing.T) {
 		}
 	})
 }
+
+func ExampleSimulate() {
+	// Each step takes 14 ms, and a quarter of a millisecond for each request that gets a token in it.
+	model := latencytest.Simulate(latencytest.Simulation{
+		Slots: 128,
+		Step: func(decoding, _, _ int) time.Duration {
+			return 14*time.Millisecond + time.Duration(decoding)*250*time.Microsecond
+		},
+	})
+
+	rec := latencytest.Run(func(ctx context.Context) {
+		request := latencytest.Request{InputTokens: 1000, OutputTokens: 3, Stream: true}
+		span.FromContext(ctx).Fail(model.Serve(ctx, request))
+	})
+	fmt.Println(rec.Outcome, rec.InputTokens, rec.OutputTokens, rec.Chunks)
+	// Output: ok 1000 3 3
+}
