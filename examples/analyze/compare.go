@@ -11,14 +11,17 @@ import (
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
 
 // A comparison is the earlier period, and what changed since. The rest of the report is of the later one.
 type comparison struct {
-	Sources []source          `json:"sources,omitempty"` // if they are not the later period's
-	Before  *latency.Snapshot `json:"before"`
+	Sources []source           `json:"sources,omitempty"` // if they are not the later period's
+	Before  *latency.Snapshot  `json:"before"`
+	Changes []diagnose.Finding `json:"changes"`
+	TooFew  bool               `json:"too_few_requests,omitempty"` // so Changes says nothing
 }
 
 // compare adds the comparison to a report that has the later period.
@@ -43,9 +46,24 @@ func (a *analysis) compare(r *report.Report, res *results) error {
 			a.notes = append(a.notes, "Before: "+note)
 		}
 	}
-	res.Comparison = &comparison{Sources: a.before.sources, Before: before}
+	if before.Rates.Period() == 0 || r.Snapshot.Rates.Period() == 0 {
+		a.notes = append(a.notes, "Without start times, a change in load cannot be told from a change in the server's speed.")
+	}
+	changes := append([]diagnose.Finding{}, diagnose.Changes(before, r.Snapshot)...)
+	res.Comparison = &comparison{Sources: a.before.sources, Before: before, Changes: changes}
 
 	parts := []string{sideBySide(before, r.Snapshot, !a.withoutOutcomes && !a.before.withoutOutcomes)}
+	for i, change := range changes {
+		parts = append(parts, fmt.Sprintf("Change %d. %v", i+1, change))
+	}
+	const fewest = 20 // of the requests that diagnose.Changes needs on each side
+	switch {
+	case min(before.Select("", "").Outcomes.Total(), r.Snapshot.Select("", "").Outcomes.Total()) < fewest:
+		res.Comparison.TooFew = true
+		parts = append(parts, fmt.Sprintf("There are too few requests to say what changed: each period needs %d.", fewest))
+	case len(changes) == 0:
+		parts = append(parts, "No change in latency stands out from the noise. With few requests, a real one can hide in it.")
+	}
 	r.Summary = strings.Join(append(parts, "The rest of this report is of the later period."), "\n\n")
 	return nil
 }

@@ -33,7 +33,8 @@ type jsonReport struct {
 	Comparison *struct {
 		Before  struct{ Series []jsonSeries }
 		Changes []struct{ Rule string }
-	}
+		TooFew  bool `json:"too_few_requests"`
+	} `json:"comparison"`
 	Notes      []string
 	Findings   []struct{ Rule string }
 	Rates      *struct{ Ended int }

@@ -157,3 +157,12 @@ func TestVLLMResultsWithWaitsAndWithoutTokens(t *testing.T) {
 	assert.InEpsilon(t, 2800, printed(t, waits, "total")[3], accuracy)
 	assert.InEpsilon(t, 40, printed(t, asText(t, dataset.Path(t, "cases/vllm_bench_embeddings.result.json")), "total")[3], accuracy)
 }
+
+func TestABurstAfterSerialRequestsIsPutDownToLoad(t *testing.T) {
+	for _, file := range []string{"data/engines/codellama34b-chunk64.csv", "data/logs/vllm-spans.otlp.jsonl", "data/logs/guidellm.json"} {
+		r := asJSON(t, dataset.Path(t, file), "-split", "67s", "-until", "105s")
+		assert.Equal(t, []int{40, 40}, []int{r.Comparison.Before.Series[0].Outcomes["ok"], r.Series[0].Outcomes["ok"]}, file)
+		require.NotEmpty(t, r.Comparison.Changes, file)
+		assert.Equal(t, "more_load", r.Comparison.Changes[0].Rule, file)
+	}
+}

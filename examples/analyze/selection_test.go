@@ -65,12 +65,12 @@ func TestRunPicksOne(t *testing.T) {
 }
 
 func TestByGivesEachGroupsFigures(t *testing.T) {
-	file := write(t, strings.Repeat(`{"total_ms": 100, "user": {"team": "<a>"}}`+`{"total_ms": 900, "user": {"team": "b\u001b"}}`, 30))
+	file := write(t, strings.Repeat(`{"total_ms": 100, "user": {"team": "<team>"}}`+`{"total_ms": 900, "user": {"team": "b\u001b"}}`, 30))
 	page := filepath.Join(t.TempDir(), "page.html")
 	report := asText(t, file, "-by", "user.team", "-html", page)
-	assert.Regexp(t, `<a> +30 .*100ms`, report)
+	assert.Regexp(t, `<team> +30 .*100ms`, report)
 	assert.Regexp(t, `b\\x1b +30 .*900ms`, report)
-	assert.NotContains(t, read(t, page), "<a>")
+	assert.NotContains(t, read(t, page), "<team>")
 }
 
 func TestThePageHasAllThatIsPrinted(t *testing.T) {

@@ -96,6 +96,9 @@ func (p *period) dispersion() float64 {
 
 // loadOf returns the series that knows what ran beside a model's requests, or nil if none does.
 func (p *period) loadOf(rec *span.Record) *latency.Series {
+	if p.snap.Rates.Period() <= 0 { // the requests came from a log with no start times
+		return nil
+	}
 	series, found := p.loads[rec.Model]
 	if found {
 		return series

@@ -61,7 +61,8 @@ func (p *Replay) Add(q *Request) {
 		p.untimed++
 	}
 	p.filling.add(q, p.latest)
-	if p.filling.isFull() {
+	// The first request goes alone, since the seconds of the peak rate count from its start.
+	if p.filling.isFull() || p.requests == 1 {
 		p.recordBatch()
 	}
 }

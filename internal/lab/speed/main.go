@@ -57,11 +57,14 @@ func measure(rows []row, rounds int, length time.Duration) (*results, error) {
 		return nil, err
 	}
 
-	var timed, sized []string
+	var timed, slow, sized []string
 	for _, r := range rows {
-		if r.timed {
+		switch {
+		case r.slow:
+			slow = append(slow, r.benchmark)
+		case r.timed:
 			timed = append(timed, r.benchmark)
-		} else {
+		default:
 			sized = append(sized, r.benchmark)
 		}
 	}
@@ -78,6 +81,12 @@ func measure(rows []row, rounds int, length time.Duration) (*results, error) {
 	for round := range rounds {
 		log.Printf("round %d of %d", round+1, rounds)
 		if err := run(timed, "1,2", length.String()); err != nil {
+			return nil, err
+		}
+		if round%5 != 0 {
+			continue
+		}
+		if err := run(slow, "1,2", "1x"); err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,8 @@ type row struct {
 	unit      string
 	timed     bool // it runs in every round and on both core counts; a size is taken once
 
+	slow bool // it takes seconds, so it runs in every fifth round only
+
 	beat  map[string]float64 // the least that a peer's figure may be, over inferlat's
 	on2   bool               // beat holds on 2 cores only
 	limit map[string]float64 // the most that inferlat may have of a unit
@@ -29,6 +31,8 @@ func rows() []row {
 			beat: map[string]float64{"promhttp": 1 / 1.25, "otelhttp": 5}},
 		{title: "One 330-byte stream event", benchmark: "StreamEvent", unit: ns, timed: true,
 			beat: map[string]float64{"encoding-json": 8}, limit: map[string]float64{allocs: 0}},
+		{title: "analyze, a million CSV rows", benchmark: "AnalyzeCSV", unit: "ns/row", timed: true, slow: true,
+			beat: map[string]float64{"encoding-csv": 1 / 4.0}},
 		{title: "Merge two sketches", benchmark: "SketchMerge", unit: ns, timed: true},
 		{title: "Query a p99", benchmark: "SketchQuery", unit: ns, timed: true},
 		{title: "Memory of a sketch", benchmark: "SizeOfLatencies", unit: "heap-bytes", beat: map[string]float64{"hdr": 4}},
