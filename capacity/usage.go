@@ -43,6 +43,9 @@ type Usage struct {
 	// unless a Mann-Kendall test finds a trend with 99% confidence.
 	Trend float64 `json:"trend"`
 
+	// Warnings are reasons to doubt the figures, in whole sentences whose wording may change.
+	Warnings []string `json:"warnings,omitempty"`
+
 	reached float64 // the QPS of the trend line at the last reading
 }
 
@@ -120,7 +123,7 @@ func (u Usage) String() string {
 	if len(u.History) >= minReadings {
 		b.WriteString("\ntrend:     " + u.trend())
 	}
-	return b.String()
+	return b.String() + warningLines(u.Warnings)
 }
 
 func (u Usage) trend() string {

@@ -14,7 +14,7 @@ import (
 // unless cfg has a Trace to take them from:
 //
 //   - PeakQPS is the arrivals in the busiest second, or their mean rate where that is unknown, as
-//     after a merge. Requests that were shed count, since they are demand too.
+//     after a merge; the plan then warns of it. Requests that were shed count, since they are demand too.
 //   - MeanService and P99Service are those of the queue-excluded totals.
 //   - Variability comes from the spread of those totals, and assumes Poisson arrivals.
 //   - SustainedQPS is the Timeline's highest rate over about twice the mean service time, if its
@@ -42,10 +42,28 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if ownPeak {
+		plan.Warnings = append(plan.Warnings, s.doubtsOfLoad()...)
+	}
+	if ownPeak && s.Rates.Peak == 0 {
+		plan.Warnings = append(plan.Warnings, "The busiest second is unknown, as it is after a merge, so this plan is for the mean rate "+
+			"and has no room for peaks. Give the peak QPS.")
+	}
 	if warning, found := s.slowdown(); found {
 		plan.Warnings = append(plan.Warnings, warning)
 	}
 	return plan, nil
+}
+
+// doubtsOfLoad returns the reasons not to trust the Snapshot's offered load.
+func (s *Snapshot) doubtsOfLoad() []string {
+	if s.Anomalies[UnevenPeriods] > 0 {
+		return []string{"The load is understated, since it comes from a sum of snapshots that cover different times."}
+	}
+	if s.Rates.Period() <= 0 && len(s.Series) > 0 {
+		return []string{"The load is unknown, since the requests span no time."}
+	}
+	return nil
 }
 
 // squaredCV returns variance / mean² of a sketch whose mean is above 0.
@@ -73,7 +91,12 @@ func (s *Snapshot) Usage(maxQPS float64) (capacity.Usage, error) {
 			live.History = append(live.History, capacity.Reading{At: p.End, QPS: float64(p.Ended) / p.step().Seconds()})
 		}
 	}
-	return capacity.Assess(live)
+	usage, err := capacity.Assess(live)
+	if err != nil {
+		return usage, err
+	}
+	usage.Warnings = s.doubtsOfLoad()
+	return usage, nil
 }
 
 // busySeconds adds up the totals of all requests, whatever their outcome.

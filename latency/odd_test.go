@@ -154,7 +154,24 @@ func TestMergeOfUnevenPeriodsWarns(t *testing.T) {
 		sum := hour.Clone()
 		require.NoError(t, sum.Merge(c.other))
 		assert.Equal(t, c.uneven, sum.Anomalies[latency.UnevenPeriods] > 0, name)
+		usage, err := sum.Usage(1)
+		require.NoError(t, err)
+		assert.Equal(t, c.uneven, len(usage.Warnings) > 0, name)
 	}
+}
+
+func TestNoPlanComesFromAnUnknownPeakSilently(t *testing.T) {
+	snap := replayRamp(latency.Config{}, 20).Snapshot()
+	warnings := func(cfg capacity.PlanConfig) int {
+		plan, err := snap.Plan(cfg)
+		require.NoError(t, err)
+		return len(plan.Warnings)
+	}
+	known := warnings(capacity.PlanConfig{})
+	require.NoError(t, snap.Merge(snap.Clone()))
+	assert.Contains(t, snap.String(), "peak unknown")
+	assert.Equal(t, known+1, warnings(capacity.PlanConfig{}))
+	assert.Equal(t, known, warnings(capacity.PlanConfig{PeakQPS: 50}))
 }
 
 func TestCloneSharesNothing(t *testing.T) {

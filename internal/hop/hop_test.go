@@ -61,6 +61,9 @@ func TestParseTiming(t *testing.T) {
 		assert.Equal(t, c.want, ParseTiming(c.values), name)
 	}
 	assert.Len(t, ParseTiming([]string{strings.Repeat("a;dur=1,", 1000)}).Stages, maxEntries)
+	flooded := ParseTiming([]string{strings.Repeat("a;dur=1,", 40) + strings.Repeat("queue;dur=5,", 40)}).Stages
+	require.Len(t, flooded, maxEntries+1)
+	assert.Equal(t, span.Queue, flooded[maxEntries].Name)
 }
 
 func TestTimingKeepsTheQueueAndTheLongestStages(t *testing.T) {
@@ -85,7 +88,7 @@ func FuzzTiming(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, s string) {
 		report := ParseTiming([]string{s})
-		require.LessOrEqual(t, len(report.Stages), maxEntries)
+		require.LessOrEqual(t, len(report.Stages), maxEntries+7, "the standard stages always have a place")
 		require.GreaterOrEqual(t, min(report.Total, report.FirstChunk), time.Duration(0))
 		for i, in := range report.Stages {
 			require.True(t, text.IsName(in.Name) && in.Parent >= -1 && in.Parent < i && 0 <= in.Start && in.Start <= in.End, "%+v", in)

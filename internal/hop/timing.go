@@ -131,7 +131,7 @@ func (p *timingParser) add(e entry) {
 			*p = timingParser{ours: true}
 		}
 		p.Total, p.HasTotal, p.FirstChunk = e.dur, true, max(e.ttft, 0)
-	case len(p.Stages) < maxEntries:
+	case len(p.Stages) < maxEntries || p.lacksStandard(e.name):
 		if name, err := url.PathUnescape(e.name); err == nil {
 			e.name = name
 		}
@@ -144,6 +144,16 @@ func (p *timingParser) add(e entry) {
 		p.next = e.start + e.dur
 		p.Stages = append(p.Stages, span.StageRun{Name: strings.Clone(text.Name(e.name)), Parent: e.in, Start: e.start, End: p.next})
 	}
+}
+
+// lacksStandard reports whether name is that of a standard stage which the report does not have yet.
+// Such a stage is kept however many others came before it.
+func (p *timingParser) lacksStandard(name string) bool {
+	switch name {
+	case span.Network, span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess:
+		return !slices.ContainsFunc(p.Stages, func(s span.StageRun) bool { return s.Name == name })
+	}
+	return false
 }
 
 // isFrontEnd reports whether a metric is Google's or Cloudflare's. Theirs span all the work behind

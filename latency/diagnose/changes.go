@@ -62,7 +62,7 @@ func Changes(before, after *latency.Snapshot) []Finding {
 // How many standard errors two figures must lie apart. A comparison makes a dozen such tests, and the
 // errors of waits are themselves uncertain.
 const (
-	provenMean = 3.3
+	provenMean = 3
 	provenWait = 4.5
 )
 
@@ -78,6 +78,10 @@ type contrast struct {
 type pair struct {
 	before, after *side
 	crowding      []crowding
+	fromLengths   float64 // the change in its mean total that its lengths explain, proven or not
+
+	slowerPrefill   *cause // nil unless prefill has changed its speed
+	prefillSlowdown float64
 }
 
 // An effect is a change in a mean total and in a mean TTFT, in seconds.
@@ -184,7 +188,7 @@ func (p *pair) sampled() bool {
 	return min(len(p.before.requests), len(p.after.requests)) >= minRequests
 }
 
-// parts returns the parts that are large enough to matter, in a fixed order.
+// parts returns the parts that are large enough to matter, with those before the first chunk first.
 func (p *pair) parts() []stagePart {
 	means := map[stagePart]float64{}
 	for _, s := range []*side{p.before, p.after} {
@@ -200,7 +204,7 @@ func (p *pair) parts() []stagePart {
 			parts = append(parts, part)
 		}
 	}
-	slices.SortFunc(parts, func(a, b stagePart) int { return cmp.Or(cmp.Compare(a.stage, b.stage), cmp.Compare(a.phase, b.phase)) })
+	slices.SortFunc(parts, func(a, b stagePart) int { return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(a.stage, b.stage)) })
 	return parts
 }
 
@@ -209,13 +213,21 @@ func (c *contrast) comparePart(p *pair, part stagePart) {
 	was, is := blockMean(p.before.each(timeOf), 8), blockMean(p.after.each(timeOf), 8)
 	if min(was.value, is.value) <= max(was.value, is.value)/100 { // it has appeared or gone
 		if is.differsFrom(was, provenWait) {
-			c.addCause(SlowerStage, p, part.stage, describeMeans(part, was, is)).addOwn(p, effectOn(part, is.value-was.value))
+			c.addCause(SlowerStage, p, part.stage, c.describeMeans(part, was, is)).addOwn(p, effectOn(part, is.value-was.value))
 		}
 		return
 	}
 
-	fit := fitPart(p.before, p.after, part)
+	prefillSlowdown := 1.0
+	if p.slowerPrefill != nil && part.phase == afterChunk {
+		prefillSlowdown = p.prefillSlowdown
+	}
+	fit := fitPart(p.before, p.after, part, prefillSlowdown)
 	split := fit.split()
+	p.fromLengths += split.input + split.output
+	if split.prefill != 0 {
+		p.slowerPrefill.addOwn(p, effectOn(part, split.prefill))
+	}
 	if lengthsDiffer(p.before.input, p.after.input) {
 		c.addCause(LongerInputs, p, "", p.describeInputs()).addOwn(p, effectOn(part, split.input))
 	}
@@ -256,11 +268,25 @@ func (c *contrast) compareSpeed(p *pair, part stagePart, fit *partFit, split spl
 	if rest == 0 {
 		return
 	}
-	rule, evidence := SlowerStage, describeSpeed(part, math.Exp(rest), fit)
+	rule, evidence := SlowerStage, c.describeSpeed(part, math.Exp(rest), fit)
 	if !(p.before.hasLoad && p.after.hasLoad) && c.mayBeCrowding(p, change) {
-		rule, evidence = UnexplainedChange, describeUnknownLoad(part, math.Exp(rest))
+		rule, evidence = UnexplainedChange, c.describeUnknownLoad(part, math.Exp(rest))
 	}
-	c.addCause(rule, p, part.stage, evidence).addOwn(p, effectOn(part, split.speed*rest/change))
+	cause := c.addCause(rule, p, part.stage, evidence)
+	cause.addOwn(p, effectOn(part, split.speed*rest/change))
+	if p.prefillsIn(part) {
+		p.slowerPrefill, p.prefillSlowdown = cause, math.Exp(rest)
+	}
+}
+
+// prefillsIn reports whether a part is, as far as the series' stages tell, where prompts are read.
+func (p *pair) prefillsIn(part stagePart) bool {
+	for _, stage := range []string{span.Prefill, span.Inference, span.Upstream} {
+		if p.after.Stage(stage).Count() > 0 {
+			return part == stagePart{stage, beforeChunk}
+		}
+	}
+	return part == stagePart{span.Other, beforeChunk}
 }
 
 // mayBeCrowding reports whether the work that arrives has changed in the same direction as a speed.
@@ -335,7 +361,7 @@ func (c *contrast) compareTails(p *pair) {
 		return
 	}
 	stage := mostChanged(sharesBefore, sharesAfter, tail, (at(after, tail) - at(before, tail)).Seconds())
-	c.tails = append(c.tails, p.tailFinding(measure, stage, at(before, tail), at(after, tail)))
+	c.tails = append(c.tails, c.tailFinding(p, measure, stage, at(before, tail), at(after, tail)))
 }
 
 // quantileMoved reports whether a quantile is surely more than some times higher or lower.

@@ -33,7 +33,11 @@ const (
 	aboveBend
 	tokensBelowBend // the input tokens of those requests
 	tokensAboveBend
+
+	// Decoding gets only the time that prefills leave, so their cost grows faster than their rate.
 	prefillRate
+	prefillSquared
+	prefillByRequests
 
 	// A place in such a queue costs what the requests ahead take, so each period has its own price for it.
 	queuedBefore
@@ -51,16 +55,28 @@ func allTerms() []term {
 		{beforeChunk, 0, 0, prefillRate}, {beforeChunk, 0, 0, queuedBefore}, {beforeChunk, 0, 0, queuedAfter},
 
 		{afterChunk, 0, 1, belowBend}, {afterChunk, 0, 1, aboveBend},
-		{afterChunk, 0, 1, tokensBelowBend}, {afterChunk, 0, 1, tokensAboveBend}, {afterChunk, 0, 1, prefillRate},
+		{afterChunk, 0, 1, tokensBelowBend}, {afterChunk, 0, 1, tokensAboveBend},
+		{afterChunk, 0, 1, prefillRate}, {afterChunk, 0, 1, prefillSquared}, {afterChunk, 0, 1, prefillByRequests},
 	}
 }
 
 // inputPower returns how the term grows if all requests' inputs grow, the others' included.
 func (t term) inputPower() int {
-	if t.load == tokensBelowBend || t.load == tokensAboveBend || t.load == prefillRate {
+	if t.load == tokensBelowBend || t.load == tokensAboveBend {
 		return t.input + 1
 	}
-	return t.input
+	return t.input + t.prefillPower()
+}
+
+// prefillPower returns how the term grows with the time that the other requests' prefills take.
+func (t term) prefillPower() int {
+	switch t.load {
+	case prefillRate, prefillByRequests:
+		return 1
+	case prefillSquared:
+		return 2
+	}
+	return 0
 }
 
 // size returns the part of the term that depends on a request's own lengths.
@@ -93,6 +109,10 @@ func (t term) loadOf(r *request, second bool, bend float64) float64 {
 		return load.InputTokens * ratio(above, load.Requests)
 	case prefillRate:
 		return load.PrefillRate
+	case prefillSquared:
+		return load.PrefillRate * load.PrefillRate
+	case prefillByRequests:
+		return load.PrefillRate * load.Requests
 	case queuedBefore, queuedAfter:
 		if second == (t.load == queuedAfter) {
 			return above
@@ -107,6 +127,9 @@ type partFit struct {
 	sides [2]*side
 	terms []term
 	sized int // how many of the terms need no load
+
+	// On an engine that batches, a slower prefill also holds up the other requests' tokens for longer.
+	prefillSlowdown float64
 
 	times   [2][]float64
 	values  [2][][]float64 // of each term, for each request
@@ -131,8 +154,9 @@ const (
 	provenLoad  = 20
 )
 
-func fitPart(before, after *side, p stagePart) *partFit {
-	f := &partFit{sides: [2]*side{before, after}}
+// fitPart fits one part. prefillSlowdown is how many times as long prefill is known to take in the second period.
+func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit {
+	f := &partFit{sides: [2]*side{before, after}, prefillSlowdown: prefillSlowdown}
 	hasInput, hasOutput := before.input.known && after.input.known, before.output.known && after.output.known
 	for _, t := range allTerms() {
 		usable := (hasInput || t.inputPower() == 0) && (t.load == noLoad || before.hasLoad && after.hasLoad)
@@ -197,6 +221,9 @@ func (f *partFit) setBend(bend float64) {
 			r := &s.requests[j]
 			for k, t := range f.terms {
 				f.values[i][j][k] = t.size(r.input, r.output) * t.loadOf(r, i == 1, bend)
+				if i == 1 {
+					f.values[i][j][k] *= power(f.prefillSlowdown, t.prefillPower())
+				}
 			}
 		}
 	}
@@ -332,6 +359,7 @@ func (f *partFit) dropUnproven() {
 // A split is the change in a part's mean time, by what caused it.
 type split struct {
 	input, output, speed float64
+	prefill              float64 // from waiting for the slower or faster prefills of other requests
 	crowding             float64 // from more or fewer requests running beside each one
 	crowdedBefore        float64 // the time that the first period already lost to them
 	slowdown             float64 // how many times as long like requests take
@@ -361,8 +389,9 @@ func (f *partFit) split() split {
 		if t.load == queuedBefore {
 			bySpeed = 0
 		}
+		byPrefill := float64(t.prefillPower()) * math.Log(f.prefillSlowdown)
 		// The causes multiply, so each gets the share of the change that it has in the logarithm.
-		all := byInput + byOutput + bySpeed
+		all := byInput + byOutput + bySpeed + byPrefill
 		perLog := was
 		if all != 0 {
 			perLog = was * math.Expm1(all) / all
@@ -370,6 +399,7 @@ func (f *partFit) split() split {
 		s.input += perLog * byInput
 		s.output += perLog * byOutput
 		s.speed += perLog * bySpeed
+		s.prefill += perLog * byPrefill
 		if t.load != noLoad {
 			s.crowdedBefore += was
 			s.crowding += scales[0]*s.slowdown*f.costs[k]*f.meanTerm(1, k) - was*math.Exp(all)

@@ -129,20 +129,44 @@ func (c *contrast) chargeCrowding(p *pair) {
 			drivers, growth = shared, sharedGrowth
 		}
 
-		// Even at 96% utilization, each 1% more work makes the waits only a quarter longer.
-		const steepest = 25
-		lesser := min(crowd.was, max(crowd.was+direction, 0)) + p.before.QueueExcluded.Total.Mean().Seconds()/10
-		explained := min(ratio(lesser*math.Expm1(steepest*math.Abs(growth)), math.Abs(direction)), 1)
+		explained := p.explained(crowd, growth)
 		for _, d := range drivers {
 			cause := d.cause()
 			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, explained*d.growth/growth)
 			cause.ambiguous = cause.ambiguous || crowd.ambiguous && cause.rule == MoreLoad
 		}
-		if explained < 0.5 && crowd.proven() {
-			cause := c.addCause(SlowerStage, p, crowd.stage, c.describeCrowding(crowd))
+		if max(explained, p.explained(crowd, c.chanceGrowth(p))) < 0.5 && crowd.proven() {
+			rule := SlowerStage
+			if c.before.rate.value == 0 || c.after.rate.value == 0 {
+				rule = UnexplainedChange // the load may have changed unseen
+			}
+			cause := c.addCause(rule, p, crowd.stage, c.describeCrowding(crowd))
 			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, 1-explained)
 		}
 	}
+}
+
+// explained returns the share of some crowding that a growth of the work can account for.
+func (p *pair) explained(crowd crowding, growth float64) float64 {
+	// Even at 96% utilization, each 1% more work makes the waits only a quarter longer.
+	const steepest = 25
+	change := crowd.change.total
+	if growth*change <= 0 {
+		return 0
+	}
+	// Where there was no waiting, it starts from a tenth of the time that a request works.
+	lower := min(crowd.was, max(crowd.was+change, 0)) + p.before.QueueExcluded.Total.Mean().Seconds()/10
+	return min(lower*math.Expm1(steepest*math.Abs(growth))/math.Abs(change), 1)
+}
+
+// chanceGrowth returns the growth of the work that a series happened to bring, proven or not. Near
+// saturation, what is within noise here can move the waits far.
+func (c *contrast) chanceGrowth(p *pair) float64 {
+	if c.before.rate.value == 0 || c.after.rate.value == 0 {
+		return 0
+	}
+	work := p.before.QueueExcluded.Total.Mean().Seconds()
+	return math.Log(c.after.rate.value/c.before.rate.value) + workGrowth(p.fromLengths, work)
 }
 
 // proven reports whether the change is more than the ups and downs of a queue.

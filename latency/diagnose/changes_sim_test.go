@@ -6,6 +6,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/batching"
 	"github.com/inferlat/inferlat/latency"
@@ -32,21 +35,31 @@ type job struct {
 
 // An engineKind is a server, and what its instrumentation shows of it.
 type engineKind struct {
-	name   string
-	rate   float64 // the usual arrivals a second
-	serve  func(jobs []job, s setting, random *rand.Rand)
-	staged bool // it records queue, prefill and decode; otherwise only the first and the last chunk
+	name  string
+	rate  float64 // the usual arrivals a second
+	serve func(jobs []job, s setting, random *rand.Rand)
+	shown detail
 }
+
+// A detail is what a request's Record holds beside its tokens.
+type detail int
+
+const (
+	staged   detail = iota // queue, prefill and decode, and the chunks
+	unstaged               // only the chunks
+	oneReply               // queue and inference, and no chunks
+)
 
 // A usual request holds a slot for 2.5 s, so the usual rate uses 45% of them.
 const fixedSlots, fixedRate = 16, 2.88
 
 func engineKinds() []engineKind {
 	return []engineKind{
-		{"slots", fixedRate, serveInSlots, true},
-		{"slots unstaged", fixedRate, serveInSlots, false},
-		{"batching", 2, serveInBatches, true},
-		{"batching unstaged", 2, serveInBatches, false},
+		{"slots", fixedRate, serveInSlots, staged},
+		{"slots unstaged", fixedRate, serveInSlots, unstaged},
+		{"batching", 2, serveInBatches, staged},
+		{"batching unstaged", 2, serveInBatches, unstaged},
+		{"batching, one reply", 2, serveInBatches, oneReply},
 	}
 }
 
@@ -125,18 +138,25 @@ func (e engineKind) run(n int, s setting, random *rand.Rand) []job {
 }
 
 func (e engineKind) snapshot(tb testing.TB, n int, s setting, random *rand.Rand) *latency.Snapshot {
-	return recordJobs(tb, e.run(n, s, random), e.staged)
+	return recordJobs(tb, e.run(n, s, random), e.shown)
 }
 
-func recordJobs(tb testing.TB, jobs []job, staged bool) *latency.Snapshot {
-	rec := newRecorder(tb, nil)
+func recordJobs(tb testing.TB, jobs []job, shown detail) *latency.Snapshot {
+	rec, err := latency.New(latency.Config{Window: 24 * time.Hour}) // one slot, which makes a replay quick
+	require.NoError(tb, err)
 	for _, j := range jobs {
 		ctx, req := rec.StartAt(context.Background(), j.op, seconds(j.arrival))
-		if staged {
-			times := []float64{j.arrival, j.start, j.first, j.end}
-			for i, stage := range []string{span.Queue, span.Prefill, span.Decode} {
-				span.Add(ctx, stage, seconds(times[i]), seconds(times[i+1]).Sub(seconds(times[i])))
-			}
+		stage := func(name string, from, to float64) {
+			span.Add(ctx, name, seconds(from), seconds(to).Sub(seconds(from)))
+		}
+		switch shown {
+		case staged:
+			stage(span.Queue, j.arrival, j.start)
+			stage(span.Prefill, j.start, j.first)
+			stage(span.Decode, j.first, j.end)
+		case oneReply:
+			stage(span.Queue, j.arrival, j.start)
+			stage(span.Inference, j.start, j.end)
 		}
 		if j.replica != "" {
 			req.SetLabel("replica", j.replica)
@@ -144,7 +164,9 @@ func recordJobs(tb testing.TB, jobs []job, staged bool) *latency.Snapshot {
 		req.SetOutcome(j.outcome)
 		req.SetInputTokens(j.input)
 		req.SetOutputTokens(j.output)
-		req.ChunkRange(seconds(j.first), seconds(j.end), j.output)
+		if shown != oneReply {
+			req.ChunkRange(seconds(j.first), seconds(j.end), j.output)
+		}
 		req.EndAt(seconds(j.end))
 	}
 	return rec.Snapshot()

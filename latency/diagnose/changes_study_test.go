@@ -112,12 +112,12 @@ func TestTheSameServiceShowsNoChange(t *testing.T) {
 		return func(jobs []job, s setting, random *rand.Rand) { serveIn(slots, jobs, s, random) }
 	}
 	engines := append(engineKinds(),
-		engineKind{"1 slot at 80%", perSlotAt80Percent, inSlots(1), true},
-		engineKind{"1 slot at 80%, unstaged", perSlotAt80Percent, inSlots(1), false},
-		engineKind{"16 slots at 80%", 16 * perSlotAt80Percent, inSlots(16), true},
-		engineKind{"16 slots at 80%, unstaged", 16 * perSlotAt80Percent, inSlots(16), false},
-		engineKind{"batching at 80%", 0.8 * batchingLimit, serveInBatches, true},
-		engineKind{"batching at 80%, unstaged", 0.8 * batchingLimit, serveInBatches, false},
+		engineKind{"1 slot at 80%", perSlotAt80Percent, inSlots(1), staged},
+		engineKind{"1 slot at 80%, unstaged", perSlotAt80Percent, inSlots(1), unstaged},
+		engineKind{"16 slots at 80%", 16 * perSlotAt80Percent, inSlots(16), staged},
+		engineKind{"16 slots at 80%, unstaged", 16 * perSlotAt80Percent, inSlots(16), unstaged},
+		engineKind{"batching at 80%", 0.8 * batchingLimit, serveInBatches, staged},
+		engineKind{"batching at 80%, unstaged", 0.8 * batchingLimit, serveInBatches, unstaged},
 	)
 	var overall score
 	for _, engine := range engines {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/text"
-	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -64,7 +63,7 @@ func (c *contrast) findings() []Finding {
 func (c *contrast) finding(s *summary) Finding {
 	weight := func(of *cause) float64 { return math.Abs(c.overall(of.own).total + c.overall(of.knockOn).total) }
 	main := slices.MaxFunc(s.causes, func(a, b *cause) int { return cmp.Compare(weight(a), weight(b)) })
-	wording := wordingOf(s.rule, s.rise, s.stage)
+	wording := c.wordingOf(s.rule, s.rise, s.stage)
 	f := Finding{Rule: wording.rule, Stage: s.stage, Effect: fromSeconds(s.effect().total), Remedy: wording.remedy}
 
 	f.Statement = capitalized(wording.subject) + " " + describeEffect(s.effect(), wording.plural) + "."
@@ -86,7 +85,7 @@ func (c *contrast) finding(s *summary) Finding {
 		f.Evidence += fmt.Sprintf(" %s of the effect is in waiting for other requests or sharing the model with them.", text.Percent(share))
 	}
 	if main.ambiguous {
-		f.Evidence += " The load varies too little within each period to rule out a change in the server's speed."
+		f.Evidence += " These requests are too few or too much alike to rule out a change in the server's speed as well."
 	}
 	f.Statement, f.Evidence = text.Printable(f.Statement), text.Printable(f.Evidence)
 	return f
@@ -98,7 +97,7 @@ type changeWording struct {
 	plural          bool
 }
 
-func wordingOf(rule Rule, rise bool, stage string) changeWording {
+func (c *contrast) wordingOf(rule Rule, rise bool, stage string) changeWording {
 	var up, down changeWording
 	switch rule {
 	case LongerInputs:
@@ -111,8 +110,8 @@ func wordingOf(rule Rule, rise bool, stage string) changeWording {
 		up = changeWording{MoreLoad, "more load", "Add capacity, smooth out the bursts, or shed the requests that matter least.", false}
 		down = changeWording{rule: LessLoad, subject: "less load"}
 	case SlowerStage:
-		up = changeWording{SlowerStage, "slower " + stageName(stage), "Look at what changed under that stage: a deploy, a setting, the hardware or a dependency.", false}
-		down = changeWording{rule: FasterStage, subject: "faster " + stageName(stage)}
+		up = changeWording{SlowerStage, "slower " + c.stageName(stage), "Look at what changed under that stage: a deploy, a setting, the hardware or a dependency.", false}
+		down = changeWording{rule: FasterStage, subject: "faster " + c.stageName(stage)}
 		if stage == span.Queue {
 			up.subject, down.subject = "a longer queue for the same work", "a shorter queue for the same work"
 			up.remedy = "Check whether there are fewer slots or instances than before, or work that is not recorded."
@@ -121,7 +120,7 @@ func wordingOf(rule Rule, rise bool, stage string) changeWording {
 		up = changeWording{TrafficShift, "a shift in the traffic", "Check the routing if the shift is not wanted. Otherwise compare each op, model or group on its own.", false}
 		down = changeWording{rule: TrafficShift, subject: up.subject}
 	default:
-		up = changeWording{UnexplainedChange, "a change in " + stageName(stage) + " whose cause is unknown", "Compare two periods that have more of these requests, or a like load.", false}
+		up = changeWording{UnexplainedChange, "a change in " + c.stageName(stage) + " whose cause is unknown", "Compare two periods that have more of these requests, or a like load.", false}
 		down = up
 	}
 	if rise {
@@ -131,21 +130,25 @@ func wordingOf(rule Rule, rise bool, stage string) changeWording {
 	return down
 }
 
-func stageName(stage string) string {
-	if stage == span.Other {
-		return "work outside any stage"
+// stageName names a stage in a sentence. If no stages are recorded, "other" is all that the server does.
+func (c *contrast) stageName(stage string) string {
+	switch {
+	case stage != span.Other:
+		return stage
+	case len(c.before.whole.Stages)+len(c.after.whole.Stages) == 0:
+		return "serving"
 	}
-	return stage
+	return "work outside any stage"
 }
 
-func (p stagePart) String() string {
+func (c *contrast) partName(p stagePart) string {
 	switch {
 	case p.stage == span.Prefill || p.stage == span.Decode || p.phase == unstreamed:
-		return stageName(p.stage)
+		return c.stageName(p.stage)
 	case p.phase == beforeChunk:
-		return stageName(p.stage) + " before the first chunk"
+		return c.stageName(p.stage) + " before the first chunk"
 	}
-	return stageName(p.stage) + " after the first chunk"
+	return c.stageName(p.stage) + " after the first chunk"
 }
 
 func (p *pair) name() string {
@@ -180,6 +183,10 @@ func describeEffect(e effect, plural bool) string {
 		return total
 	case length(e.ttft) == length(e.total) && e.ttft*e.total > 0:
 		return total + " and TTFT"
+	case e.ttft > 0 && e.total > 0:
+		return total + " and " + length(e.ttft) + " to the mean TTFT"
+	case e.ttft < 0 && e.total < 0:
+		return total + " and " + length(e.ttft) + " off the mean TTFT"
 	}
 	return total + " and " + describe(e.ttft, "TTFT")
 }
@@ -222,19 +229,19 @@ func (p *pair) describeUnsampled() string {
 		perRequest(p.before, p.before.OutputTokens), perRequest(p.after, p.after.OutputTokens))
 }
 
-func describeMeans(part stagePart, was, is estimate) string {
-	return fmt.Sprintf("The mean time of %s went from %s to %s.", part, length(was.value), length(is.value))
+func (c *contrast) describeMeans(part stagePart, was, is estimate) string {
+	return fmt.Sprintf("The mean time of %s went from %s to %s.", c.partName(part), length(was.value), length(is.value))
 }
 
-func describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
+func (c *contrast) describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
 	before, after := fit.sides[0], fit.sides[1]
-	s := fmt.Sprintf("For requests of like lengths under like load, %s takes %s times as long.", part, text.Number(slowdown))
+	s := fmt.Sprintf("For requests of like lengths under like load, %s takes %s times as long.", c.partName(part), text.Number(slowdown))
 	if !before.hasLoad || !after.hasLoad {
-		s = fmt.Sprintf("For requests of like lengths, %s takes %s times as long.", part, text.Number(slowdown))
+		s = fmt.Sprintf("For requests of like lengths, %s takes %s times as long.", c.partName(part), text.Number(slowdown))
 	}
 	if !before.input.known || !after.input.known {
 		s = fmt.Sprintf("%s takes %s times as long. Input tokens are not counted in both periods, so longer or shorter prompts would look the same.",
-			capitalized(part.String()), text.Number(slowdown))
+			capitalized(c.partName(part)), text.Number(slowdown))
 	}
 	if g := fit.culprit(); g != nil {
 		s += fmt.Sprintf(" Nearly all of that is in the requests with %s %q.", g.key, g.value)
@@ -242,9 +249,9 @@ func describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
 	return s
 }
 
-func describeUnknownLoad(part stagePart, slowdown float64) string {
+func (c *contrast) describeUnknownLoad(part stagePart, slowdown float64) string {
 	return fmt.Sprintf("For requests of like lengths, %s takes %s times as long. The work that arrives has changed too, and a snapshot "+
-		"does not say what ran beside each request, so this may be the effect of load on a server that batches.", part, text.Number(slowdown))
+		"does not say what ran beside each request, so this may be the effect of load on a server that batches.", c.partName(part), text.Number(slowdown))
 }
 
 func (c *contrast) describeLoad(before, after float64) string {
@@ -257,7 +264,7 @@ func (c *contrast) describeLoad(before, after float64) string {
 
 func (c *contrast) describeCrowding(crowd crowding) string {
 	s := fmt.Sprintf("The mean time lost to other requests in %s went from %s to %s.",
-		stageName(crowd.stage), length(crowd.was), length(max(crowd.was+crowd.change.total, 0)))
+		c.stageName(crowd.stage), length(crowd.was), length(max(crowd.was+crowd.change.total, 0)))
 	if c.before.rate.value == 0 || c.after.rate.value == 0 {
 		return s + " The load is not known in both periods, so it may be the cause."
 	}
@@ -278,13 +285,13 @@ func (s groupShift) describe() string {
 		text.Number(ratio(g.pace(0), s.all.pace(0))))
 }
 
-func (p *pair) tailFinding(measure, stage string, was, is time.Duration) Finding {
+func (c *contrast) tailFinding(p *pair, measure, stage string, was, is time.Duration) Finding {
 	return Finding{
 		Rule: UnexplainedChange, Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind, Stage: stage,
 		Effect: fromSeconds(p.after.share * (p.after.QueueExcluded.Total.Mean() - p.before.QueueExcluded.Total.Mean()).Seconds()),
 		Statement: fmt.Sprintf("%s: the p99 of the queue-excluded %s went from %s to %s, while most requests are as they were.",
 			p.name(), measure, text.Duration(was), text.Duration(is)),
-		Evidence: text.Printable("In the slowest requests, the time that changed most is that of " + stageName(stage) + "."),
+		Evidence: text.Printable("In the slowest requests, the time that changed most is that of " + c.stageName(stage) + "."),
 		Remedy:   "Look at the slowest requests of each period, for stalls, retries, cold starts or very long prompts.",
 	}
 }
@@ -292,10 +299,12 @@ func (p *pair) tailFinding(measure, stage string, was, is time.Duration) Finding
 // failures tells of a rise in the requests that did not end ok. Those are in none of the means, so a
 // service that now fails its slow requests would otherwise look the same or faster.
 func (c *contrast) failures() []Finding {
-	failed := func(s *latency.Series) estimate {
-		return shareEstimate(float64(s.Outcomes.Total()-s.Outcomes[span.OK]), float64(s.Outcomes.Total()))
+	failed := func(p *period) estimate {
+		stuck, _ := p.snap.Stuck()
+		all := p.whole.Outcomes.Total() + stuck.Requests
+		return shareEstimate(float64(all-p.whole.Outcomes[span.OK]), float64(all))
 	}
-	was, is := failed(c.before.whole), failed(c.after.whole)
+	was, is := failed(c.before), failed(c.after)
 	// Failures come in runs, as when a queue is full, so they must also have more than doubled.
 	if is.value < 2*was.value+0.02 || !is.differsFrom(was, provenWait) {
 		return nil
@@ -306,10 +315,13 @@ func (c *contrast) failures() []Finding {
 			counts = append(counts, fmt.Sprintf("%d %s", n, span.Outcome(outcome)))
 		}
 	}
+	if stuck, found := c.after.snap.Stuck(); found {
+		counts = append(counts, fmt.Sprintf("%d stuck in flight", stuck.Requests))
+	}
 	return []Finding{{
 		Rule:      MoreFailures,
 		Statement: fmt.Sprintf("The share of requests that did not end ok went from %s to %s.", text.Percent(was.value), text.Percent(is.value)),
-		Evidence:  fmt.Sprintf("Of %d requests, %s. The times that are compared leave these out.", c.after.whole.Outcomes.Total(), strings.Join(counts, ", ")),
+		Evidence:  "The times that are compared leave these out: " + strings.Join(counts, ", ") + ".",
 		Remedy:    "Look at the failed requests of the later period.",
 	}}
 }
