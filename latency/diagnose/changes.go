@@ -346,7 +346,13 @@ func (c *contrast) compareTails(p *pair) {
 	const tail, times = 0.99, 2
 	explained := slices.ContainsFunc(c.causes, func(cause *cause) bool { return cause.on(p).matters(p.before.Series, p.after.Series) })
 	// Where requests slow each other down, one busy moment makes the whole tail.
-	crowded := slices.ContainsFunc(p.crowding, func(c crowding) bool { return c.stage != span.Queue && c.was > 0 })
+	crowded := slices.ContainsFunc(p.crowding, func(crowd crowding) bool {
+		lost := effect{total: crowd.was}
+		if crowd.change.ttft != 0 {
+			lost.ttft = crowd.was
+		}
+		return crowd.stage != span.Queue && !crowd.ambiguous && lost.matters(p.before.Series, p.after.Series)
+	})
 	if explained || crowded {
 		return
 	}

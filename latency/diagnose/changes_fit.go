@@ -125,6 +125,7 @@ func (t term) loadOf(r *request, second bool, bend float64) float64 {
 // A partFit fits the formula to one part. Its arrays of two are by period.
 type partFit struct {
 	sides [2]*side
+	phase phase
 	terms []term
 	sized int // how many of the terms need no load
 
@@ -156,7 +157,7 @@ const (
 
 // fitPart fits one part. prefillSlowdown is how many times as long prefill is known to take in the second period.
 func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit {
-	f := &partFit{sides: [2]*side{before, after}, prefillSlowdown: prefillSlowdown}
+	f := &partFit{sides: [2]*side{before, after}, phase: p.phase, prefillSlowdown: prefillSlowdown}
 	hasInput, hasOutput := before.input.known && after.input.known, before.output.known && after.output.known
 	for _, t := range allTerms() {
 		usable := (hasInput || t.inputPower() == 0) && (t.load == noLoad || before.hasLoad && after.hasLoad)
@@ -177,7 +178,7 @@ func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit
 	}
 
 	// Errors grow with the time, so each request is weighted by the time that the last fit gave it.
-	bends := f.bends(p)
+	bends := f.bends()
 	f.setBend(bends[len(bends)/2])
 	for range 2 {
 		f.sumUp()
@@ -190,14 +191,14 @@ func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit
 }
 
 // bends returns the numbers of running requests at which to try the bend.
-func (f *partFit) bends(p stagePart) []float64 {
+func (f *partFit) bends() []float64 {
 	if f.sized == len(f.terms) {
 		return []float64{0}
 	}
 	var running []float64
 	for _, s := range f.sides {
 		running = append(running, s.each(func(r *request) float64 {
-			if p.phase == afterChunk {
+			if f.phase == afterChunk {
 				return r.running.Requests
 			}
 			return r.atStart.Requests
@@ -344,6 +345,8 @@ func (f *partFit) dropUnproven() {
 	needsSpeed := withBoth.gain-withLoad.gain > provenSpeed*noise
 	needsLoad := withBoth.gain-withSpeed.gain > provenLoad*noise
 	switch {
+	case needsLoad && f.alwaysQueued():
+		f.formula = withLoad
 	case needsSpeed && needsLoad:
 	case needsSpeed:
 		f.formula = withSpeed
@@ -354,6 +357,24 @@ func (f *partFit) dropUnproven() {
 	default:
 		f.formula = withNeither
 	}
+}
+
+// alwaysQueued reports whether the part seems to hold a queue that never emptied in one of the periods.
+// No request of that period then shows how fast the server itself is.
+func (f *partFit) alwaysQueued() bool {
+	if f.phase != beforeChunk {
+		return false
+	}
+	calm, busy := 0, 1
+	if stats.Mean(f.times[0]) > stats.Mean(f.times[1]) {
+		calm, busy = 1, 0
+	}
+	ahead := func(period int, q float64) float64 {
+		running := f.sides[period].each(func(r *request) float64 { return r.atStart.Requests })
+		slices.Sort(running)
+		return running[int(q*float64(len(running)))]
+	}
+	return stats.Mean(f.times[busy]) > 4*stats.Mean(f.times[calm]) && ahead(busy, 0.05) > ahead(calm, 0.95)
 }
 
 // A split is the change in a part's mean time, by what caused it.

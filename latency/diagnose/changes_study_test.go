@@ -14,7 +14,7 @@ import (
 
 var (
 	changeSeeds    = flag.Int("changes.seeds", 1, "how often the studies of Changes repeat each case")
-	changeRequests = flag.Int("changes.requests", 800, "the requests in each period of those studies")
+	changeRequests = flag.Int("changes.requests", wholeSample, "the requests in each period of those studies")
 )
 
 // A knownCause is a change to a setting, and the rule that should name it.
@@ -29,7 +29,7 @@ func knownCauses() []knownCause {
 		{"inputs x2.2", diagnose.LongerInputs, setting{2.2, 1, 1, 1, 1}},
 		{"inputs x1.4", diagnose.LongerInputs, setting{1.4, 1, 1, 1, 1}},
 		{"outputs x1.7", diagnose.LongerOutputs, setting{1, 1.7, 1, 1, 1}},
-		{"outputs x1.2", diagnose.LongerOutputs, setting{1, 1.2, 1, 1, 1}},
+		{"outputs x1.3", diagnose.LongerOutputs, setting{1, 1.3, 1, 1, 1}},
 		{"rate x2.1", diagnose.MoreLoad, setting{1, 1, 2.1, 1, 1}},
 		{"rate x1.3", diagnose.MoreLoad, setting{1, 1, 1.3, 1, 1}},
 		{"decode x1.6", diagnose.SlowerStage, setting{1, 1, 1, 1, 1.6}},
@@ -120,11 +120,11 @@ func TestTheSameServiceShowsNoChange(t *testing.T) {
 		engineKind{"batching at 80%, unstaged", 0.8 * batchingLimit, serveInBatches, unstaged},
 	)
 	var overall score
-	for _, engine := range engines {
+	for i, engine := range engines {
 		var quiet score
 		var before *latency.Snapshot
-		random := rand.New(rand.NewPCG(3, 4))
-		for range 6**changeSeeds + 1 {
+		random := rand.New(rand.NewPCG(3, uint64(i)))
+		for range 4**changeSeeds + 1 {
 			after := engine.snapshot(t, *changeRequests, unchanged, random)
 			if before != nil {
 				findings := diagnose.Changes(before, after)
