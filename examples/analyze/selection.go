@@ -30,8 +30,13 @@ func (m *moment) Set(s string) error {
 		m.offset = offset
 		return nil
 	}
-	for _, rest := range []string{"", ":00", " 00:00:00"} { // the seconds or the whole time of day may be left out
-		if date, err := table.NewCell("", s+rest).Time(0); err == nil {
+	if date, err := table.NewCell("", s).Time(0); err == nil {
+		m.date = date
+		return nil
+	}
+	// Unlike in a file, the seconds or the whole time of day may be left out.
+	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04Z07:00"} {
+		if date, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil && !date.IsZero() {
 			m.date = date
 			return nil
 		}

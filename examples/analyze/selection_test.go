@@ -45,6 +45,7 @@ func TestSinceAndUntil(t *testing.T) {
 		"-until=2026-03-14T12:00:02Z":        3,
 		"-until=2026-03-15":                  4,
 		"-until=2026-03-14T12:01":            4,
+		"-since=2026-03-14T12:00Z":           4,
 		"-since=500ms -until=1s":             2,
 	} {
 		assert.Equal(t, want, asJSON(t, append(strings.Fields(flags), sample)...).Rates.Ended, flags)

@@ -59,6 +59,11 @@ func (b *binder) wantsInside(key string) bool {
 	return slices.ContainsFunc(b.wanted, func(w namedColumn) bool { return isInside(w.key, key) })
 }
 
+// readsInside reports whether the user or the layout has named a column inside the one with that key.
+func (b *binder) readsInside(key string) bool {
+	return b.wantsInside(key) || slices.ContainsFunc(b.columns, func(m mapped) bool { return isInside(m.key, key) })
+}
+
 // isInside reports whether a key continues another, as usage_input does usage.
 func isInside(key, outer string) bool {
 	return len(key) > len(outer) && key[len(outer)] == '_' && strings.HasPrefix(key, outer)

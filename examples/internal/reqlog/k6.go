@@ -98,15 +98,15 @@ func readK6(r *row, q *Request) {
 		q.Run = scenario
 	}
 	status := r.column("status")
-	code, isHTTP := httpStatus(status)
+	code, err := status.Count()
 	switch {
 	case status.Missing():
 		r.remarks.count("{n} of {all} requests have no status tag, so only their errors show a failure.")
 	case r.hasColumns("grpc_req_duration"):
 		q.Outcome = r.outcomeOfGRPC(status)
-	case isHTTP:
+	case err == nil && code >= 100:
 		q.Code, q.Outcome = code, cmp.Or(outcomeOfStatus(code), q.Outcome)
-	case status.Text == "0": // no response came
+	case err == nil && code == 0: // no response came
 		q.Outcome = span.Error
 	default:
 		r.fail(status.Want("an HTTP status or 0"))

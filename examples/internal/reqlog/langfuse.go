@@ -15,7 +15,7 @@ func langfuse() *layout {
 		columns: []string{
 			"op=name,model=model,model=provided_model_name,trace_id=trace_id",
 			"start=start_time,end=end_time,first_token=completion_start_time",
-			"input_tokens=input_usage,input_tokens=usage.input,input_tokens=prompt_tokens",
+			"input_tokens=usage_details.input,input_tokens=input_usage,input_tokens=usage.input,input_tokens=prompt_tokens",
 			"output_tokens=output_usage,output_tokens=usage.output,output_tokens=completion_tokens",
 		},
 		known:  []string{"type", "level", "status_message", "latency", "time_to_first_token", "usage_details"},

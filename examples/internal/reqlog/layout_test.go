@@ -118,6 +118,13 @@ func TestEachToolsFileNeedsNoFlags(t *testing.T) {
 	}
 }
 
+func TestAnExportThatAnotherToolHasRewritten(t *testing.T) {
+	file := sample(t, "litellm.csv")
+	header, rows, _ := strings.Cut(file, "\n")
+	assert.Equal(t, figures(mustReplay(t, file).records), figures(mustReplay(t, strings.ToUpper(header)+"\n"+rows).records))
+	assert.Regexp(t, `2 of 3 .*"metadata"`, mustReplay(t, strings.ReplaceAll(file, `""`, "'")).notes, "Python's quotes are not JSON")
+}
+
 func TestPublishedTraces(t *testing.T) {
 	for name, want := range map[string][]string{
 		"mooncake.jsonl": {"0 700 50", "1500 600 20"},

@@ -14,6 +14,7 @@ func liteLLM() *layout {
 		name: "LiteLLM log", read: readLiteLLM,
 		columns: []string{
 			"op=call_type,model=model,start=startTime,end=endTime,first_token=completionStartTime",
+			"start=starttime,end=endtime,first_token=completionstarttime", // a database may have folded their case
 			"outcome=status,outcome=metadata.status,streamed=stream",
 			"input_tokens=prompt_tokens,output_tokens=completion_tokens",
 			"cached_tokens=metadata.usage_object.prompt_tokens_details.cached_tokens",
@@ -26,7 +27,7 @@ func liteLLM() *layout {
 			"cost_breakdown", "guardrail_information", "response_cost_failure_debug_info", "metadata_model_map_information",
 		},
 		matches: func(r *row) bool {
-			return r.hasColumns("call_type", "start_time", "end_time") && r.hasAnyColumn("completion_start_time", "spend", "response_cost")
+			return r.has(fStart) && r.has(fEnd) && r.hasColumns("call_type") && r.hasAnyColumn("completion_start_time", "spend", "response_cost")
 		},
 	}
 }

@@ -79,10 +79,13 @@ func (h *heldTraces) hold(line int, members, resource []table.Cell, size int) er
 		return fmt.Errorf("the span %q needs a startTimeUnixNano, and an endTimeUnixNano up to a year after it", text.Fit(s.name, 40))
 	}
 	s.start, s.end = start, end
-	kind, status := cellOf(members, "kind").Text, cellOf(members, "status")
-	s.client = kind == "3" || kind == "SPAN_KIND_CLIENT"
-	if code := status.Member("code").Text; code == "2" || code == "STATUS_CODE_ERROR" {
+	s.client = isEnum(cellOf(members, "kind"), 3, "client")
+	status := cellOf(members, "status")
+	switch code := status.Member("code"); {
+	case isEnum(code, 2, "error"):
 		s.failure = "error " + text.Name(status.Member("message").Text)
+	case !code.Missing() && !isEnum(code, 0, "unset") && !isEnum(code, 1, "ok"):
+		return fmt.Errorf("the status of the span %q: %w", text.Fit(s.name, 40), code.Want("0, 1 or 2"))
 	}
 	var attributesSize int
 	s.attributes, attributesSize = readAttributes(cellOf(members, "attributes"))
@@ -96,6 +99,14 @@ func (h *heldTraces) hold(line int, members, resource []table.Cell, size int) er
 	size += spanSize + attributesSize
 	t.spans, t.size, h.size = append(t.spans, s), t.size+size, h.size+size
 	return nil
+}
+
+// isEnum reports whether a cell has that value of an enum, as its number or as a name such as SPAN_KIND_CLIENT.
+func isEnum(c table.Cell, number int, name string) bool {
+	if n, err := c.Count(); err == nil {
+		return n == number
+	}
+	return hasWord(table.Key(c.Text), name)
 }
 
 // readAttributes returns the attributes that have a short, plain value, and roughly their size in memory.

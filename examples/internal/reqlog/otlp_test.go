@@ -27,6 +27,17 @@ func TestOddSpansAreCountedOnceOrNamed(t *testing.T) {
 	assert.ErrorContains(t, err, "endTimeUnixNano")
 }
 
+func TestASpansStatusInEachSpelling(t *testing.T) {
+	withStatus := func(code string) string {
+		return strings.Replace(spanLine(1, "root", ""), `"name"`, `"status":{"code":`+code+`},"name"`, 1)
+	}
+	for code, want := range map[string]string{"2": "error", "2.0": "error", `"STATUS_CODE_ERROR"`: "error", "1": "ok", `"STATUS_CODE_UNSET"`: "ok"} {
+		assert.Equal(t, want, mustReplay(t, withStatus(code)).records[0].Outcome.String(), code)
+	}
+	_, err := replay(t, withStatus(`"broken"`), Config{})
+	assert.ErrorContains(t, err, "broken")
+}
+
 func TestSpansWaitInBoundedMemory(t *testing.T) {
 	const traces, limit = 100, 8 << 10
 	var file strings.Builder

@@ -34,7 +34,11 @@ func (r *row) fill(cells []table.Cell) {
 	if hasContainer(cells) {
 		r.nested = append(r.nested[:0], cells...)
 		for _, c := range cells {
+			before := len(r.nested)
 			r.nested = r.appendNested(r.nested, c, 0)
+			if len(r.nested) == before && strings.HasPrefix(c.Text, "{") && r.readsInside(c.Key) && !c.IsObject() {
+				r.remarks.count(fmt.Sprintf("In {n} of {all} requests, %q is not valid JSON, so nothing inside it was read.", text.Fit(c.Name, 40)))
+			}
 		}
 		r.cells = r.nested
 	}

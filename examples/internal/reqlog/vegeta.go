@@ -61,7 +61,7 @@ func splitVegetaCSV(cells []table.Cell, line string) ([]table.Cell, error) {
 		return cells, fmt.Errorf("the row has %d fields, want the %d of vegeta encode -to csv, or a header above it", len(fields), len(names))
 	}
 	for i, value := range fields {
-		cells = append(cells, table.NewCell(names[i], value))
+		cells = append(cells, table.NewCell(names[i], strings.TrimSpace(value)))
 	}
 	return cells, nil
 }
