@@ -15,6 +15,7 @@ import (
 
 	"github.com/inferlat/inferlat/internal/dataset"
 	"github.com/inferlat/inferlat/internal/wire"
+	"github.com/inferlat/inferlat/internal/wire/wiretest"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/span"
@@ -307,4 +308,21 @@ func BenchmarkChanges(b *testing.B) {
 	for b.Loop() {
 		diagnose.Changes(before, after)
 	}
+}
+
+// Stored snapshots may hold anything that decodes.
+func FuzzChanges(f *testing.F) {
+	other := recordJobs(f, served(1, 25, unchanged, nil), staged)
+	seed, err := recordJobs(f, served(2, 25, setting{3, 3, 3, 3, 3}, nil), staged).MarshalBinary()
+	require.NoError(f, err)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var snap latency.Snapshot
+		if snap.UnmarshalBinary(wiretest.Seal(b)) != nil {
+			return
+		}
+		for _, finding := range append(diagnose.Changes(other, &snap), diagnose.Changes(&snap, other)...) {
+			assert.NotContains(t, finding.String(), "\x1b")
+		}
+	})
 }
