@@ -186,8 +186,9 @@ func (r *Request) copyInto(rec *Record) bool {
 	}
 	labels, stages, totals, waits := rec.Labels[:0], rec.stages[:0], rec.totals[:0], rec.waits[:0]
 	*rec = r.state.Record
-	rec.Labels = append(labels, r.state.Labels...)
-	rec.stages = append(stages, r.state.stages...)
+	rec.Labels, rec.stages = labels, stages
+	rec.Labels = append(rec.Labels, r.state.Labels...)
+	rec.stages = append(rec.stages, r.state.stages...)
 	rec.lastOutput = r.state.outputAt
 	rec.totals, rec.waits = totals, waits
 	rec.chunks.gaps, rec.chunks.folded, rec.span = nil, nil, nil

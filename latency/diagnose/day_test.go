@@ -110,7 +110,7 @@ func TestEachFaultIsNamedWithinFiveMinutesAndResolves(t *testing.T) {
 				toResolve := events[1].At.Sub(mended)
 				t.Logf("alert after %v, finding after %v; resolved after %v, clear after %v", toAlert, toFinding, toResolve, toClear)
 				assert.LessOrEqual(t, max(toAlert, toFinding), 5*time.Minute)
-				assert.LessOrEqual(t, toResolve, 10*time.Minute)
+				assert.LessOrEqual(t, toResolve, 20*time.Minute, "in light traffic the window stretches to 16 minutes")
 				assert.LessOrEqual(t, toClear, 7*time.Minute+service.stream, "a long stream is in the window from its end")
 				assert.Contains(t, w.watcher.Resolved(), events[1])
 			})

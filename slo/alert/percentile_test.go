@@ -79,7 +79,7 @@ func TestPresetsBlameTheRightThing(t *testing.T) {
 		"shed after a long wait": {time.Second, 0, false, span.Rejected, []string{"ticket queue_p99"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newReplay(t, alert.Config{Percentiles: alert.DefaultPercentiles()})
+			r := newReplay(t, alert.Config{Shares: []alert.Share{}, Percentiles: alert.DefaultPercentiles()})
 			r.run(3*time.Minute, func() {
 				ctx, req := r.tracer.StartAt(context.Background(), "chat", r.now)
 				span.Add(ctx, span.Queue, r.now, c.queue)

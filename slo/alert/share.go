@@ -182,7 +182,8 @@ func (r *shareRule) check(now time.Time, was bool) (firing bool, detail string) 
 		r.since = now
 	}
 	detail = r.describe()
-	firing = r.over(r.usual+r.Limit/2, r.window, 0)
+	// In light traffic, one unlucky request would be over half the limit.
+	firing = r.over(r.usual+r.Limit/2, r.window, 0) && r.with.count(r.window, 0) > 1
 	switch {
 	case firing && r.Jump && now.Sub(r.since) >= newNormal*r.Window:
 		return false, detail + "; this is the usual share now"
@@ -209,8 +210,8 @@ func (r *shareRule) starts() bool {
 		if lasting && stats.BinomialTail(uint64(with), uint64(math.Ceil(all)), limit) < shareChance {
 			return true
 		}
-		if limit*all >= 2*minWithSymptom {
-			return false // this window had requests enough to tell
+		if !r.over(limit, window, 0) && limit*all >= 2*minWithSymptom {
+			return false // this window had requests enough to show that the share is not high
 		}
 	}
 	return false
