@@ -106,6 +106,10 @@ func (b *browser) open(url string, width int64, scheme string) {
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
 	require.NoError(b.t, err)
+	b.do(chromedp.Navigate("about:blank")) // or a refresh of the last page could count against this one
+	b.mu.Lock()
+	b.requests = nil
+	b.mu.Unlock()
 	b.do(chromedp.EmulateViewport(width, 800), chromedp.Navigate(url))
 }
 
