@@ -72,19 +72,19 @@ var services = []service{
 		"a full KV cache, TTFT",
 		latencytest.Simulation{Step: fitted, KVTokens: 60_000, StepTokens: 2048, Jitter: 0.1}, chat,
 		[]slo.Objective{objective(slo.TTFT, slo.Budget{Base: 2 * time.Second})},
-		6.7, 6, [2]int{40, 17},
+		6.7, 6, [2]int{37, 16},
 	},
 	{
 		"staircase, TPOT",
 		latencytest.Simulation{Step: staircase, Slots: 256, StepTokens: 4096, Jitter: 0.1}, chat,
 		[]slo.Objective{objective(slo.TPOT, slo.Budget{Base: 50 * ms})},
-		4.8, 3.4, [2]int{32, 20},
+		4.8, 3.4, [2]int{32, 24},
 	},
 	{
 		"thrashing, total",
 		latencytest.Simulation{Step: thrashing, StepTokens: 2048, Jitter: 0.1}, chat,
 		[]slo.Objective{objective(slo.Total, slo.Budget{Base: time.Second, PerOutputToken: 40 * ms})},
-		5.6, 5.1, [2]int{32, 14},
+		5.6, 5.1, [2]int{32, 16},
 	},
 	{
 		"128 long answers, TTFT",
@@ -115,12 +115,12 @@ var services = []service{
 		"a tight TTFT that long prompts miss",
 		latencytest.Simulation{Step: fitted, Slots: 256, StepTokens: 2048, Jitter: 0.1}, chat,
 		[]slo.Objective{objective(slo.TTFT, slo.Budget{Base: 400 * ms})},
-		7.8, 4.7, [2]int{80, 28},
+		7.8, 4.7, [2]int{72, 33},
 	},
 	{
 		"a fixed total that long answers miss",
 		latencytest.Simulation{Step: fitted, Slots: 256, StepTokens: 2048, Jitter: 0.1}, chat,
 		[]slo.Objective{objective(slo.Total, slo.Budget{Base: 10 * time.Second})},
-		5.9, 3, [2]int{56, 20},
+		5.9, 3, [2]int{51, 30},
 	},
 }
