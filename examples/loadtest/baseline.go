@@ -16,6 +16,7 @@ import (
 	"github.com/inferlat/inferlat/examples/internal/report"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/slo/check"
 	"github.com/inferlat/inferlat/span"
 )
@@ -50,14 +51,14 @@ func parseBaseline(data []byte) (*baseline, error) {
 }
 
 func (t *test) makesBaseline() bool {
-	return t.stopped == nil && t.done[len(t.done)-1].result.Outcomes[span.OK] > 0
+	return t.stopped == nil && t.lastRun().result.Outcomes[span.OK] > 0
 }
 
 func (t *test) saveBaseline() error {
 	if t.newBaseline == "" || !t.makesBaseline() {
 		return nil
 	}
-	last := t.done[len(t.done)-1]
+	last := t.lastRun()
 	return report.WriteFile("-save-baseline", t.newBaseline, func() ([]byte, error) {
 		snapshot, err := last.snap.MarshalBinary()
 		if err != nil {
@@ -131,6 +132,26 @@ func (p *plan) baselineWarning() string {
 		return ""
 	}
 	return "the requests differ from the baseline's, so a difference may not be the server's: " + strings.Join(differences, "; ")
+}
+
+// leastToCompare is how many ok requests diagnose.Changes needs in each run.
+const leastToCompare = 20
+
+// describeChanges gives the causes of a difference from the baseline, the largest first.
+func describeChanges(before, after *latency.Snapshot, changes []diagnose.Finding) string {
+	const heading = "What changed since the baseline:"
+	switch {
+	case len(changes) > 0:
+	case min(before.Rates.OK, after.Rates.OK) < leastToCompare:
+		return fmt.Sprintf("%s too few requests to tell; each run needs %d that succeed", heading, leastToCompare)
+	default:
+		return heading + " nothing in the mean times, beyond noise"
+	}
+	lines := []string{heading}
+	for _, change := range changes {
+		lines = append(lines, change.String())
+	}
+	return strings.Join(lines, "\n")
 }
 
 func shown(setting string) string { return cmp.Or(text.Fit(setting, 60), "not given") }

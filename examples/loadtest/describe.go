@@ -67,6 +67,9 @@ func (t *test) report(v *verdict) report.Report {
 	for _, c := range v.Checks {
 		r.Sections = append(r.Sections, c.String())
 	}
+	if t.earlier != nil && t.earlier.snap != nil {
+		r.Sections = append(r.Sections, describeChanges(t.earlier.snap, t.lastRun().snap, v.Changes))
+	}
 	r.Verdict = strings.ToUpper(v.Verdict)
 	switch {
 	case len(v.Reasons) > 0:

@@ -117,6 +117,8 @@ func (t *test) send(ctx context.Context) error {
 	return err
 }
 
+func (t *test) lastRun() finished { return t.done[len(t.done)-1] }
+
 func (t *test) runNumber() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -279,6 +279,22 @@ func TestASweepSaysHowLongItWillRun(t *testing.T) {
 	assert.False(t, mustPlan(t, "-rate", "5").load.Settle)
 }
 
+func TestABaselineSaysWhatChanged(t *testing.T) {
+	t.Parallel()
+	// The server sleeps for long enough that a busy machine's delays are small beside it.
+	server := func(gap time.Duration) string {
+		return serve(t, latencytest.Simulate(latencytest.Simulation{Slots: 64, Gap: gap}))
+	}
+	baseline, args := write(t, ""), []string{"-concurrency", "32", "-requests", "64", "-output-range", "3-6"}
+	asJSON(t, passed, append(args, "-url", server(20*time.Millisecond), "-save-baseline", baseline)...)
+	out := command(append(args, "-url", server(200*time.Millisecond), "-baseline", baseline)...)
+	assert.Equal(t, failed, out.status)
+	assert.Regexp(t, `What changed since the baseline:\n.*decode`, out.stdout)
+	t.Log(out.stdout[strings.Index(out.stdout, "regression check"):])
+
+	assert.Contains(t, command("-requests", "4", "-baseline", baseline).stdout, "too few requests to tell; each")
+}
+
 func TestABaselineWarnsOfOtherRequests(t *testing.T) {
 	baseline := write(t, "")
 	asJSON(t, passed, "-requests", "4", "-save-baseline", baseline)

@@ -9,6 +9,7 @@ import (
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/text"
+	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"
@@ -24,6 +25,8 @@ type verdict struct {
 	Limit   *capacity.Step  `json:"limit,omitempty"`
 	Knee    *capacity.Step  `json:"knee,omitempty"`
 	Checks  []*check.Report `json:"checks,omitempty"`
+
+	Changes []diagnose.Finding `json:"changes,omitempty"` // since the baseline
 
 	status int
 	shown  finished // the run that the rest of the report is about
@@ -62,7 +65,7 @@ func p99(s *quantile.Sketch) time.Duration {
 }
 
 func (t *test) judge() (v *verdict, err error) {
-	v = &verdict{Target: t.client.target(), Runs: []runSummary{}, shown: t.done[len(t.done)-1]}
+	v = &verdict{Target: t.client.target(), Runs: []runSummary{}, shown: t.lastRun()}
 	for _, f := range t.done {
 		// A run that was repeated at a greater length is not among a sweep's results.
 		if f.result != nil && (!t.sweep || slices.Contains(t.results, f.result)) {
@@ -116,6 +119,9 @@ func (t *test) judgeRuns(v *verdict) error {
 		}
 	}
 	last := runs[len(runs)-1]
+	if t.earlier != nil && t.earlier.snap != nil {
+		v.Changes = diagnose.Changes(t.earlier.snap, t.lastRun().snap)
+	}
 	for _, c := range []struct {
 		asked bool
 		run   func() (*check.Report, error)
