@@ -290,7 +290,6 @@ func TestABaselineSaysWhatChanged(t *testing.T) {
 	out := command(append(args, "-url", server(200*time.Millisecond), "-baseline", baseline)...)
 	assert.Equal(t, failed, out.status)
 	assert.Regexp(t, `What changed since the baseline:\n.*decode`, out.stdout)
-	t.Log(out.stdout[strings.Index(out.stdout, "regression check"):])
 
 	assert.Contains(t, command("-requests", "4", "-baseline", baseline).stdout, "too few requests to tell; each")
 }
