@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -205,9 +206,10 @@ type entry struct {
 	Conversations       []struct{ From, Value string }
 	Body                json.RawMessage
 
-	OutputTokens        int `json:"output_tokens"`
-	MaxTokens           int `json:"max_tokens"`
-	MaxCompletionTokens int `json:"max_completion_tokens"`
+	// A data frame writes 3.0 for 3.
+	OutputTokens        float64 `json:"output_tokens"`
+	MaxTokens           float64 `json:"max_tokens"`
+	MaxCompletionTokens float64 `json:"max_completion_tokens"`
 }
 
 func parsePrompt(raw json.RawMessage) (prompt, error) {
@@ -224,10 +226,11 @@ func parsePrompt(raw json.RawMessage) (prompt, error) {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return prompt{}, fmt.Errorf("%q cannot be a JSON %s", strings.ToLower(wrong.Field), text.Fit(wrong.Value, 40))
 	}
-	output := cmp.Or(e.OutputTokens, e.MaxCompletionTokens, e.MaxTokens)
-	if output < 0 || output > maxTokens {
-		return prompt{}, fmt.Errorf("it asks for %d tokens, want 1 to %d", output, maxTokens)
+	asked := cmp.Or(e.OutputTokens, e.MaxCompletionTokens, e.MaxTokens)
+	if asked < 0 || asked > maxTokens || asked != math.Trunc(asked) {
+		return prompt{}, fmt.Errorf("it asks for %v tokens, want a whole number from 1 to %d", asked, maxTokens)
 	}
+	output := int(asked)
 	switch plain := cmp.Or(e.Prompt, e.Text, e.Input); {
 	case err != nil:
 	case len(e.Messages) > 0:

@@ -60,7 +60,7 @@ func capture(t *testing.T, path string, args ...string) (requests []sent, out ou
 func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }
 
 const (
-	promptLines = `{"prompt": "one", "output_tokens": 11}
+	promptLines = `{"prompt": "one", "output_tokens": 11.0}
 "two"
 
 {"messages": [{"role": "system", "content": "be brief"}, {"role": "user", "content": "three"}], "max_tokens": 13}
@@ -124,13 +124,20 @@ func TestBadPromptFiles(t *testing.T) {
 	}
 }
 
-type endless string
+// endless returns a reader that repeats s.
+func endless(s string) io.Reader { return &repeater{text: s} }
 
-func (e endless) Read(p []byte) (n int, _ error) {
-	for len(p)-n >= len(e) {
-		n += copy(p[n:], e)
+type repeater struct {
+	text string
+	at   int
+}
+
+func (r *repeater) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = r.text[r.at]
+		r.at = (r.at + 1) % len(r.text)
 	}
-	return n + copy(p[n:], "    "[:min(len(p)-n, 4*(len(e)-1))]), nil
+	return len(p), nil
 }
 
 func TestPromptFilesAreReadWithinLimits(t *testing.T) {

@@ -128,7 +128,7 @@ func TestFromInstallToAPlan(t *testing.T) {
 	term.start(term.step("prometheus"), "http://"+prometheus+"/-/ready")
 
 	const sent = 60
-	measured := term.run(term.step("loadtest"))
+	measured := term.run(term.step("loadtest") + " -timeout 8m") // a busy machine can make the model very slow
 	require.Contains(t, measured, "tiny.gguf: 60 ok\n")
 	inputTokens, outputTokens := number(t, measured, `(\d+) input tokens, `), number(t, measured, `, (\d+) output tokens`)
 	eventually(t, func(t *assert.CollectT) {
