@@ -145,7 +145,8 @@ func (r *Run) sustained(whole *Block, want float64) Finding {
 	var sum float64
 	least := math.Inf(1)
 	for i, b := range full {
-		if sum += float64(b.OK); i+1 >= size {
+		sum += float64(b.OK)
+		if i+1 >= size {
 			least = min(least, sum)
 			sum -= float64(full[i+1-size].OK)
 		}
