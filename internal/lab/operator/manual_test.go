@@ -116,7 +116,7 @@ func TestFromInstallToAPlan(t *testing.T) {
 	front, debug, prometheus := rig.Addr(t), rig.Addr(t), rig.Addr(t)
 	// The page's addresses become free ones, its version this checkout, and its intervals short.
 	term := newTerminal(t, "http://127.0.0.1:8000", upstream+" -listen "+front+" -debug "+debug,
-		"127.0.0.1:8080", front, "127.0.0.1:8081", debug, "127.0.0.1:9090", prometheus, "@latest", "", "interval: 15s", "interval: 500ms")
+		"127.0.0.1:8080", front, "127.0.0.1:8081", debug, "127.0.0.1:9090", prometheus, "@latest", "", "interval: 15s", "interval: 2s")
 	require.Len(t, term.blocks, 7, "each step is run below")
 
 	checkout, err := filepath.Abs(root)
@@ -133,7 +133,7 @@ func TestFromInstallToAPlan(t *testing.T) {
 	inputTokens, outputTokens := number(t, measured, `(\d+) input tokens, `), number(t, measured, `, (\d+) output tokens`)
 	eventually(t, func(t *assert.CollectT) {
 		assert.InDelta(t, sent, query(t, prometheus, `sum(inferlat_requests_total{kind="served", outcome="ok"})`), 0)
-		assert.InDelta(t, sent, query(t, prometheus, `sum(inferlat_ttft_seconds_count{kind="served"})`), 0)
+		assert.InDelta(t, sent, query(t, prometheus, `sum(inferlat_time_to_first_token_seconds_count{kind="served"})`), 0)
 		assert.Positive(t, query(t, prometheus, `inferlat:slo_requests:increase{objective="availability", window="5m"}`), "the rules run")
 	})
 	_, rules := get(t, "http://"+prometheus+"/api/v1/rules")
