@@ -110,7 +110,7 @@ type cause struct {
 	toward    *pair // for a shift among series, the one that gained
 	stage     string
 	evidence  string
-	ambiguous bool // a change of speed would look the same
+	ambiguous float64 // the part of its effect on all requests that a change of speed would explain as well
 
 	// own is its effect on the time that requests work, and knockOn its effect on the time that they
 	// wait for or share the model. Both are by series. The own effect of a shift among series is on

@@ -133,7 +133,9 @@ func (c *contrast) chargeCrowding(p *pair) {
 		for _, d := range drivers {
 			cause := d.cause()
 			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, explained*d.growth/growth)
-			cause.ambiguous = cause.ambiguous || crowd.ambiguous && cause.rule == MoreLoad
+			if crowd.ambiguous && cause.rule == MoreLoad {
+				cause.ambiguous += p.after.share * crowd.change.total * explained * d.growth / growth
+			}
 		}
 		if max(explained, p.explained(crowd, c.chanceGrowth(p))) < 0.5 && crowd.proven() {
 			rule := SlowerStage

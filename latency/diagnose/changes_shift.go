@@ -65,8 +65,8 @@ type labeled struct {
 	predicted  [2]float64 // the same by the formula, at the first period's speed
 }
 
-// pace returns how many times as long as predicted the requests took in a period.
-func (l *labeled) pace(period int) float64 { return ratio(l.time[period], l.predicted[period]) }
+// pace returns how many times as long as predicted the requests took in the first period.
+func (l *labeled) pace() float64 { return ratio(l.time[0], l.predicted[0]) }
 
 // byLabel returns the groups of the samples for each key, in a fixed order.
 func (f *partFit) byLabel() [][]*labeled {
@@ -134,7 +134,7 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 				continue
 			}
 			gained := ratio(g.predicted[1], all.predicted[1]) - ratio(g.predicted[0], all.predicted[0])
-			effect := gained * (ratio(g.pace(0), all.pace(0)) - 1)
+			effect := gained * (ratio(g.pace(), all.pace()) - 1)
 			added += effect
 			was, is := shareEstimate(g.requests[0], all.requests[0]), shareEstimate(g.requests[1], all.requests[1])
 			// Of two groups that trade requests, the one that gained is the one to name.
@@ -158,9 +158,9 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 func (f *partFit) culprit() *labeled {
 	all := f.whole()
 	excess := func(g *labeled) float64 {
-		pace := all.pace(0)
+		pace := all.pace()
 		if g.requests[0] >= minCases {
-			pace = g.pace(0)
+			pace = g.pace()
 		}
 		return g.time[1] - pace*g.predicted[1]
 	}

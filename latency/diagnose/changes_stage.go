@@ -83,7 +83,8 @@ func (c *contrast) comparePart(p *pair, part stagePart) {
 
 	// A formula that is stretched to other lengths or another load is somewhat off, which is not a change of speed.
 	stretch := math.Abs(split.input) + math.Abs(split.output) + math.Abs(split.crowding)/2
-	if math.Abs(math.Log(split.slowdown)) > 0.03 && math.Abs(split.speed) > 0.15*stretch {
+	least := min(0.03+0.06*math.Abs(c.moreLoad()), 0.2)
+	if math.Abs(math.Log(split.slowdown)) > least && math.Abs(split.speed) > 0.15*stretch {
 		c.compareSpeed(p, part, fit, split)
 	} else if split.crowdedBefore > 0 {
 		split.crowding += split.speed
@@ -115,7 +116,8 @@ func (c *contrast) compareSpeed(p *pair, part stagePart, fit *partFit, split spl
 		return
 	}
 	rule, evidence := SlowerStage, c.describeSpeed(part, math.Exp(rest), fit)
-	if !(p.before.hasLoad && p.after.hasLoad) && c.mayBeCrowding(p, change) {
+	loadKnown := p.before.hasLoad && p.after.hasLoad
+	if !loadKnown && c.mayBeCrowding(p, change) {
 		rule, evidence = UnexplainedChange, c.describeUnknownLoad(part, math.Exp(rest))
 	}
 	cause := c.addCause(rule, p, part.stage, evidence)

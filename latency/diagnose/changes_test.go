@@ -257,6 +257,8 @@ func TestARealBurstIsLoad(t *testing.T) {
 			require.Equal(t, []diagnose.Rule{diagnose.MoreLoad}, rules(findings))
 			assert.InEpsilon(t, meanTotal(jobs[40:80])-meanTotal(jobs[:40]), findings[0].Effect.Seconds(), 0.05)
 		}
+		withLaterOnes := recordJobs(t, jobs[40:84], shown) // the next four come one after another again
+		assert.Equal(t, []diagnose.Rule{diagnose.MoreLoad}, rules(diagnose.Changes(serial, withLaterOnes)))
 		assert.Equal(t, []diagnose.Rule{diagnose.LessLoad}, rules(diagnose.Changes(burst, serial)))
 		assert.Empty(t, diagnose.Changes(recordJobs(t, jobs[:20], shown), recordJobs(t, jobs[20:40], shown)))
 	}

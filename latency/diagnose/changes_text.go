@@ -84,7 +84,7 @@ func (c *contrast) finding(s *summary) Finding {
 	if share := ratio(s.knockOn.total, s.effect().total); s.rule != MoreLoad && share >= 0.1 && share < 1 {
 		f.Evidence += fmt.Sprintf(" %s of the effect is in waiting for other requests or sharing the model with them.", text.Percent(share))
 	}
-	if main.ambiguous {
+	if math.Abs(main.ambiguous) > weight(main)/4 {
 		f.Evidence += " These requests are too few or too much alike to rule out a change in the server's speed as well."
 	}
 	f.Statement, f.Evidence = text.Printable(f.Statement), text.Printable(f.Evidence)
@@ -282,7 +282,7 @@ func (s groupShift) describe() string {
 	g := s.group
 	return fmt.Sprintf("The share of %s %q went from %s to %s of the requests. Like requests already took %s times as long there as on average.",
 		g.key, g.value, text.Percent(g.requests[0]/s.all.requests[0]), text.Percent(g.requests[1]/s.all.requests[1]),
-		text.Number(ratio(g.pace(0), s.all.pace(0))))
+		text.Number(ratio(g.pace(), s.all.pace())))
 }
 
 func (c *contrast) tailFinding(p *pair, measure, stage string, was, is time.Duration) Finding {
