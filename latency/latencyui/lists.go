@@ -48,9 +48,11 @@ func (l *lister) finished(sample []*span.Record) (lists []requestList) {
 
 // slowest lists the picked ones among the slowest of all. Those may be few, so the sample adds to them.
 func (l *lister) slowest(id, title string, slowestOfAll, sample []*span.Record, untilFirstChunk bool) requestList {
-	measure := func(rec *span.Record) (time.Duration, bool) { return rec.Total, true }
-	if untilFirstChunk {
-		measure = (*span.Record).TTFT
+	measure := func(rec *span.Record) (time.Duration, bool) {
+		if untilFirstChunk {
+			return rec.TTFT()
+		}
+		return rec.Total, true
 	}
 	list := requestList{ID: id, Title: title}
 	records := l.picked.keep(slices.Clone(slowestOfAll))
