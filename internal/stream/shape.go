@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 )
@@ -16,10 +17,10 @@ type shape struct {
 	holes []hole
 }
 
-// A hole is a string or number in which events may differ.
+// A hole is a string, a number or a run of spaces in which events may differ.
 type hole struct {
 	start, end int32 // in the shape's text
-	isNumber   bool
+	kind       kind  // absent for spaces
 	use        use
 	filled     bool
 }
@@ -35,11 +36,14 @@ func (s *shape) remember(d *document) {
 		if n.use == usedContent || n.kind != kindString && n.kind != kindNumber {
 			continue
 		}
-		s.holes = append(s.holes, hole{n.start, n.end, n.kind == kindNumber, n.use, n.end > n.start})
+		s.holes = append(s.holes, hole{n.start, n.end, n.kind, n.use, n.end > n.start})
 		if n.use == usedEmptiness {
 			clear(s.text[n.start:n.end])
 		}
 	}
+	// Anthropic pads an event with spaces before its last brace.
+	inside := s.text[:len(s.text)-1]
+	s.holes = append(s.holes, hole{start: int32(len(bytes.TrimRight(inside, " "))), end: int32(len(inside))})
 }
 
 // match returns the length of the event that starts p if it has this shape, and otherwise 0.
@@ -73,7 +77,13 @@ func (s *shape) match(p []byte) int {
 // skip returns where the value at p[start:] ends, or -1 if it does not fit the hole.
 func (h *hole) skip(p []byte, start int) int {
 	end := start
-	if h.isNumber {
+	switch h.kind {
+	case absent:
+		for end < len(p) && p[end] == ' ' {
+			end++
+		}
+		return end
+	case kindNumber:
 		for end < len(p) && ('0' <= p[end] && p[end] <= '9' || p[end] == '.' || p[end] == '-' || p[end] == 'e') {
 			end++
 		}

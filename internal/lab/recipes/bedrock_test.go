@@ -1,6 +1,7 @@
 package recipes_test
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
@@ -44,7 +45,10 @@ func bedrock(t *testing.T, tp tape, frames ...[]byte) *bedrockruntime.Client {
 		}
 	}))
 	return bedrockruntime.New(bedrockruntime.Options{
-		Region: "us-east-1", BaseEndpoint: &url, Credentials: aws.AnonymousCredentials{}, RetryMaxAttempts: 1,
+		Region: "us-east-1", BaseEndpoint: &url, RetryMaxAttempts: 1,
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy"}, nil
+		}),
 		HTTPClient: &http.Client{Transport: latencyhttp.Transport(tp.Recorder, nil)},
 	})
 }

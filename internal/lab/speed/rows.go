@@ -17,6 +17,9 @@ type row struct {
 func rows() []row {
 	const ns, allocs = "ns/op", "allocs/op"
 	return []row{
+		wholeStream("OpenAI chat", "ChatStream"),
+		wholeStream("OpenAI Responses", "ResponsesStream"),
+		wholeStream("Anthropic", "AnthropicStream"),
 		{title: "Sketch.Add", benchmark: "SketchAdd", unit: ns, timed: true,
 			beat: map[string]float64{"sketches-go": 5, "hdr": 1 / 1.3}},
 		{title: "Shared.Add", benchmark: "SharedAdd", unit: ns, timed: true, on2: true,
@@ -41,4 +44,10 @@ func rows() []row {
 		{title: "Memory of a busy series, 1 million requests", benchmark: "BusySeries", unit: "KiB-at-1M", limit: map[string]float64{"KiB-at-1M": 600}},
 		{title: "Memory of a busy series, 10 million requests", benchmark: "BusySeries", unit: "KiB-at-10M", limit: map[string]float64{"KiB-at-10M": 600}},
 	}
+}
+
+// wholeStream is a stream of 300 events. Its limit on allocations leaves none for each event.
+func wholeStream(format, benchmark string) row {
+	return row{title: "Stream of 300 events, " + format, benchmark: benchmark, unit: "ns/op", timed: true,
+		beat: map[string]float64{"gjson-wrapper": 1 / 0.6, "copy-and-clock": 1.0 / 6}, limit: map[string]float64{"allocs/op": 20}}
 }
