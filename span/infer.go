@@ -99,3 +99,23 @@ func (r *Request) InferChunk(t time.Time, answer bool) {
 		r.mu.Unlock()
 	}
 }
+
+// InferChunkAfter is [Request.InferChunk] for a time that counts from [Request.Started], which spares
+// middleware the arithmetic on a time.Time for every token.
+func (r *Request) InferChunkAfter(elapsed time.Duration, answer bool) {
+	if st := r.lock(); st != nil {
+		if st.own&ownChunks == 0 {
+			r.addChunk(st, elapsed, answer)
+		}
+		r.mu.Unlock()
+	}
+}
+
+// Started is for middleware. It returns the time from which the request's times count, or the zero
+// Time for a nil Request.
+func (r *Request) Started() time.Time {
+	if r == nil {
+		return time.Time{}
+	}
+	return r.start
+}

@@ -66,9 +66,12 @@ func (r *Relay) received(t time.Time, first bool) {
 	}
 }
 
+// Waits reports whether a call has received a chunk or a write has blocked, so that there may be waits.
+func (r *Relay) Waits() bool { return r.waits.Load() != nil }
+
 // Released notes that chunks were handed to the client's connection at t.
 func (r *Relay) Released(t time.Time) {
-	if r.waits.Load() == nil {
+	if !r.Waits() {
 		return
 	}
 	w := r.lock()
@@ -81,7 +84,7 @@ func (r *Relay) Released(t time.Time) {
 
 // Blocked notes a write to the client that lasted between two times.
 func (r *Relay) Blocked(from, to time.Time) {
-	if to.Sub(from) >= shortestWait {
+	if to.Sub(from) >= ShortestWait {
 		w := r.lock()
 		defer w.Unlock()
 		w.client.add(from, to)
@@ -91,7 +94,7 @@ func (r *Relay) Blocked(from, to time.Time) {
 // AddStages adds the waits to the request in ctx. Call it last: of two stages that start
 // together the later added gets the time, and an engine's decoding starts with the first hold.
 func (r *Relay) AddStages(ctx context.Context) {
-	if r.waits.Load() == nil {
+	if !r.Waits() {
 		return
 	}
 	w := r.lock()
@@ -101,8 +104,10 @@ func (r *Relay) AddStages(ctx context.Context) {
 }
 
 const (
-	shortestWait = time.Millisecond // less is the ordinary cost of passing a chunk on
-	perDoubling  = 12
+	// ShortestWait is the least that counts. Less is the ordinary cost of passing a chunk on.
+	ShortestWait = time.Millisecond
+
+	perDoubling = 12
 )
 
 // A waitLog keeps any number of waits as few stages, and loses none of their time. Waits are
@@ -119,10 +124,10 @@ type wait struct {
 
 func (l *waitLog) add(from, to time.Time) {
 	d := to.Sub(from)
-	if d < shortestWait {
+	if d < ShortestWait {
 		return
 	}
-	if l.pooled = (wait{to, l.pooled.length + d}); l.pooled.length>>(len(l.stages)/perDoubling) >= shortestWait {
+	if l.pooled = (wait{to, l.pooled.length + d}); l.pooled.length>>(len(l.stages)/perDoubling) >= ShortestWait {
 		l.stages, l.pooled = append(l.stages, l.pooled), wait{}
 	}
 }

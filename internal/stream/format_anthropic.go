@@ -19,6 +19,8 @@ func anthropic(v value, e *event) bool {
 		e.finished = e.finishReason(reason)
 		e.readUsage(v.get("usage"))
 		return reason.exists() || e.following
+	case "ping", "content_block_stop":
+		return e.following
 	case "message_stop":
 		e.finished = true
 		return e.following

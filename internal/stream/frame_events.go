@@ -25,9 +25,6 @@ type eventFramer struct {
 	afterCR  bool
 	trusted  bool // the headers or a data field have shown that these are events
 	hasData  bool
-
-	// lead is what came before the data in the event that is the Reader's shape, such as "event: delta\ndata: ".
-	lead []byte
 }
 
 func (f *eventFramer) addToName(p []byte) {
@@ -101,27 +98,28 @@ func indexOrEnd(p []byte, c byte) int {
 // wholeEvent is a shortcut for the usual event, which comes in one piece and has the shape of the
 // last. It returns the length of that event, or 0 if p starts with any other.
 func (r *Reader) wholeEvent(p []byte) int {
-	f := &r.events
-	if len(r.shape.text) == 0 {
+	s := &r.shape
+	if !s.valid {
 		return 0
 	}
-	if len(f.lead) == 0 || !bytes.HasPrefix(p, f.lead) {
-		f.lead = append(f.lead[:0], leadOf(p)...)
-		if len(f.lead) == 0 {
+	if s.lead == 0 {
+		lead := leadOf(p)
+		if lead == nil {
 			return 0
 		}
+		s.frame(lead, "\n\n")
 	}
-	data := p[len(f.lead):]
-	n := r.shape.match(data)
-	if n == 0 || n > wholeLimit/2 || !bytes.HasPrefix(data[n:], []byte("\n\n")) {
+	n := s.matchFramed(p)
+	if n == 0 || n > wholeLimit {
 		return 0
 	}
-	f.afterCR = false
+	r.events.afterCR = false
 	r.repeat()
-	return len(f.lead) + n + 2
+	return n
 }
 
-// leadOf returns the start of p up to the data, if that is a data field after at most an event's name.
+// leadOf returns the start of p up to the data, such as "event: delta\ndata: ", if that is a data field
+// after at most an event's name.
 func leadOf(p []byte) []byte {
 	rest := p[:min(len(p), 128)]
 	size := len(rest)

@@ -81,6 +81,12 @@ func NewReader(media Media, encoding Encoding, custom func([]byte) Custom) *Read
 
 // Feed reads the next piece of the body. It does not keep p.
 func (r *Reader) Feed(p []byte) {
+	if r.framing == inEvents && r.inflater == nil && r.events.betweenEvents() {
+		p = p[r.wholeEvent(p):]
+		if len(p) == 0 {
+			return
+		}
+	}
 	if r.framing == sniffing && r.inflater == nil && len(p) > 0 {
 		if wrapping, compressed := wrappingOf(p[0], r.encoding); compressed {
 			r.inflater = &inflater{emit: r.frame}
@@ -184,11 +190,11 @@ func (r *Reader) read(data []byte) bool {
 	switch {
 	case len(data) == 0:
 		return true
-	case r.shape.match(data) == len(data):
+	case r.shape.valid && r.shape.match(data) == len(data):
 		r.repeat()
 		return true
 	}
-	r.shape.forget()
+	r.shape.valid = false
 	r.summary.Events++
 	switch {
 	case r.custom != nil && r.readCustom(data, false):

@@ -227,9 +227,11 @@ func stringEnd(b []byte, i int) int {
 	return -1
 }
 
+// ones and tops have the lowest and the highest bit of each byte of a word set.
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
 // quotesAndSlashes returns a word whose lowest set bit is in the first byte of w that is either.
 func quotesAndSlashes(w uint64) uint64 {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	q, s := w^(ones*'"'), w^(ones*'\\')
 	return ((q-ones)&^q | (s-ones)&^s) & tops
 }

@@ -95,9 +95,9 @@ func (w *Watcher) Settle(err error, trailers func() stream.Header) bool {
 		w.readGRPCStatus(trailers())
 		w.readFinalTiming(trailers())
 	}
-	var now time.Time
+	var now time.Duration
 	if w.streaming() {
-		now = w.request.Now()
+		now = w.Elapsed()
 		if err == nil || w.relay == nil { // a server flushes at the end, and a caller has read all that passed
 			w.flush(now, now)
 		}
@@ -124,8 +124,8 @@ func (w *Watcher) Settle(err error, trailers func() stream.Header) bool {
 	} else if said.Timing != (stream.Timing{}) {
 		hop.AddEngine(w.ctx, said.Timing, hop.Report{})
 	}
-	if verdict.Outcome != span.OK && !now.IsZero() {
-		w.relay.Released(now) // what is still held was held to the end
+	if verdict.Outcome != span.OK && w.streaming() {
+		w.relay.Released(w.timeAt(now)) // what is still held was held to the end
 	}
 	w.relay.AddStages(w.ctx)
 	return true

@@ -49,7 +49,9 @@ type extra struct {
 
 	interrupted bool
 	cause, cut  outcome.Verdict // what interrupted the response, and how it stood then
-	firstAudio  time.Time
+
+	hasAudio   bool
+	firstAudio time.Duration
 }
 
 func (w *Watcher) more() *extra {
@@ -66,6 +68,18 @@ func (w *Watcher) Serve(ctx context.Context, m *Monitor, relay *hop.Relay) {
 
 // Request returns the request that w fills in.
 func (w *Watcher) Request() *span.Request { return w.request }
+
+// Elapsed returns the time since the request began, in which w takes all times.
+func (w *Watcher) Elapsed() time.Duration { return time.Since(w.request.Started()) }
+
+func (w *Watcher) timeAt(elapsed time.Duration) time.Time { return w.request.Started().Add(elapsed) }
+
+// Blocked notes a write to the client that lasted between two times.
+func (w *Watcher) Blocked(began, now time.Duration) {
+	if now-began >= hop.ShortestWait {
+		w.relay.Blocked(w.timeAt(began), w.timeAt(now))
+	}
+}
 
 // Begin takes the response's status and headers, and reports whether they were the first.
 func (w *Watcher) Begin(status int, header stream.Header) bool {
@@ -153,6 +167,12 @@ func (w *Watcher) reader() *stream.Reader {
 func (w *Watcher) Write(p []byte) (streaming bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.chunked && w.body != nil && !w.ended { // a stream that is under way
+		w.passed += int64(len(p))
+		w.unflushed = w.unflushed || len(p) > 0
+		w.body.Feed(p)
+		return true
+	}
 	w.write(p)
 	return w.streaming()
 }
@@ -203,7 +223,7 @@ func (w *Watcher) Message(p []byte) {
 	if !w.monitor.settings.SkipBody {
 		w.reader().Message(p)
 	}
-	now := w.request.Now()
+	now := w.Elapsed()
 	w.flush(now, now)
 }
 
@@ -213,19 +233,19 @@ func (w *Watcher) Pass(p []byte) {
 	defer w.mu.Unlock()
 	w.write(p)
 	if w.streaming() || w.monitor.settings.ChunkPerFlush {
-		now := w.request.Now()
+		now := w.Elapsed()
 		w.flush(now, now)
 	}
 }
 
 // Flush says that what was written so far was sent between two times.
-func (w *Watcher) Flush(began, now time.Time) {
+func (w *Watcher) Flush(began, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.flush(began, now)
 }
 
-func (w *Watcher) flush(began, now time.Time) {
+func (w *Watcher) flush(began, now time.Duration) {
 	if w.ended {
 		return
 	}
@@ -237,7 +257,7 @@ func (w *Watcher) flush(began, now time.Time) {
 		w.byFlush, chunks.Answer = true, 1
 	}
 	if w.unflushed && !w.chunked && w.isOtherOutput() {
-		w.request.InferOutput(now)
+		w.request.InferOutput(w.timeAt(now))
 	}
 	w.unflushed = false
 	w.noteDelivery()
@@ -263,7 +283,7 @@ func (w *Watcher) isOtherOutput() bool {
 const audioSpread = 10 * time.Millisecond
 
 // countsFlush reports whether the bytes that are sent now are a chunk, whatever is in them.
-func (w *Watcher) countsFlush(now time.Time) bool {
+func (w *Watcher) countsFlush(now time.Duration) bool {
 	if w.status >= 300 || w.body != nil && w.body.Known() {
 		return false
 	}
@@ -273,30 +293,30 @@ func (w *Watcher) countsFlush(now time.Time) bool {
 	if w.media != stream.Audio || w.gone {
 		return false
 	}
-	if w.more().firstAudio.IsZero() {
-		w.extra.firstAudio = now
+	if !w.more().hasAudio {
+		w.extra.hasAudio, w.extra.firstAudio = true, now
 	}
 	w.confirmAudio(now)
 	return w.byFlush
 }
 
 // confirmAudio records the first bytes of audio as a chunk, once it is clear that they were not all.
-func (w *Watcher) confirmAudio(now time.Time) {
-	if first := w.extra.firstAudio; !w.byFlush && !first.IsZero() && now.Sub(first) >= audioSpread {
+func (w *Watcher) confirmAudio(now time.Duration) {
+	if first := w.extra.firstAudio; !w.byFlush && w.extra.hasAudio && now-first >= audioSpread {
 		w.byFlush = true
 		w.record(stream.Chunks{Answer: 1}, first, first)
 	}
 }
 
-func (w *Watcher) record(chunks stream.Chunks, began, now time.Time) {
-	if w.relay != nil {
-		w.relay.Released(began)
+func (w *Watcher) record(chunks stream.Chunks, began, now time.Duration) {
+	if w.relay != nil && w.relay.Waits() {
+		w.relay.Released(w.timeAt(began))
 	}
 	for i := range chunks.Reasoning + chunks.Answer {
 		if w.relay != nil {
-			w.request.InferChunk(now, i >= chunks.Reasoning)
+			w.request.InferChunkAfter(now, i >= chunks.Reasoning)
 		} else {
-			w.extra.call.chunk(now, i >= chunks.Reasoning)
+			w.extra.call.chunk(w.timeAt(now), i >= chunks.Reasoning)
 		}
 	}
 	if !w.chunked {

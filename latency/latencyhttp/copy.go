@@ -49,7 +49,7 @@ type tap struct {
 
 	// These describe the piece that is being written.
 	piece   []byte
-	began   time.Time
+	began   time.Duration
 	flushes bool
 }
 

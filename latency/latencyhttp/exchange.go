@@ -3,6 +3,8 @@ package latencyhttp
 import (
 	"context"
 	"errors"
+	"math"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -31,12 +33,13 @@ type exchange struct {
 	routed        atomic.Bool // a Handler inside this one has named the op
 
 	// Only the writer uses these, and a ResponseWriter is for one goroutine at a time.
-	unflushed int32
-	timings   uint16 // how many Server-Timing values went in the header, if a trailer is due
-	begun     bool
-	streaming bool
-	encoded   bool
-	named     bool // the op has been brought up to date for the list of requests in flight
+	unflushed   int32
+	room        int32  // how many more bytes can be sent before a flush may block
+	timings     uint16 // how many Server-Timing values went in the header, if a trailer is due
+	begun       bool
+	streaming   bool
+	encoded     bool
+	flushedOnce bool
 }
 
 func (x *exchange) request() *span.Request { return x.scope.Request }
@@ -67,8 +70,13 @@ func (x *exchange) commit(status int) {
 
 // checkContext interrupts a request whose context has ended.
 func (x *exchange) checkContext() {
-	switch err := x.scope.Err(); {
-	case err == nil:
+	if err := x.scope.Err(); err != nil {
+		x.contextEnded(err)
+	}
+}
+
+func (x *exchange) contextEnded(err error) {
+	switch {
 	case !errors.Is(err, context.Canceled):
 		x.watcher.Interrupt(outcome.Of(err), false)
 	case baseContextEnded(x.scope.Context):
@@ -81,24 +89,35 @@ func (x *exchange) checkContext() {
 	}
 }
 
-// before begins a write or a flush. It returns the time if the step can block, and otherwise the zero Time.
-func (x *exchange) before(size int, flush bool) (began time.Time) {
+// untimed stands for the time of a step that cannot block, for which the clock is not read.
+const untimed = time.Duration(math.MinInt64)
+
+// inTransit is less than the buffers of a TCP connection and the window of an HTTP/2 stream hold.
+// Until that much has been sent, a flush returns at once however slow the client is.
+const inTransit = 60 << 10
+
+// before begins a write or a flush, and returns the time if it can block.
+func (x *exchange) before(size int, flush bool) (began time.Duration) {
 	if x.begun {
 		x.checkContext() // now, since a client may leave as soon as it has read this step
 	} else {
 		x.commit(http.StatusOK)
 	}
-	if flush || int(x.unflushed)+size > serverBuffer {
-		return x.request().Now()
+	if flush && x.mayBlock() || !flush && int(x.unflushed)+size > serverBuffer {
+		return x.watcher.Elapsed()
 	}
-	return time.Time{}
+	return untimed
 }
 
+// mayBlock reports whether a flush must be timed. The first always is, which finds a writer that is
+// slow in itself, and so is each one after a wait or in a gateway.
+func (x *exchange) mayBlock() bool { return x.unflushed >= x.room || x.scope.Waits() }
+
 // after ends the step that before began, and returns the time if that one did.
-func (x *exchange) after(began time.Time, err error) (now time.Time) {
-	if !began.IsZero() {
-		now = x.request().Now()
-		x.scope.Blocked(began, now)
+func (x *exchange) after(began time.Duration, err error) (now time.Duration) {
+	if began != untimed {
+		now = x.watcher.Elapsed()
+		x.watcher.Blocked(began, now)
 	}
 	if err != nil {
 		x.writeFailed(err)
@@ -108,30 +127,45 @@ func (x *exchange) after(began time.Time, err error) (now time.Time) {
 
 // wrote takes bytes that the server has accepted. If they fill its buffer, it sends by itself what
 // was written before, while the end of these may still wait.
-func (x *exchange) wrote(p []byte, began, now time.Time) {
+func (x *exchange) wrote(p []byte, began, now time.Duration) {
 	waiting := int(x.unflushed) + len(p)
 	spills := waiting > 2*serverBuffer && x.spills()
 	if spills {
-		waiting = 0
+		waiting, x.room = 0, 0
 		if x.streaming {
 			x.flushed(began, now)
 		}
 	}
-	x.unflushed = int32(min(waiting, 4*serverBuffer))
+	x.unflushed = int32(min(waiting, inTransit))
 	x.streaming = x.watcher.Write(p)
 	if spills && x.streaming && len(p) > 4*serverBuffer {
 		x.flushed(began, now)
 	}
 }
 
-func (x *exchange) flushed(began, now time.Time) {
-	x.unflushed = 0
+// flushed says that all that was written was sent in the step between two times.
+func (x *exchange) flushed(began, now time.Duration) {
+	if began == untimed {
+		now = x.watcher.Elapsed()
+		began = now
+	}
+	x.room, x.unflushed = max(x.room-x.unflushed, 0), 0
 	x.watcher.Flush(began, now)
-	if !x.named {
-		x.named = true
-		if !x.routed.Load() && x.handler.op == nil {
-			x.request().Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
-		}
+	if !x.flushedOnce {
+		x.firstFlush()
+	}
+	x.sentAt(began)
+}
+
+func (x *exchange) firstFlush() {
+	x.flushedOnce = true
+	if !x.routed.Load() && x.handler.op == nil { // for the list of requests in flight
+		x.request().Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
+	}
+	switch x.scope.Value(http.LocalAddrContextKey).(type) {
+	case *net.TCPAddr, nil: // others, such as a pipe in memory, may hold nothing
+		passed, _ := x.watcher.Progress()
+		x.room = int32(max(inTransit-passed, 0))
 	}
 }
 

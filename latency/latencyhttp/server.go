@@ -42,8 +42,8 @@ func (x *exchange) pastWriteDeadline(slack time.Duration) bool {
 }
 
 // sentAt notes a flush that succeeded. One after the deadline shows that outer middleware has moved it.
-func (x *exchange) sentAt(began time.Time) {
-	if deadline := x.writeDeadline.Load(); deadline != nil && began.After(deadline.Add(deadlineSlack)) {
+func (x *exchange) sentAt(began time.Duration) {
+	if deadline := x.writeDeadline.Load(); deadline != nil && began > deadline.Sub(x.request().Started())+deadlineSlack {
 		x.writeDeadline.Store(nil)
 	}
 }

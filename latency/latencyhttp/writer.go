@@ -97,6 +97,17 @@ func (w writer) WriteHeader(status int) {
 }
 
 func (w writer) Write(p []byte) (int, error) {
+	if x := w.x; x.streaming && int(x.unflushed)+len(p) <= serverBuffer { // the usual event, which only fills the buffer
+		x.checkContext()
+		n, err := x.w.Write(p)
+		if err != nil {
+			x.writeFailed(err)
+			return n, err
+		}
+		x.unflushed += int32(len(p))
+		x.watcher.Write(p)
+		return n, nil
+	}
 	began := w.x.before(len(p), false)
 	n, err := w.x.w.Write(p)
 	now := w.x.after(began, err)
@@ -132,7 +143,6 @@ func (w flushWriter) FlushError() error {
 	err := http.NewResponseController(w.x.w).Flush()
 	now := w.x.after(began, err)
 	if err == nil {
-		w.x.sentAt(began)
 		w.x.flushed(began, now)
 	}
 	return err

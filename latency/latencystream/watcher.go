@@ -38,7 +38,7 @@ func (w *Watcher) Write(p []byte) (int, error) {
 
 // Flush says that all that was written has now been sent, or for a call, received.
 func (w *Watcher) Flush() {
-	now := w.core().Request().Now()
+	now := w.core().Elapsed()
 	w.core().Flush(now, now)
 }
 

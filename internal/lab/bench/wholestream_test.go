@@ -83,6 +83,7 @@ func (f streamFormat) events() (events [][]byte) {
 }
 
 // benchmarkStream serves one whole stream, with each event written and flushed to a writer that costs nothing.
+// The peers read only the monotonic clock, as inferlat does, which takes half the time of time.Now.
 func benchmarkStream(b *testing.B, f streamFormat) {
 	events, contentType := f.events(), []string{"text/event-stream"}
 	model := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -112,14 +113,14 @@ func benchmarkStream(b *testing.B, f streamFormat) {
 
 	// It knows the format beforehand and relies on whole events. It finds no tokens, no error and no end.
 	b.Run("gjson-wrapper", func(b *testing.B) {
-		gaps := prometheus.NewHistogram(prometheus.HistogramOpts{Name: "gap_seconds"})
+		gaps := prometheus.NewHistogram(prometheus.HistogramOpts{Name: "gap_seconds", NativeHistogramBucketFactor: 1.011}) // as accurate as inferlat
 		chunks := 0
 		run(b, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			last := time.Now()
+			start, last := time.Now(), time.Duration(0)
 			model(&hookedWriter{w.(nullWriter), func(event []byte) {
 				if gjson.GetBytes(event[max(bytes.IndexByte(event, '{'), 0):], f.textPath).Str != "" {
-					now := time.Now()
-					gaps.Observe(now.Sub(last).Seconds())
+					now := time.Since(start)
+					gaps.Observe((now - last).Seconds())
 					last = now
 					chunks++
 				}
@@ -130,11 +131,11 @@ func benchmarkStream(b *testing.B, f streamFormat) {
 
 	// This is the least that any watcher could do.
 	b.Run("copy-and-clock", func(b *testing.B) {
-		buffer, last := make([]byte, 1024), time.Time{}
+		buffer, start, last := make([]byte, 1024), time.Now(), time.Duration(0)
 		run(b, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			model(&hookedWriter{w.(nullWriter), func(event []byte) {
 				copy(buffer, event)
-				last = time.Now()
+				last = time.Since(start)
 			}}, r)
 		}))
 		require.NotZero(b, last)
