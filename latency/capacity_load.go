@@ -1,6 +1,7 @@
 package latency
 
 import (
+	"slices"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/queueing"
@@ -42,21 +43,36 @@ func (s *Snapshot) sustained(meanService time.Duration) (qps float64, over time.
 func (s *Snapshot) slowdown() (warning string, found bool) {
 	sample := s.Sample()
 	for i := range s.Series {
-		series := &s.Series[i]
-		var points []stats.Point
-		for _, rec := range sample {
-			if rec.Outcome != span.OK || rec.Op != series.Op || rec.Model != series.Model || rec.Kind != series.Kind {
-				continue
-			}
-			beside, known := series.LoadBeside(rec, rec.Waited(span.QueueTime), rec.Total)
-			if known {
-				points = append(points, stats.Point{X: 1 + beside.Requests, Y: float64(rec.Excluding(span.QueueTime).Total())})
-			}
-		}
-		warning, found = queueing.Slowdown(points)
+		warning, found = queueing.Slowdown(s.Series[i].timesByLoad(sample))
 		if found {
 			break
 		}
 	}
 	return warning, found
+}
+
+// timesByLoad returns the load and the service time of the series' ok requests in a sample. The
+// lengths of answers vary enough to hide a slowdown in so few requests, so where all are known, each
+// time is scaled to the mean length.
+func (s *Series) timesByLoad(sample []*span.Record) []stats.Point {
+	var points []stats.Point
+	var lengths []float64
+	for _, rec := range sample {
+		if rec.Outcome != span.OK || rec.Op != s.Op || rec.Model != s.Model || rec.Kind != s.Kind {
+			continue
+		}
+		beside, known := s.LoadBeside(rec, rec.Waited(span.QueueTime), rec.Total)
+		if known {
+			points = append(points, stats.Point{X: 1 + beside.Requests, Y: float64(rec.Excluding(span.QueueTime).Total())})
+			lengths = append(lengths, float64(rec.OutputTokens))
+		}
+	}
+	if len(lengths) == 0 || slices.Contains(lengths, 0) {
+		return points
+	}
+	meanLength := stats.Mean(lengths)
+	for i := range points {
+		points[i].Y *= meanLength / lengths[i]
+	}
+	return points
 }

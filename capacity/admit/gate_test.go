@@ -45,9 +45,13 @@ func positions(tickets ...*admit.Ticket) (places []int) {
 	return places
 }
 
-// record runs f as one request.
+// record runs f as one request. It passes over the call of a deferred job, which ends on another goroutine.
 func record(ctx context.Context, f func(context.Context)) (rec *span.Record) {
-	keep := span.SinkFunc(func(r *span.Record) { rec = r.Clone() })
+	keep := span.SinkFunc(func(r *span.Record) {
+		if !r.Nested {
+			rec = r.Clone()
+		}
+	})
 	ctx, req := span.NewTracer(span.Config{Sinks: []span.Sink{keep}}).Start(ctx, "chat")
 	f(ctx)
 	req.End()
