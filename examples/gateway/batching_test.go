@@ -135,12 +135,14 @@ func TestBeforeABatchingServerThatHoldsTheLoad(t *testing.T) {
 	}
 }
 
-func TestSlotsAutoHoldsTheBudgetInAnOverload(t *testing.T) {
+func TestSlotsAutoFindsALimitInAnOverload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, batchingServer(), "-slots", "auto", "-budget", "3s")
 		rejected := b.drive(10, 2*time.Minute)
-		assert.InDelta(t, 0.4, rejected, 0.15, "twice the capacity")
-		assert.InDelta(t, 128, gauge(b.gateway, "slots"), 32, "the engine's own limit")
+		assert.InDelta(t, 0.5, rejected, 0.15, "twice the capacity")
+		// How close the gate comes to the best limit is tested in package admit.
+		slots := gauge(b.gateway, "slots")
+		assert.True(t, slots >= 32 && slots <= 192, "%d slots, from 1,000, before an engine for 128", slots)
 		assert.Regexp(t, "has begun to turn requests away.*-budget", b.out.logged())
 	})
 }

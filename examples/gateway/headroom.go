@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,9 @@ func newUpstreamModel(limits engine.Limits) *upstreamModel {
 func isUpstreamTraffic(rec *span.Record) bool {
 	if rec.Nested {
 		return rec.Label(jobLabel) != ""
+	}
+	if strings.HasSuffix(rec.Class, "/deferred") {
+		return false // it ended with the 202, and its job's call stands for it
 	}
 	// The first try of a request that is refused again and again has counted as demand already.
 	return rec.Outcome != span.Rejected || !gatemark.IsRetry(rec.Class)
