@@ -17,6 +17,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    errcheck:
+      exclude-functions: # its error is always nil
+        - (*github.com/inferlat/inferlat/latency/latencystream.Watcher).Write
     nolintlint:
       require-explanation: true
       require-specific: true

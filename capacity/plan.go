@@ -267,11 +267,11 @@ func (p *Plan) String() string {
 
 // warningLines returns each warning on new lines of its own.
 func warningLines(warnings []string) string {
-	var lines string
+	var lines strings.Builder
 	for _, warning := range warnings {
-		lines += "\n" + text.Wrap("  warning: ", "    ", warning)
+		lines.WriteString("\n" + text.Wrap("  warning: ", "    ", warning))
 	}
-	return lines
+	return lines.String()
 }
 
 func (p *Plan) instanceBasis() string {

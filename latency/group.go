@@ -159,11 +159,6 @@ func (g *Group) merge(o *Group) {
 	g.Partial = (g.Partial || o.Partial) && g.Value != span.Other
 }
 
-// groupIn returns the group with a value from a sorted list, which gains it if need be.
-func groupIn(groups *[]Group, value string) *Group {
-	return find(groups, value, compareValue, func() Group { return newGroup(value) })
-}
-
 func compareValue(g Group, value string) int { return strings.Compare(g.Value, value) }
 
 func hasValue(groups []Group, value string) bool {

@@ -19,8 +19,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-func byTenant(tb testing.TB, maxGroups int, sinks ...span.Sink) *latency.Recorder {
-	return recorder(tb, latency.Config{GroupBy: []string{"tenant"}, MaxGroups: maxGroups, Sinks: sinks})
+func byTenant(tb testing.TB, maxGroups int) *latency.Recorder {
+	return recorder(tb, latency.Config{GroupBy: []string{"tenant"}, MaxGroups: maxGroups})
 }
 
 // tenantCall records an unstreamed request of a tenant. The ith one starts i milliseconds after the epoch.

@@ -20,8 +20,8 @@ func says(text string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) })
 }
 
-func inTier(tier string) admit.HandlerOption {
-	return admit.WithTier(func(*http.Request) string { return tier })
+func inP1() admit.HandlerOption {
+	return admit.WithTier(func(*http.Request) string { return admit.P1 })
 }
 
 func post(ctx context.Context, h http.Handler) (*httptest.ResponseRecorder, *span.Record) {
@@ -69,7 +69,7 @@ func TestHandlerRefusesPastTheQueue(t *testing.T) {
 		gate, _ := busyGate(t, admit.Config{})
 		gate.Enter(t.Context(), admit.P1)
 		gate.Enter(t.Context(), admit.P1)
-		w, rec := post(t.Context(), gate.Handler(says("main"), inTier(admit.P1), admit.WithFallback(says("light"))))
+		w, rec := post(t.Context(), gate.Handler(says("main"), inP1(), admit.WithFallback(says("light"))))
 		assert.Equal(t, http.StatusServiceUnavailable, w.Code)
 		assert.Equal(t, "5", w.Header().Get("Retry-After"))
 		assert.Equal(t, "4500", w.Header().Get(admit.HeaderEstimatedWait))
@@ -82,12 +82,12 @@ func TestHandlerDegrades(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, _ := busyGate(t, admit.Config{})
 		gatedFallback := newGate(t, admit.Config{Slots: 1}).Handler(says("light"))
-		w, rec := post(t.Context(), gate.Handler(says("main"), inTier(admit.P1), admit.WithFallback(gatedFallback)))
+		w, rec := post(t.Context(), gate.Handler(says("main"), inP1(), admit.WithFallback(gatedFallback)))
 		assert.Equal(t, "light", w.Body.String())
 		assert.Equal(t, "true", w.Header().Get(admit.HeaderDegraded))
 		assert.Equal(t, "P1/degraded", rec.Class)
 
-		w, _ = post(t.Context(), gate.Handler(says("main"), inTier(admit.P1)))
+		w, _ = post(t.Context(), gate.Handler(says("main"), inP1()))
 		assert.Equal(t, http.StatusServiceUnavailable, w.Code, "there is no fallback")
 		assert.Empty(t, w.Header().Get(admit.HeaderPosition))
 	})
@@ -180,7 +180,7 @@ func TestRetriesGetAClassOfTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, holder := busyGate(t, admit.Config{})
 		classOf := func(count string, opts ...admit.HandlerOption) string {
-			_, rec := postWith(gate.Handler(says("main"), append(opts, inTier(admit.P1))...), "X-Stainless-Retry-Count", count)
+			_, rec := postWith(gate.Handler(says("main"), append(opts, inP1())...), "X-Stainless-Retry-Count", count)
 			return rec.Class
 		}
 		apart := admit.WithRetriesApart()

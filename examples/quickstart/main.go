@@ -91,11 +91,12 @@ func printResults(out io.Writer, snap *latency.Snapshot, traffic *engine.Sink) e
 
 	fmt.Fprintf(out, "\n%s\n", aboutTheHeadroom)
 	headroom, err := traffic.Headroom(engine.Question{})
-	if errors.Is(err, engine.ErrTooLittle) { // as when a busy machine has blurred the times
+	switch {
+	case errors.Is(err, engine.ErrTooLittle): // as when a busy machine has blurred the times
 		fmt.Fprintln(out, "There is no answer this time:", err)
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else {
+	default:
 		fmt.Fprintln(out, headroom)
 	}
 

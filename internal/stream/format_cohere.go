@@ -30,7 +30,9 @@ func (e *event) readCohere1Event(v value, finished bool) bool {
 		call := v.get("tool_call_delta")
 		e.add(answer, v.get("text").filled() || call.get("name").filled() || call.get("parameters").filled())
 	}
-	return kind.isString() || e.following || v.get("index").isNumber() && v.get("text").isString()
+	ownKind := isAnyOf(kind.text(), "stream-start", "text-generation", "tool-calls-chunk", "stream-end")
+	fromBedrock := e.framed && v.get("index").isNumber() && v.get("text").isString() // which sends no event_type
+	return ownKind || fromBedrock || e.following
 }
 
 // readCohere2Event reports whether v is an event of version 2. Their types are plain words, so

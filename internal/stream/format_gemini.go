@@ -21,6 +21,7 @@ func gemini(v value, e *event) bool {
 	if !known {
 		return false
 	}
+	e.countsOnly = e.begun == 0 && !e.finished && !e.following // as when an agent framework passes the usage on
 	thoughts := counts.get("thoughtsTokenCount").count()
 	e.model, e.id = model.text(), v.get("responseId").text()
 	e.usage = usage{

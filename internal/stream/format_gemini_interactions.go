@@ -8,7 +8,8 @@ import (
 
 // geminiInteractions reads Gemini's Interactions API, with its present event names and its first ones.
 func geminiInteractions(v value, e *event) bool {
-	if v.get("object").is("interaction") || v.get("usage").get("total_input_tokens").isNumber() {
+	hasAnswer := v.get("status").isString() && v.get("steps").or(v.get("outputs")).isArray()
+	if v.get("object").is("interaction") || hasAnswer && v.get("usage").get("total_input_tokens").isNumber() {
 		e.readInteraction(v)
 		e.finished = true
 		return true

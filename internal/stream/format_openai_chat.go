@@ -1,5 +1,7 @@
 package stream
 
+import "github.com/inferlat/inferlat/span"
+
 // openAIChat reads OpenAI's chat and text completions, which most servers also speak.
 func openAIChat(v value, e *event) bool {
 	choices, object := v.get("choices"), string(v.get("object").text())
@@ -19,7 +21,8 @@ func openAIChat(v value, e *event) bool {
 	e.readUsage(counts)
 	e.countUnlistedReasoning(counts)
 	e.readEngineTimes(v)
-	return known || choices.isArray() || e.usage != usage{} || e.timing != Timing{}
+	e.readError(v.get("x_groq"), true)
+	return known || choices.isArray() || e.failure != span.OK || e.usage != usage{} || e.timing != Timing{}
 }
 
 // readChatChoice reports whether the choice is a model's, and not one in a quiz, say.

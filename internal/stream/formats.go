@@ -21,5 +21,6 @@ var formats = [...]format{
 	alephAlpha,
 	openAIAssistants,
 	openAIMedia,
+	mistralConversations,
 	embeddings, // last, since it takes any object with usage
 }

@@ -141,6 +141,9 @@ func (r *Reader) Truncated() bool {
 // Streamed reports whether the body is a model's stream.
 func (r *Reader) Streamed() bool { return r.summary.Streamed }
 
+// Events returns how many events, objects or messages have been read.
+func (r *Reader) Events() int { return r.summary.Events }
+
 // Known reports whether some of the body was in a known format.
 func (r *Reader) Known() bool { return r.summary.Known }
 
@@ -228,7 +231,11 @@ func (r *Reader) readObject(data []byte) bool {
 	if r.framing == inAmazon && e.readInvocationMetrics(root) && !known {
 		known, e.countsOnly = true, true
 	}
-	e.readError(root, known || r.summary.Known)
+	// An application's event of another type, such as a tool's result, may tell of an error that is not the response's.
+	kind := root.get("type")
+	if known || !r.summary.Known || !kind.isString() || bytes.Contains(kind.text(), []byte("error")) {
+		e.readError(root, known || r.summary.Known)
+	}
 	if e.failure != span.OK {
 		r.fail(e.failure, name(e.failureKind))
 	}

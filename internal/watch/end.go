@@ -66,6 +66,9 @@ func (w *Watcher) response() outcome.Response {
 	}
 	if w.status != 0 {
 		r.Begun, r.Status = true, w.monitor.outcomeOf(int(w.status))
+		if w.status >= 400 { // the body only explains such a status, also one that the user counts as ok
+			r.Body = outcome.Body{}
+		}
 		r.Full, r.Short = w.passed == w.length, w.passed < w.length && w.encoding == stream.Plain && w.relay != nil
 	}
 	return r
@@ -146,7 +149,8 @@ func (w *Watcher) verdict(err error) outcome.Verdict {
 	if w.extra == nil || !w.extra.interrupted || errors.Is(err, outcome.ErrPanic) {
 		return v
 	}
-	if w.gone || w.status == 0 || v.Outcome != span.OK {
+	endUnknown := response.Streaming && !response.Delivered // a stream with no end marker may have been cut
+	if w.gone || w.status == 0 || v.Outcome != span.OK || endUnknown {
 		return w.extra.cut
 	}
 	return v

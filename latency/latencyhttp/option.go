@@ -72,7 +72,7 @@ func WithSkip(skip func(*http.Request) bool) Option {
 }
 
 // WithReading says how responses are read: in a format of your own, with each flush as a chunk, not
-// at all, or with other outcomes for some statuses.
+// at all, or with other outcomes for some statuses. A second use replaces the first.
 func WithReading(cfg latencystream.Config) Option {
 	return option(func(o *options) { o.reading = cfg })
 }
@@ -102,7 +102,8 @@ func WithHeaderLabel(key, header string) Option {
 }
 
 // WithRollUp gives the request that a call is made for the model of that call, and the sum of the
-// token counts of all such calls. It suits a handler that answers in its own words.
+// token counts of all such calls. It suits a handler that answers in its own words. The call must be
+// made with that request's context.
 //
 // If no middleware watches that request's own response, it also gets the chunks of a streamed call
 // and the way in which that stream ended. So a request that is started around an SDK's call

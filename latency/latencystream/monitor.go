@@ -21,8 +21,9 @@ type Config struct {
 	Format func(data []byte) Event
 
 	// ChunkPerFlush counts each flush as a chunk, for a stream of plain text or of another format
-	// that is not known. On the reading side, each read is a flush. It does not apply to a response
-	// that is in a known format, has a Content-Length or has a status of 300 or more.
+	// that is not known. On the reading side, each read is a flush. Half an event or a comment is no
+	// chunk. It does not apply to a response that is in a known format, has a Content-Length or has
+	// a status of 300 or more.
 	ChunkPerFlush bool
 
 	// SkipBody turns reading off. A response is then judged by its status and its total time, and
@@ -40,7 +41,9 @@ type Event struct {
 	Reasoning bool // that output is reasoning, not the answer
 
 	// Done marks the last event. A stream that ends without one is truncated, unless its events set
-	// MayEnd, which is for a format that has no end marker.
+	// MayEnd, which is for a format that has no end marker. That holds for a whole document too, so set
+	// Chunk only for what is certainly your stream. Output after Done begins another model call, and
+	// the calls' tokens add up.
 	Done, MayEnd bool
 
 	Model                                   string
@@ -70,6 +73,7 @@ func (m *Monitor) Start(ctx context.Context, op string) (context.Context, *Watch
 
 // StartCall is [Monitor.Start] for a request that this process sends. Inside another request the call
 // is also an "upstream" stage of that one, with the times that the server reports under it.
+// The call lasts until its Watcher is ended, also if ctx ends first.
 func (m *Monitor) StartCall(ctx context.Context, op string) (context.Context, *Watcher) {
 	ctx, w := (*watch.Monitor)(m).StartCall(cmp.Or(ctx, context.Background()), op)
 	return ctx, (*Watcher)(w)

@@ -3,6 +3,7 @@ package latencystream_test
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -102,9 +103,7 @@ func routes() map[string]route {
 func throughHandler(t *testing.T, rec *latency.Recorder, cfg latencystream.Config, r response) []byte {
 	w := httptest.NewRecorder()
 	latencyhttp.Handler(rec, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		for key, values := range r.header {
-			w.Header()[key] = values
-		}
+		maps.Copy(w.Header(), r.header)
 		w.WriteHeader(r.status)
 		for _, piece := range r.pieces {
 			time.Sleep(r.pause)

@@ -23,7 +23,8 @@ func (w *Watcher) core() *watch.Watcher { return (*watch.Watcher)(w) }
 func (w *Watcher) RequestBody(p []byte) { w.core().RequestBody(p) }
 
 // Begin takes the response's HTTP status and its headers, of which Content-Type matters most. Their
-// names must be in canonical form, as [http.Header.Add] leaves them. Without Begin the status is 200.
+// names must be in canonical form, as [http.Header.Add] leaves them. Without Begin the status is 200,
+// so a WebSocket's answer needs none.
 func (w *Watcher) Begin(status int, header http.Header) {
 	w.core().CheckContext()
 	w.core().Begin(status, stream.Header(header))
@@ -54,8 +55,9 @@ func (w *Watcher) Reader(body io.Reader) io.ReadCloser { return w.core().Reader(
 // End ends the response and its request. err is what stopped the response before its end, or nil.
 // Pass [context.Canceled] if the client left, unless the request's context says so already.
 //
-// Later calls do nothing, so it is safe to defer. Deferred itself, it makes a panic an error and
-// passes the panic on.
+// Later calls do nothing. So write "defer w.End(nil)", which also makes a panic an error and passes it
+// on, and call End(err) where something fails. End before you cancel the request's context yourself,
+// or that counts as the client leaving.
 func (w *Watcher) End(err error) {
 	if panicked := recover(); panicked != nil {
 		w.core().End(outcome.ErrPanic)

@@ -94,8 +94,14 @@ func TestChunkPerFlush(t *testing.T) {
 		assert.Equal(t, reading{span.OK, 0, 0, 3}, readingOf(rec))
 		assert.Equal(t, 20*ms, or(rec.ResponseTime()))
 	})
-	onEveryRoute(t, cfg, 200, events(), []string{word, finish, usage}, func(t *testing.T, _ *tape, rec *span.Record) {
+	onEveryRoute(t, cfg, 200, events(), []string{": wait\n\n", word[:30], word[30:], finish, usage}, func(t *testing.T, _ *tape, rec *span.Record) {
 		assert.Equal(t, 1, rec.Chunks, "a known format knows better")
+	})
+	onEveryRoute(t, cfg, 200, events(), []string{": wait\n\n", ownWord, ownWord}, func(t *testing.T, _ *tape, rec *span.Record) {
+		assert.Equal(t, 2, rec.Chunks)
+	})
+	onEveryRoute(t, cfg, 200, typed("text/plain"), []string{"each ", "word ", "counts"}, func(t *testing.T, _ *tape, rec *span.Record) {
+		assert.Equal(t, 3, rec.Chunks, "text that starts like an event")
 	})
 	onEveryRoute(t, cfg, 500, typed("text/plain"), []string{"sorry"}, func(t *testing.T, _ *tape, rec *span.Record) {
 		assert.Equal(t, reading{span.Error, 0, 0, 0}, readingOf(rec))
@@ -117,6 +123,26 @@ func TestARevokedKeyCanCountAsAFailure(t *testing.T) {
 		for _, status := range tp.Snapshot().Objectives {
 			assert.EqualValues(t, 1, status.EndToEnd.Bad, status.Objective.Name)
 		}
+	})
+}
+
+func TestAStatusThatCountsAsOKOutweighsItsBody(t *testing.T) {
+	cfg := latencystream.Config{Statuses: map[int]span.Outcome{http.StatusNotFound: span.OK}}
+	onEveryRoute(t, cfg, 404, typed("application/json"), []string{`{"error":{"message":"not found"}}`}, func(t *testing.T, _ *tape, rec *span.Record) {
+		assert.Equal(t, span.OK, rec.Outcome)
+	})
+}
+
+func TestADeadlineCutsAStreamThatHasNoEndMarker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tp := newTape(t)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, w := latencystream.New(tp.Recorder, latencystream.Config{}).Start(ctx, "generate")
+		w.Message([]byte(`{"model_name":"m","text_output":"a"}`))
+		<-ctx.Done()
+		w.End(nil)
+		assert.Equal(t, span.Timeout, tp.take(t).Outcome)
 	})
 }
 

@@ -42,11 +42,11 @@ func (c *checked) noData(requests []*span.Record) []string {
 	}
 	seen, stages, chunks := map[string]bool{}, map[string]bool{}, 0
 	for _, rec := range requests {
-		had := fmt.Sprintf("op %q model %q", rec.Op, rec.Model)
+		had := fmt.Appendf(nil, "op %q model %q", rec.Op, rec.Model)
 		for key := range c.Labels.All() {
-			had += fmt.Sprintf(" %s %q", text.Printable(key), rec.Label(key))
+			had = fmt.Appendf(had, " %s %q", text.Printable(key), rec.Label(key))
 		}
-		seen[had] = true
+		seen[string(had)] = true
 		chunks += rec.Chunks
 		for _, stage := range rec.StageTotals() {
 			stages[text.Printable(stage.Name)] = true

@@ -45,10 +45,11 @@ func figures(records []*span.Record) (lines []string) {
 		if r.InputTokens > 0 {
 			line += fmt.Sprintf(" tokens=%d(%d)+%d", r.InputTokens, r.CachedTokens, r.OutputTokens)
 		}
+		parts := []string{line}
 		for _, stage := range r.StageTotals() {
-			line += fmt.Sprintf(" %s=%v", stage.Name, stage.Time.Round(ms))
+			parts = append(parts, fmt.Sprintf("%s=%v", stage.Name, stage.Time.Round(ms)))
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(parts, " "))
 	}
 	return lines
 }

@@ -107,7 +107,8 @@ func (c *csvRows) plainLine() []string {
 			start = i + 1
 		}
 	}
-	c.plain = append(fields, trim(line[start:]))
+	fields = append(fields, trim(line[start:]))
+	c.plain = fields
 	_, _ = c.buffer.Discard(end + 1) // it is in the buffer
 	c.above++
 	c.line++
