@@ -140,7 +140,8 @@ func TestSlotsAutoFindsALimitInAnOverload(t *testing.T) {
 		b := newBench(t, batchingServer(), "-slots", "auto", "-budget", "3s")
 		rejected := b.drive(10, 2*time.Minute)
 		assert.InDelta(t, 0.5, rejected, 0.15, "twice the capacity")
-		// How close the gate comes to the best limit is tested in package admit.
+		const capacity = 5.1 // in QPS
+		assert.GreaterOrEqual(t, 10*(1-rejected), 0.85*capacity, "the rate that was served")
 		slots := gauge(b.gateway, "slots")
 		assert.True(t, slots >= 32 && slots <= 192, "%d slots, from 1,000, before an engine for 128", slots)
 		assert.Regexp(t, "has begun to turn requests away.*-budget", b.out.logged())

@@ -99,7 +99,7 @@ var (
 	labelFlag = regexp.MustCompile(`^([A-Za-z_]\w{0,31})=([\w-]+)$`)
 
 	// Labels are shown on the page and written to the records, so these must not become one.
-	secretHeader = regexp.MustCompile(`(?i)authorization|api-?key$|cookie|password|secret`)
+	secretHeader = regexp.MustCompile(`(?i)authorization|authentication|(auth|key|token|session|signature)$|jwt|bearer|credential|cookie|passw|secret`)
 )
 
 func (*labels) String() string { return "" }

@@ -425,3 +425,12 @@ func TestCannotStart(t *testing.T) {
 		assert.ErrorContains(t, run(t.Context(), flags(t, flag, value), slog.New(slog.DiscardHandler)), flag+": ")
 	}
 }
+
+func TestSecretsAreNoLabels(t *testing.T) {
+	for _, header := range []string{"X-Auth-Token", "Ocp-Apim-Subscription-Key", "X-Amz-Security-Token", "Cf-Access-Jwt-Assertion", "x-api-key", "X-Auth"} {
+		assert.ErrorContains(t, new(labels).Set("tenant="+header), "secret", header)
+	}
+	for _, header := range []string{"X-Tenant", "X-Auth-Request-User", "X-Api-Key-Id"} {
+		assert.NoError(t, new(labels).Set("tenant="+header), header)
+	}
+}
