@@ -56,11 +56,11 @@ func (a *analysis) compare(r *report.Report, res *results) error {
 	for i, change := range changes {
 		parts = append(parts, fmt.Sprintf("Change %d. %v", i+1, change))
 	}
-	const fewest = 20 // of the requests that diagnose.Changes needs on each side
+	const fewest = 20 // of the ok requests that diagnose.Changes needs on each side
 	switch {
-	case min(before.Select("", "").Outcomes.Total(), r.Snapshot.Select("", "").Outcomes.Total()) < fewest:
+	case min(before.Select("", "").Outcomes[span.OK], r.Snapshot.Select("", "").Outcomes[span.OK]) < fewest:
 		res.Comparison.TooFew = true
-		parts = append(parts, fmt.Sprintf("There are too few requests to say what changed: each period needs %d.", fewest))
+		parts = append(parts, fmt.Sprintf("There are too few requests to say whether latency changed: each period needs %d that ended ok.", fewest))
 	case len(changes) == 0:
 		parts = append(parts, "No change in latency stands out from the noise. With few requests, a real one can hide in it.")
 	}

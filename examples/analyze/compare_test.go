@@ -61,3 +61,17 @@ func TestTooFewRequestsAreNotCalledUnchanged(t *testing.T) {
 	require.True(t, asJSON(t, args...).Comparison.TooFew)
 	assert.NotContains(t, asText(t, args...), "No change")
 }
+
+func TestFailedRequestsAreNotEnoughToCompare(t *testing.T) {
+	mostlyFailed := func(totalMS string) string {
+		return write(t, "total_ms,outcome\n"+strings.Repeat(totalMS+",ok\n", 15)+strings.Repeat("5,error\n", 85))
+	}
+	args := []string{"-compare", mostlyFailed("100"), mostlyFailed("1000")}
+	assert.True(t, asJSON(t, args...).Comparison.TooFew)
+	assert.NotContains(t, asText(t, args...), "No change")
+
+	healthy := write(t, "total_ms,outcome\n"+strings.Repeat("100,ok\n", 100))
+	changes := asJSON(t, "-compare", healthy, mostlyFailed("100")).Comparison.Changes
+	require.Len(t, changes, 1)
+	assert.Equal(t, "more_failures", changes[0].Rule)
+}

@@ -26,7 +26,8 @@ const (
 
 // Changes says why the requests of after are slower or faster than those of before. The cause with
 // the largest [Finding.Effect] comes first. There are none if nothing changed beyond noise, or if
-// either Snapshot is nil or has fewer than 20 requests.
+// either Snapshot is nil. Times are compared only if each has 20 ok requests. With fewer, the only
+// possible finding is [MoreFailures], and having none does not mean that nothing changed.
 //
 // It compares the mean total and the mean TTFT of the requests that ended ok. A cause is charged
 // with the waiting that it brings about: if longer answers fill the slots, the queue is theirs, and
@@ -38,7 +39,8 @@ func Changes(before, after *latency.Snapshot) []Finding {
 		return nil
 	}
 	c := &contrast{before: newPeriod(before), after: newPeriod(after)}
-	if min(c.before.whole.Outcomes.Total(), c.after.whole.Outcomes.Total()) < minRequests {
+	_, stuck := after.Stuck() // in a total hang, no request ends
+	if c.before.whole.Outcomes.Total() < minRequests || c.after.whole.Outcomes.Total() < minRequests && !stuck {
 		return nil
 	}
 	if min(c.before.succeeded(), c.after.succeeded()) >= minRequests {

@@ -328,3 +328,23 @@ func FuzzChanges(f *testing.F) {
 		}
 	})
 }
+
+func TestATotalHangIsAChange(t *testing.T) {
+	for _, hung := range []int{8, 50} {
+		synctest.Test(t, func(t *testing.T) {
+			rec, err := latency.New(latency.Config{})
+			require.NoError(t, err)
+			for range 200 {
+				_, req := rec.Start(t.Context(), "chat")
+				time.Sleep(100 * time.Millisecond)
+				req.End()
+			}
+			for range hung {
+				_, req := rec.Start(t.Context(), "chat")
+				defer req.End()
+			}
+			time.Sleep(10 * time.Minute)
+			assert.Equal(t, []diagnose.Rule{diagnose.MoreFailures}, rules(diagnose.Changes(rec.Periods())), "%d hung", hung)
+		})
+	}
+}

@@ -37,10 +37,10 @@ func newChanges(src source, links view) *changes {
 	if len(earlier.Series) == 0 {
 		return nil
 	}
-	const fewest = 20 // that diagnose.Changes compares
+	const fewest = 20 // of the ok requests that diagnose.Changes needs to compare times
 	none := "No change stands out from the noise."
-	if min(earlier.Rates.Ended, recent.Rates.Ended) < fewest {
-		none = "There are too few requests to compare."
+	if min(earlier.Select("", "").Total.Count(), recent.Select("", "").Total.Count()) < fewest {
+		none = "There are too few ok requests to compare."
 	}
 	return &changes{
 		None:    none,

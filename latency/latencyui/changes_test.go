@@ -10,6 +10,7 @@ import (
 
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyui"
+	"github.com/inferlat/inferlat/span"
 )
 
 func TestTheRecentWindowIsSetAgainstWhatCameBefore(t *testing.T) {
@@ -38,5 +39,17 @@ func TestTheRecentWindowIsSetAgainstWhatCameBefore(t *testing.T) {
 		time.Sleep(time.Minute)
 		call{op: "chat", prefill: time.Second}.run(rec, 3)
 		assert.Contains(t, view(t, h, "").text("#no-causes"), "too few")
+	})
+}
+
+func TestFailedRequestsAreNotEnoughToCompare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := newRecorder(t, latency.Config{Window: 30 * time.Second})
+		for _, prefill := range []time.Duration{20 * ms, 200 * ms} {
+			time.Sleep(2 * time.Minute)
+			call{op: "chat", prefill: prefill}.run(rec, 15)
+			call{op: "chat", outcome: span.Error}.run(rec, 85)
+		}
+		assert.Contains(t, view(t, latencyui.Handler(rec), "").text("#no-causes"), "too few")
 	})
 }
