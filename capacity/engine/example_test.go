@@ -82,8 +82,9 @@ func ExampleModel_Forecast() {
 }
 
 func ExampleSink_Load() {
+	objectives := []slo.Objective{{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99}}
 	sink := engine.NewSink(engine.SinkConfig{})
-	rec, err := latency.New(latency.Config{Sinks: []span.Sink{sink}})
+	rec, err := latency.New(latency.Config{Objectives: objectives, Sinks: []span.Sink{sink}})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -98,7 +99,7 @@ func ExampleSink_Load() {
 	})
 
 	// Do this every few minutes.
-	headroom, err := sink.Headroom(engine.Question{})
+	headroom, err := sink.Headroom(engine.Question{Objectives: objectives})
 	if err == nil {
 		latest.Store(headroom)
 	}

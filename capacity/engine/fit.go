@@ -66,7 +66,8 @@ func (f *fitter) fitSteps() error {
 	})
 	spans, seen := t.decodeSpans()
 	if len(spans) < minSpans {
-		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minSpans, minOutput, len(spans))
+		// The error asks for as many as an answer needs, which is more than a fit does.
+		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minRequests, minOutput, len(spans))
 	}
 
 	m := f.model

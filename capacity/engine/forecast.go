@@ -42,7 +42,8 @@ type Latencies struct {
 	P99  Range[time.Duration] `json:"p99_ns"`
 }
 
-// A Standing says how an objective would do. It is met when Latency is within Budget.
+// A Standing says how an objective would do. It is met when Latency.High is within Budget, and
+// missed when Latency.Low is over it. In between, it may go either way.
 type Standing struct {
 	Objective slo.Objective `json:"objective"`
 

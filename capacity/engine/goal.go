@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -44,6 +45,17 @@ func (s *scenario) addGoals(objectives []slo.Objective) {
 		}
 		s.goals = append(s.goals, g)
 	}
+}
+
+// checkGoals returns an error if there are latency objectives and all of them were left out. The
+// highest rate would then be that of saturation, and be taken for one that meets them.
+func (s *scenario) checkGoals(objectives []slo.Objective) error {
+	first := slices.IndexFunc(objectives, func(o slo.Objective) bool { return o.Measure != slo.Availability })
+	if first < 0 || len(s.goals) > 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: no latency objective can be judged on these requests. Check the op, model and class of %q, "+
+		"and that it measures response time, TTFT, TPOT or total", ErrTooLittle, objectives[first].Name)
 }
 
 func newGoal(o slo.Objective, jobs []job) goal {

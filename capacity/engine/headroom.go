@@ -9,6 +9,9 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
+// noNumber is the count of instances when none would do. It is large, so that no plan scales down on it.
+const noNumber = math.MaxInt32
+
 // A Headroom says how much of some traffic one engine can take.
 type Headroom struct {
 	// QPS is the traffic's own mean rate of arrivals, shed ones included.
@@ -26,8 +29,8 @@ type Headroom struct {
 	// "KVTokens" or "StepTokens". It is empty if none of them holds it back.
 	Limit string `json:"limit"`
 
-	// Instances is how many such engines Growth times the traffic needs, with none to spare. A count
-	// is 0 where MaxQPS is, since no number of them would do.
+	// Instances is how many such engines Growth times the traffic needs, with none to spare. Where
+	// MaxQPS is 0, no number of them would do, and the count is [math.MaxInt32].
 	Instances Range[int] `json:"instances"`
 	Growth    float64    `json:"growth"`
 
@@ -50,10 +53,14 @@ type Headroom struct {
 // Headroom finds the highest rate of recorded traffic that meets q's objectives, by playing it as
 // [Model.Forecast] does.
 //
-// If the model or the traffic cannot support an answer, the error is [ErrTooLittle].
+// If the model or the traffic cannot support an answer, the error is [ErrTooLittle]. So it is if q has
+// latency objectives, and none of them can be predicted for this traffic.
 func (m *Model) Headroom(traffic []Request, q Question) (*Headroom, error) {
 	s, err := newScenario(m, traffic, q)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.checkGoals(q.Objectives); err != nil {
 		return nil, err
 	}
 	likely := s.trial(m.simulator())
@@ -70,9 +77,9 @@ func (m *Model) Headroom(traffic []Request, q Question) (*Headroom, error) {
 	h.Slots = newRange(likely.bestSlots(), slow.bestSlots(), fast.bestSlots())
 	instances := func(each float64) int {
 		if each == 0 {
-			return 0
+			return noNumber
 		}
-		return int(min(math.Ceil(h.QPS*h.Growth/each), math.MaxInt32))
+		return int(min(math.Ceil(h.QPS*h.Growth/each), noNumber))
 	}
 	h.Instances = Range[int]{Low: instances(h.MaxQPS.High), Likely: instances(rate), High: instances(h.MaxQPS.Low)}
 	return h, nil

@@ -121,7 +121,7 @@ func TestWhatEndsTheHighestRate(t *testing.T) {
 	h = with(serial, ask(objective("impossible", slo.TPOT, 5*ms)))
 	assert.Equal(t, "impossible", h.EndedBy)
 	assert.Zero(t, h.MaxQPS)
-	assert.Zero(t, h.Instances)
+	assert.Equal(t, engine.Range[int]{Low: math.MaxInt32, Likely: math.MaxInt32, High: math.MaxInt32}, h.Instances)
 	assert.Zero(t, h.Slots)
 	assert.Empty(t, h.Limit)
 	assert.Contains(t, h.String(), "none")
@@ -286,4 +286,22 @@ func TestBadQuestions(t *testing.T) {
 	}
 	_, err := gpu().Headroom(traffic, engine.Question{})
 	assert.ErrorIs(t, err, engine.ErrTooLittle, "a model that was not fitted has no backtest")
+}
+
+func TestHeadroomNeedsOneOfItsObjectives(t *testing.T) {
+	model, traffic := learned()
+	traffic = slices.Clone(traffic[:200])
+	for i := range traffic {
+		traffic[i].Op = "chat"
+	}
+	mistyped := objective("mistyped", slo.TTFT, time.Second)
+	mistyped.Op = "caht"
+	availability := slo.DefaultObjectives()[1]
+	for _, o := range []slo.Objective{mistyped, objective("gap", slo.LongestGap, time.Second)} {
+		_, err := model.Headroom(traffic, ask(availability, o))
+		require.ErrorIs(t, err, engine.ErrTooLittle)
+		require.ErrorContains(t, err, o.Name)
+	}
+	assert.Empty(t, headroom(t, model, traffic, ask(availability)).EndedBy)
+	assert.Equal(t, "tpot", headroom(t, model, traffic, ask(mistyped, objective("tpot", slo.TPOT, 35*ms))).EndedBy)
 }

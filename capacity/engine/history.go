@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -158,6 +159,36 @@ type kept struct {
 	// If requests are in flight, now is the present. They are missing from the latest stretch.
 	inFlight bool
 	now      time.Duration
+
+	waitingSince time.Duration // as in the Sink
+}
+
+// checkAnswering returns an error if the engine seems frozen.
+func (k kept) checkAnswering() error {
+	silence := k.now - k.waitingSince
+	if !k.inFlight || silence < time.Minute {
+		return nil
+	}
+	var answered []entry
+	for _, s := range k.stretches {
+		answered = append(answered, s.entries...)
+	}
+	answered = slices.DeleteFunc(answered, func(e entry) bool { return e.shed })
+	if len(answered) > 0 && silence/5 < longLength(answered) {
+		return nil
+	}
+	return fmt.Errorf("%w: requests are in flight, and the engine has answered none for %s. It may be frozen",
+		ErrTooLittle, text.Duration(silence))
+}
+
+// longLength returns the time within which 99% of some entries ended. There must be at least one.
+func longLength(entries []entry) time.Duration {
+	lengths := make([]float32, len(entries))
+	for i := range lengths {
+		lengths[i] = entries[i].last
+	}
+	slices.Sort(lengths)
+	return duration(float64(lengths[len(lengths)*99/100]))
 }
 
 // all returns every request, with those marked beside which others may be missing.
@@ -214,12 +245,7 @@ func (k kept) joined(stretches []stretch) []stretch {
 	if k.inFlight && len(joined) > 0 {
 		// Those in flight are taken to be no older than all but the longest of the ended ones got.
 		latest := &joined[len(joined)-1]
-		lengths := make([]float32, len(latest.entries))
-		for i := range lengths {
-			lengths[i] = latest.entries[i].last
-		}
-		slices.Sort(lengths)
-		latest.until = k.now - duration(float64(lengths[len(lengths)*99/100]))
+		latest.until = k.now - longLength(latest.entries)
 	}
 	return joined
 }

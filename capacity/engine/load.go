@@ -8,7 +8,8 @@ import "time"
 //
 // It fits nothing and is cheap. h may come from another instance of the same engine, through JSON.
 // Load reports false if h is nil or has no highest rate, or if requests have arrived and none has yet
-// ended to show their size.
+// ended to show their size. It also does if requests are in flight and none has arrived in that minute,
+// since clients that wait for a hung engine send no more.
 func (s *Sink) Load(h *Headroom) (float64, bool) {
 	if h == nil || h.Model == nil || !(h.MaxWork > 0 && h.MaxQPS.Likely > 0) {
 		return 0, false
@@ -16,9 +17,10 @@ func (s *Sink) Load(h *Headroom) (float64, bool) {
 	now := time.Since(s.created)
 	s.mu.Lock()
 	recent, ever := s.demand.sums(now)
+	idle := s.inFlight == 0
 	s.mu.Unlock()
 	if recent.started == 0 {
-		return 0, true
+		return 0, idle
 	}
 
 	// A request shows its engine and its size only at its end. So arrivals are taken to be like the

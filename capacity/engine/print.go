@@ -86,7 +86,7 @@ func (h *Headroom) String() string {
 	p.row("highest rate", "%s", spell(h.MaxQPS, " QPS", text.Number))
 	p.row("ended by", "%s", h.ending())
 	instances := spell(h.Instances, "", func(n int) string {
-		if n == 0 {
+		if n == noNumber {
 			return "no number"
 		}
 		return strconv.Itoa(n)

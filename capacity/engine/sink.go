@@ -35,6 +35,9 @@ type Sink struct {
 	history  history
 	demand   demand
 	inFlight int // of all requests, since Pick cannot judge one that has only begun
+
+	// waitingSince is when the engine last answered, or when the Sink was last idle if that is later.
+	waitingSince time.Duration
 }
 
 var _ span.LiveSink = (*Sink)(nil)
@@ -55,6 +58,9 @@ func (s *Sink) Started(*span.Record) {
 	now := time.Since(s.created)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.inFlight == 0 {
+		s.waitingSince = now
+	}
 	s.inFlight++
 	s.demand.at(now).started++
 }
@@ -87,6 +93,9 @@ func (s *Sink) add(rec *span.Record, started bool) {
 			period.add(&r)
 			s.history.add(s.startOf(rec, now), &r)
 		}
+		if picked && !r.Shed {
+			s.waitingSince = now
+		}
 	}()
 	if s.cfg.Pick(rec) {
 		r, picked = requestOf(rec)
@@ -106,7 +115,10 @@ func (s *Sink) startOf(rec *span.Record, now time.Duration) time.Duration {
 func (s *Sink) kept() kept {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return kept{names: s.history.names, stretches: slices.Clone(s.history.stretches), inFlight: s.inFlight > 0, now: time.Since(s.created)}
+	return kept{
+		names: s.history.names, stretches: slices.Clone(s.history.stretches),
+		inFlight: s.inFlight > 0, now: time.Since(s.created), waitingSince: s.waitingSince,
+	}
 }
 
 // Fit learns the engine from all the traffic that is kept, as [Fit] does.
@@ -122,8 +134,14 @@ func (s *Sink) Busiest() []Request { return s.kept().busiest() }
 
 // Headroom fits the engine, and answers q for its recent traffic. It can take a second of CPU time, so
 // keep the answer for a while.
+//
+// The error is [ErrTooLittle] also if requests are in flight and the engine has answered none for far
+// longer than its requests take, since its earlier traffic then says nothing about it.
 func (s *Sink) Headroom(q Question) (*Headroom, error) {
 	kept := s.kept()
+	if err := kept.checkAnswering(); err != nil {
+		return nil, err
+	}
 	m, err := Fit(kept.all(), s.cfg.Limits)
 	if err != nil {
 		return nil, err

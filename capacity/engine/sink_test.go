@@ -246,7 +246,8 @@ func TestLoad(t *testing.T) {
 
 			time.Sleep(70 * time.Second)
 			load, known = sink.Load(h)
-			assert.True(t, known && load == 0, "%s: %v a minute later", name, load)
+			assert.Zero(t, load, name)
+			assert.Equal(t, name != "requests that hang", known, "%s, a minute later", name)
 		})
 	}
 
@@ -276,4 +277,34 @@ func TestTheSinkMayBeReadWhileItIsWritten(t *testing.T) {
 	wg.Wait()
 	sink.Observe(nil)
 	assert.Len(t, sink.Busiest(), len(requests))
+}
+
+func TestAFrozenEngineHasNoHeadroom(t *testing.T) {
+	_, traffic := learned()
+	synctest.Test(t, func(t *testing.T) {
+		sink := engine.NewSink(engine.SinkConfig{Limits: gpu().Limits})
+		record(sink, time.Now().Add(-time.Hour), traffic[:400])
+		tracer := span.NewTracer(span.Config{Sinks: []span.Sink{sink}})
+		refusal := func() error {
+			_, err := sink.Headroom(engine.Question{})
+			return err
+		}
+
+		time.Sleep(time.Hour)
+		_, hung := tracer.Start(t.Context(), "chat")
+		time.Sleep(time.Second)
+		require.NoError(t, refusal(), "the first request after a quiet hour is no hang")
+
+		time.Sleep(5 * time.Minute)
+		for _, outcome := range []span.Outcome{span.OK, span.Rejected} {
+			_, req := tracer.Start(t.Context(), "chat")
+			req.SetOutcome(outcome)
+			req.End()
+		}
+		require.ErrorIs(t, refusal(), engine.ErrTooLittle, "a health check and a rejection are no answers")
+		require.ErrorContains(t, refusal(), "in flight")
+
+		hung.End()
+		require.NoError(t, refusal())
+	})
 }
