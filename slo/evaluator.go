@@ -99,6 +99,8 @@ func (e *Evaluator) Observe(rec *span.Record) { e.ObserveVerdicts(rec, nil) }
 
 // ObserveVerdicts is [Evaluator.Observe] for a sink that keeps tallies of its own. It also sets
 // verdicts[i] to the Verdict of [Objective.Judge] for objective i, for as many as verdicts holds.
+//
+// It is for adapters, such as a sink or an exporter. A service has no need to call it.
 func (e *Evaluator) ObserveVerdicts(rec *span.Record, verdicts []Verdict) {
 	verdicts = verdicts[:min(len(verdicts), len(e.objectives))]
 	for i := range verdicts {

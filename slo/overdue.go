@@ -88,6 +88,8 @@ func (e *Evaluator) gapBudget(rec *span.Record) (budget time.Duration) {
 
 // HoldBack counts n overdue requests like rec, if the objective may be about them. They enter no
 // tally until they end, but until then the verdict cannot be Met.
+//
+// It is for adapters, such as a sink or an exporter. A service has no need to call it.
 func (s *Status) HoldBack(rec *span.Record, n uint64) {
 	if rec == nil {
 		return

@@ -34,7 +34,9 @@ func (s Symptom) String() string {
 // patience of nearly any client.
 const abandonedAfter = 5 * time.Second
 
-// Judge returns Missed if the request has the symptom, Met if it could have had it, and otherwise NoData.
+// Judge says whether a request is free of the symptom. Having it is the bad result, so the Verdict is
+// Missed if the symptom is present, and Met if it is absent. It is NoData for a request that could not
+// have had the symptom.
 func (s Symptom) Judge(rec *span.Record) Verdict {
 	if rec == nil {
 		return NoData

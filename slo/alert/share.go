@@ -57,6 +57,8 @@ const (
 )
 
 // Normalized returns s with the defaults in place of its zeros, or an error that names what is wrong with it.
+//
+// It is for adapters, such as a sink or an exporter. A service has no need to call it.
 func (s Share) Normalized() (Share, error) {
 	s.Window = cmp.Or(s.Window, defaultShareWindow)
 	return s, named(s.Name, s.check())

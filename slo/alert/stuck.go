@@ -40,6 +40,8 @@ func (s Stuck) withDefaults() Stuck {
 }
 
 // Normalized returns s with the defaults in place of its zeros, or an error that names what is wrong with it.
+//
+// It is for adapters, such as a sink or an exporter. A service has no need to call it.
 func (s Stuck) Normalized() (Stuck, error) {
 	s = s.withDefaults()
 	return s, named(s.Name, s.check())
