@@ -31,7 +31,9 @@ type replayed struct {
 func replay(t testing.TB, file string, cfg Config) (r replayed, err error) {
 	p, err := NewReplay(latency.Config{Sinks: []span.Sink{span.SinkFunc(func(rec *span.Record) { r.records = append(r.records, rec.Clone()) })}})
 	require.NoError(t, err)
-	if r.File, err = Read(strings.NewReader(file), cfg, p.Add); err == nil {
+	r.File, err = Read(strings.NewReader(file), cfg, p.Add)
+	p.recordAll() // also after an error, since the sink writes to r
+	if err == nil {
 		p.EndFile(r.File)
 		var notes []string
 		r.snap, notes = p.Snapshot()
