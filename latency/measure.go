@@ -1,6 +1,7 @@
 package latency
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 
@@ -244,6 +245,8 @@ const (
 	inputCounted  // its input tokens are not an estimate
 	cacheHit
 	connected // something is known of its connection
+
+	allTraits traits = 1<<iota - 1
 )
 
 func (t traits) include(needed traits) bool { return t&needed == needed }
@@ -276,24 +279,39 @@ func traitsOf(r *span.Record) traits {
 	return t
 }
 
+// rowsFor is a constant table that gives, for each set of traits, a bit for each row of measures and
+// of counters that a request adds to. Most requests add to few.
+var rowsFor = func() (table [allTraits + 1]struct{ measures, counters uint64 }) {
+	for has := range allTraits + 1 {
+		for i := range measures {
+			if has.include(measures[i].needs) && !measures[i].summed {
+				table[has].measures |= 1 << i
+			}
+		}
+		for i := range counters {
+			if has.include(counters[i].needs) {
+				table[has].counters |= 1 << i
+			}
+		}
+	}
+	return table
+}()
+
 // addMeasures adds a request to each measure and counter that it has.
 func (s *Series) addMeasures(rec *span.Record) {
-	has := traitsOf(rec)
-	for i := range measures {
-		m := &measures[i]
-		if !has.include(m.needs) || m.summed {
-			continue
-		}
+	rows := rowsFor[traitsOf(rec)]
+	for left := rows.measures; left != 0; left &= left - 1 {
+		m := &measures[bits.TrailingZeros64(left)]
 		if m.values != nil {
 			m.values(rec, *m.field(s))
 		} else if d, ok := m.value(rec); ok {
 			(*m.field(s)).Add(d)
 		}
 	}
-	for i := range counters {
-		c := &counters[i]
-		if has.include(c.needs) {
-			*c.field(s) += uint64(c.value(rec))
+	for left := rows.counters; left != 0; left &= left - 1 {
+		c := &counters[bits.TrailingZeros64(left)]
+		if n := c.value(rec); n != 0 {
+			*c.field(s) += uint64(n)
 		}
 	}
 }

@@ -40,7 +40,9 @@ func (r *Request) Infer(in Inferred) {
 	if in.Model != "" && st.own&ownModel == 0 {
 		r.tracer.rename(&st.Model, in.Model)
 	}
-	st.inferTokens(&in)
+	if in.InputTokens|in.CachedTokens|in.OutputTokens|in.HiddenTokens != 0 {
+		st.inferTokens(&in)
+	}
 	infer(&st.Choices, in.Choices, st.own&ownChunks)
 	infer(&st.Streamed, in.Streamed, 0)
 	infer(&st.Empty, in.Empty, 0)

@@ -1,27 +1,35 @@
 package watch
 
-import "strings"
+import (
+	"strings"
 
-// Asked is what a request's method and path say about its response.
+	"github.com/inferlat/inferlat/internal/stream"
+)
+
+// Asked is what a request's method says about its response.
 type Asked uint8
 
 const (
 	askedHead Asked = 1 << iota
 	askedPost
-	askedModel // the path is one of a model API
 )
 
-// Expect takes the method and path of an HTTP request. Call it before w is shared.
-func (w *Watcher) Expect(method, path string) {
+// Expect takes the method of an HTTP request. Call it before w is shared.
+func (w *Watcher) Expect(method string) {
 	switch method {
 	case "HEAD":
 		w.asked = askedHead
 	case "POST":
 		w.asked = askedPost
-		if isModelRoute(path) {
-			w.asked |= askedModel
-		}
 	}
+}
+
+// An Exchange tells of the HTTP request and response what few of them need.
+type Exchange interface {
+	Path() string
+
+	// Trailer is called only if the response came to its end, since until then the transport may be writing it.
+	Trailer() stream.Header
 }
 
 // isModelRoute reports whether a path ends as those of the model APIs do, and as few others do.

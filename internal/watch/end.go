@@ -76,27 +76,32 @@ func (w *Watcher) response() outcome.Response {
 
 // End ends the response and its request. err is what stopped it, or nil if it came to its end.
 func (w *Watcher) End(err error) {
-	if w.Settle(err, nil) {
+	if w.Settle(err, "", nil) {
 		w.Finish()
 	}
 }
 
 // Settle gives the request all that the response has said, and reports whether this was the first
-// call. The one that made it must then call Finish. trailers may be nil. It is called only if the
-// response came to its end, since until then the transport may be writing them.
-func (w *Watcher) Settle(err error, trailers func() stream.Header) bool {
+// call. The one that made it must then call Finish. op may be empty, and exchange nil.
+func (w *Watcher) Settle(err error, op string, exchange Exchange) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ended {
 		return false
 	}
+	if w.status == 0 && w.extra == nil && err == nil { // the handler returned and wrote nothing
+		w.ended = true
+		w.request.Infer(span.Inferred{Op: op, Code: 200})
+		w.relay.AddStages(w.ctx)
+		return true
+	}
 	interrupted := w.extra != nil && w.extra.interrupted
 	if w.body != nil {
 		w.body.Close(err != nil || interrupted)
 	}
-	if err == nil && trailers != nil && (w.media >= stream.GRPC || w.relay == nil) {
-		w.readGRPCStatus(trailers())
-		w.readFinalTiming(trailers())
+	if err == nil && exchange != nil && (w.media >= stream.GRPC || w.relay == nil) {
+		w.readGRPCStatus(exchange.Trailer())
+		w.readFinalTiming(exchange.Trailer())
 	}
 	var now time.Duration
 	if w.streaming() {
@@ -114,8 +119,8 @@ func (w *Watcher) Settle(err error, trailers func() stream.Header) bool {
 	if w.status == 0 && err == nil && verdict.Outcome == span.OK {
 		w.status = 200
 	}
-	in := span.Inferred{Outcome: verdict.Outcome, Err: verdict.Err, Code: int(w.status)}
-	said := w.describe(&in)
+	in := span.Inferred{Op: op, Outcome: verdict.Outcome, Err: verdict.Err, Code: int(w.status)}
+	said := w.describe(&in, exchange)
 	w.request.Infer(in)
 	if w.relay == nil {
 		w.extra.call.settle(in, said.Timing)
@@ -157,7 +162,7 @@ func (w *Watcher) verdict(err error) outcome.Verdict {
 }
 
 // describe adds to in what the response has said, and returns all of that.
-func (w *Watcher) describe(in *span.Inferred) (s stream.Summary) {
+func (w *Watcher) describe(in *span.Inferred, exchange Exchange) (s stream.Summary) {
 	succeeded := w.status >= 200 && w.status < 300
 	if w.body == nil && w.extra == nil && w.passed == 0 && w.media != stream.Events {
 		return s
@@ -179,8 +184,9 @@ func (w *Watcher) describe(in *span.Inferred) (s stream.Summary) {
 	silent := w.asked&askedPost != 0 && w.media == stream.Events && succeeded && s.Events == 0 && !s.Unread
 	in.Streamed = s.Streamed || silent
 	in.Empty = s.Streamed && !w.chunked && in.Outcome == span.OK && !s.Unread
-	unknown := !s.Known && (s.Hinted || w.asked&askedModel != 0) && succeeded && in.Outcome == span.OK && !silent && !w.byFlush
-	if s.Unread || unknown && !w.handlerDescribed(s) {
+	unknown := !s.Known && succeeded && in.Outcome == span.OK && !silent && !w.byFlush
+	fromModel := unknown && (s.Hinted || w.asked&askedPost != 0 && exchange != nil && isModelRoute(exchange.Path()))
+	if s.Unread || fromModel && !w.handlerDescribed(s) {
 		in.Unread = true
 		w.request.Note(span.UnreadBody)
 	}

@@ -200,11 +200,11 @@ func (x *exchange) finish(op string, err error) {
 		x.watcher.Undeliver()
 		x.watcher.Interrupt(outcome.Of(errWriteDeadline), true)
 	}
-	if !x.watcher.Settle(err, x.trailers) {
-		return
+	if x.routed.Load() {
+		op = ""
 	}
-	if op != "" && !x.routed.Load() {
-		x.request().Infer(span.Inferred{Op: op})
+	if !x.watcher.Settle(err, op, x) {
+		return
 	}
 	if x.handler.serverTiming && err == nil {
 		x.sendFinalTiming()
@@ -212,7 +212,9 @@ func (x *exchange) finish(op string, err error) {
 	x.watcher.Finish()
 }
 
-func (x *exchange) trailers() stream.Header { return stream.Header(x.w.Header()) }
+// Path and Trailer implement [watch.Exchange].
+func (x *exchange) Path() string           { return pathOf(&x.r) }
+func (x *exchange) Trailer() stream.Header { return stream.Header(x.w.Header()) }
 
 // A scope is the context that a served request starts from. Through it, a Handler finds one further
 // out, and a call finds the Relay.

@@ -79,7 +79,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.scope.Request = request
 	x.r = *r.WithContext(ctx) // in the same allocation
 	x.watcher.Serve(ctx, h.monitor, &x.scope.Relay)
-	x.watcher.Expect(r.Method, pathOf(r))
+	x.watcher.Expect(r.Method)
 	x.noteWriteTimeout()
 	if h.estimate {
 		watchRequestBody(&x.r, &x.watcher)
@@ -109,7 +109,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.label(request, r)
 	h.next.ServeHTTP(x.writer(can), &x.r)
 	stopped = nil
-	if !x.begun && isAdapted(w) {
+	if !x.begun && isAdapted(r) {
 		request.Note(span.HandlerNotSeen)
 		request.Infer(span.Inferred{Streamed: true, Unread: true}) // so that its time of nothing meets no budget
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"reflect"
-	"strings"
 	"time"
 )
 
@@ -88,8 +87,9 @@ func parentOf(ctx context.Context) context.Context {
 	return parent
 }
 
-// isAdapted reports whether w is fasthttp's stand-in for a ResponseWriter. Fiber runs net/http
-// middleware with one around an empty handler, and the real handler only afterwards.
-func isAdapted(w http.ResponseWriter) bool {
-	return w != nil && strings.HasPrefix(reflect.TypeOf(w).String(), "*fasthttpadaptor.")
+// isAdapted reports whether r is fasthttp's stand-in for a request, whose context is its RequestCtx.
+// Fiber runs net/http middleware with one around an empty handler, and the real handler only afterwards.
+func isAdapted(r *http.Request) bool {
+	_, ok := r.Context().(interface{ ConnRequestNum() uint64 })
+	return ok
 }

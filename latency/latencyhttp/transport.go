@@ -73,9 +73,9 @@ func (t *transport) RoundTrip(r *http.Request) (resp *http.Response, err error) 
 	if t.nested {
 		ctx = nested.With(ctx)
 	}
-	c := new(call)
+	c := &call{path: r.URL.Path}
 	ctx = c.watcher.Call(ctx, t.monitor, t.opOf(r))
-	c.watcher.Expect(r.Method, r.URL.Path)
+	c.watcher.Expect(r.Method)
 	c.conn.call, c.conn.tcpInfo = c.watcher.Hop(), t.tcpInfo
 	if t.rollUp {
 		c.watcher.RollUp()
@@ -125,6 +125,7 @@ func (t *transport) opOf(r *http.Request) string {
 type call struct {
 	watcher watch.Watcher
 	conn    connection
+	path    string
 	resp    *http.Response
 	src     io.ReadCloser
 	stop    atomic.Pointer[func() bool] // stops waiting for the context
@@ -165,7 +166,7 @@ func (c *call) Close() error {
 
 // end ends the call, once. err is what stopped the response before its end, if anything did.
 func (c *call) end(err error) {
-	if !c.watcher.Settle(err, c.trailers) {
+	if !c.watcher.Settle(err, "", c) {
 		return
 	}
 	if stop := c.stop.Load(); stop != nil {
@@ -176,7 +177,10 @@ func (c *call) end(err error) {
 	c.watcher.Finish()
 }
 
-func (c *call) trailers() stream.Header {
+// Path and Trailer implement [watch.Exchange].
+func (c *call) Path() string { return c.path }
+
+func (c *call) Trailer() stream.Header {
 	if c.resp == nil {
 		return nil
 	}
