@@ -153,7 +153,7 @@ func TestWhatCouldNotBeReadIsNotWritten(t *testing.T) {
 func FuzzUnmarshalBinary(f *testing.F) {
 	f.Add(encoded(f, everyPart(f)))
 	f.Add(encoded(f, &latency.Snapshot{}))
-	f.Add(wiretest.Stored(f, "snapshot-v2-overdue.bin", nil))
+	f.Add(wiretest.Stored(f, "snapshot-v2.bin", nil))
 	other := everyPart(f)
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var s latency.Snapshot

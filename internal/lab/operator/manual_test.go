@@ -86,7 +86,9 @@ func get(t require.TestingT, address string) (status int, body string) {
 func query(t require.TestingT, prometheus, expr string) float64 {
 	_, body := get(t, "http://"+prometheus+"/api/v1/query?query="+url.QueryEscape(expr))
 	var answer struct {
-		Data struct{ Result []struct{ Value [2]json.Number } }
+		Data struct {
+			Result []struct{ Value [2]json.Number }
+		}
 	}
 	require.NoError(t, json.Unmarshal([]byte(body), &answer), body)
 	require.Len(t, answer.Data.Result, 1, "%s: %s", expr, body)
@@ -166,7 +168,8 @@ func TestFromInstallToAPlan(t *testing.T) {
 
 	analyzed := term.run(term.step("analyze"))
 	t.Log(analyzed)
-	served := analyzed[strings.Index(analyzed, "\nPOST /v1/chat/completions, tiny.gguf: "):]
+	_, served, found := strings.Cut(analyzed, "\nPOST /v1/chat/completions, tiny.gguf")
+	require.True(t, found)
 	assert.InDelta(t, sent, number(t, served, `: (\d+) ok`), 0)
 	assert.InDelta(t, inputTokens, number(t, served, `(\d+) input tokens, `), 0)
 	assert.InDelta(t, outputTokens, number(t, served, `, (\d+) output tokens`), 0)
