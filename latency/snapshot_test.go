@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/wire/wiretest"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
@@ -45,6 +46,7 @@ func sum(tb testing.TB, snaps []*latency.Snapshot) *latency.Snapshot {
 }
 
 func TestAThousandSnapshotsInAnyOrderEqualOneRecorder(t *testing.T) {
+	slow.Test(t)
 	one := recorder(t, latency.Config{})
 	snaps := fleet(t, 1000, 10, one)
 	want, r := one.Snapshot(), rand.New(rand.NewPCG(1, 2))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/capacity/load"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
@@ -41,6 +42,7 @@ func measureCapacity(t *testing.T) float64 {
 }
 
 func TestAtTwiceTheCapacity(t *testing.T) {
+	slow.Test(t)
 	for _, tiers := range [][]string{{admit.P0}, {admit.P1}, {admit.P2}, {admit.P0, admit.P1, admit.P2}} {
 		t.Run(fmt.Sprint(tiers), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

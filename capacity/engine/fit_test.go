@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/slow"
 )
 
 // assertPredicts checks a model's mean TTFT, TPOT and total on some traffic against those of the true engine.
@@ -49,6 +50,7 @@ func TestFitFindsAnEngineOnACPU(t *testing.T) {
 }
 
 func TestFitBearsWithMessyTraffic(t *testing.T) {
+	slow.Test(t)
 	for name, spoil := range map[string]func(r *engine.Request, random *rand.Rand){
 		"jitter": func(r *engine.Request, random *rand.Rand) {
 			r.FirstToken += seconds(0.003 * random.ExpFloat64())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/batching"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 )
 
@@ -61,6 +62,7 @@ func TestTheHighestRateIsWhereTheTrueEngineBeginsToMiss(t *testing.T) {
 }
 
 func TestTheRangeHoldsAnEngineOfAnotherForm(t *testing.T) {
+	slow.Test(t)
 	// Its steps add up where the model takes the larger, and its batches get dearer as they grow.
 	serve := func(requests []engine.Request) []engine.Request {
 		return stepByStep(requests, gpu().Limits, func(s batching.Step) time.Duration {
@@ -97,6 +99,7 @@ func TestAShortRecordingDoesNotHideAnOverload(t *testing.T) {
 }
 
 func TestWhatEndsTheHighestRate(t *testing.T) {
+	slow.Test(t)
 	model, traffic := learned()
 	with := func(limits engine.Limits, q engine.Question) *engine.Headroom {
 		limited := *model
@@ -128,6 +131,7 @@ func TestWhatEndsTheHighestRate(t *testing.T) {
 }
 
 func TestAnUnknownLimitIsInTheRange(t *testing.T) {
+	slow.Test(t)
 	truth := gpu()
 	truth.Limits.Sequences = 26
 	traffic := served(t, truth, chat(1, 500, 3))
@@ -140,6 +144,7 @@ func TestAnUnknownLimitIsInTheRange(t *testing.T) {
 }
 
 func TestAnObjectiveThatIsMissedTodayHasNoLikelyHeadroom(t *testing.T) {
+	slow.Test(t)
 	// One request in 30 loses 2 s before it gets to the engine, which the means hardly show.
 	_, traffic := learned()
 	traffic = slices.Clone(traffic)
@@ -234,6 +239,7 @@ func TestObjectivesJudgeTheRequestsThatTheyPick(t *testing.T) {
 }
 
 func TestTheCurveCrossesTheBudgetAtTheHighestRate(t *testing.T) {
+	slow.Test(t)
 	model, traffic := learned()
 	growing := slo.Objective{Name: "ttft", Budget: slo.Budget{Base: 400 * ms, Per1kInput: 100 * ms}, Target: 0.99}
 	h := headroom(t, model, traffic, ask(growing))

@@ -20,6 +20,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -316,6 +317,7 @@ var sweepLimits = map[string]engine.Limits{
 }
 
 func TestLightLoadsPredictTheTPOTOfHeavyOnes(t *testing.T) {
+	slow.Test(t)
 	for name, limits := range sweepLimits {
 		t.Run(name, func(t *testing.T) {
 			rows, light := lightSweeps(t, name)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -128,6 +129,7 @@ func rateOf(requests []engine.Request) float64 {
 }
 
 func TestTheSinkKeepsItsBusiestStretchesThroughQuietHours(t *testing.T) {
+	slow.Test(t)
 	day := served(t, gpu(), slices.Concat(chat(1, 9000, 10), after(time.Hour, chat(2, 30_000, 0.5))))
 	origin := time.Now().Add(-48 * time.Hour)
 	sink := engine.NewSink(engine.SinkConfig{Limits: gpu().Limits})
@@ -280,6 +282,7 @@ func TestTheSinkMayBeReadWhileItIsWritten(t *testing.T) {
 }
 
 func TestAFrozenEngineHasNoHeadroom(t *testing.T) {
+	slow.Test(t)
 	_, traffic := learned()
 	synctest.Test(t, func(t *testing.T) {
 		sink := engine.NewSink(engine.SinkConfig{Limits: gpu().Limits})

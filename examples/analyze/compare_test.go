@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/slow"
 )
 
 // A period is some requests to a server on which they never wait, 5 seconds apart.
@@ -33,6 +35,7 @@ func (p period) rows(from int) string {
 const periodHeader = "start_s,total_ms,ttft_ms,input_tokens,output_tokens,status\n"
 
 func TestEveryWayToCompareFindsTheCause(t *testing.T) {
+	slow.Test(t)
 	usual := period{200, 1000, 10}
 	for want, later := range map[string]period{"": {1000, 1000, 10}, "longer_inputs": {200, 3000, 10}, "slower_stage": {200, 1000, 20}} {
 		before, after := write(t, periodHeader+usual.rows(0)), write(t, periodHeader+later.rows(1000))

@@ -17,6 +17,7 @@ import (
 	"github.com/inferlat/inferlat/capacity/admit"
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/span"
 )
@@ -57,6 +58,7 @@ func TestAPlanReplaysWhatWasShed(t *testing.T) {
 }
 
 func TestPlansOfABatchingServer(t *testing.T) {
+	slow.Test(t)
 	log, page := batchingLog(t, 1000), filepath.Join(t.TempDir(), "page")
 	objectives := write(t, `[{"name": "ttft", "measure": "ttft", "budget": "1s", "target": 0.99}]`)
 	r := asJSON(t, log, "-growth", "3", "-instance-qps", "4", "-max-sequences", "128", "-objectives", objectives, "-html", page)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -54,6 +55,7 @@ func sweepLongRequests(t *testing.T, args ...string) (*test, *verdict) {
 }
 
 func TestASweepOfLongRequestsFindsTheirLimit(t *testing.T) {
+	slow.Test(t)
 	synctest.Test(t, func(t *testing.T) {
 		sweep, v := sweepLongRequests(t, "-rate", "4")
 		assert.InEpsilon(t, 4.4, v.Limit.QPS, 0.1)

@@ -17,12 +17,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/slow"
 )
 
 var update = flag.Bool("update", false, "add new names to docs/api.txt")
 
 // Each line of the listing is a promise, so a change that breaks a program takes a line away.
 func TestAPIKeepsItsPromises(t *testing.T) {
+	slow.Test(t)
 	const listing = root + "/docs/api.txt"
 	current := slices.Concat(exportedNames(t), commandFlags(t))
 	text, err := os.ReadFile(listing)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/slow"
 )
 
 // filesWith returns the text of each file of the repository that has the extension, by its path.
@@ -32,6 +34,7 @@ func filesWith(t *testing.T, ext string) map[string]string {
 }
 
 func TestCodeInDocsIsCompiled(t *testing.T) {
+	slow.Test(t)
 	words := func(code string) string { return " " + strings.Join(strings.Fields(code), " ") + " " }
 	var sources []string
 	for _, code := range filesWith(t, ".go") {
@@ -71,6 +74,7 @@ func anchors(page string) (list []string) {
 }
 
 func TestEveryPackageIsDocumentedAndMeasured(t *testing.T) {
+	slow.Test(t)
 	sources := filesWith(t, ".go")
 	for _, pkg := range publicPackages(t) {
 		var all strings.Builder

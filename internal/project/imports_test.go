@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/internal/slow"
 )
 
 const (
@@ -31,6 +33,7 @@ func within(path, dir string) bool { return path == dir || strings.HasPrefix(pat
 var layers = []string{"quantile", "span", "slo", "capacity", "latency"}
 
 func TestImportsRunOneWay(t *testing.T) {
+	slow.Test(t)
 	for i, layer := range layers {
 		for _, dep := range goList(t, "{{.ImportPath}}", "-deps", "./"+layer+"/...") {
 			for _, above := range layers[i+1:] {

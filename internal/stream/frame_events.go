@@ -109,7 +109,7 @@ func (r *Reader) wholeEvent(p []byte) int {
 		}
 		s.frame(lead, "\n\n")
 	}
-	n := s.matchFramed(p)
+	n := s.match(p)
 	if n == 0 || n > wholeLimit {
 		return 0
 	}

@@ -51,12 +51,11 @@ type Reader struct {
 	amazon    *amazonFramer
 	envelopes *envelopeFramer
 
-	document  document
-	event     event
-	format    int // one more than the index of the format that the latest known event was in
-	shape     shape
-	shapeSays output
-	noShapes  bool // for the test that they change nothing
+	document document
+	event    event
+	format   int // one more than the index of the format that the latest known event was in
+	shape    shape
+	noShapes bool // for the test that they change nothing
 
 	summary Summary // with the tokens of the calls before the current one
 	call    call
@@ -127,6 +126,15 @@ func (r *Reader) Take() Chunks {
 	return c
 }
 
+// TakeOneAnswer is Take for when exactly one chunk of the answer is waiting, and reports whether it was.
+func (r *Reader) TakeOneAnswer() bool {
+	if r.chunks != (Chunks{Answer: 1}) {
+		return false
+	}
+	r.chunks.Answer = 0
+	return true
+}
+
 // Complete reports whether the body has said all that matters: every choice of its last call has a
 // finish reason, an end marker has come, or a JSON document has closed.
 func (r *Reader) Complete() bool { return r.call.complete() }
@@ -190,10 +198,13 @@ func (r *Reader) fail(failure span.Outcome, kind string) {
 // read takes in one event, and reports false if it was a malformed object.
 func (r *Reader) read(data []byte) bool {
 	data = bytes.TrimSpace(data)
-	switch {
-	case len(data) == 0:
+	if len(data) == 0 {
 		return true
-	case r.shape.valid && r.shape.match(data) == len(data):
+	}
+	if r.shape.valid && r.shape.lead > 0 { // an event has not come in one piece with its frame
+		r.shape.frame(nil, "")
+	}
+	if r.shape.valid && r.shape.match(data) == len(data) {
 		r.repeat()
 		return true
 	}
@@ -215,7 +226,7 @@ func (r *Reader) read(data []byte) bool {
 // repeat takes in an event that has the shape of the last.
 func (r *Reader) repeat() {
 	r.summary.Events++
-	r.count(r.shapeSays)
+	r.count(r.shape.says)
 }
 
 func (r *Reader) readObject(data []byte) bool {
@@ -252,8 +263,7 @@ func (r *Reader) readObject(data []byte) bool {
 	repeatable := !e.starts && !e.cumulative && e.failure == span.OK
 	fits := len(data) <= maxShape && bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0
 	if settled && repeatable && (e.framed || r.summary.Streamed) && fits && r.custom == nil && !r.noShapes {
-		r.shape.remember(&r.document)
-		r.shapeSays = e.out
+		r.shape.remember(&r.document, e.out)
 	}
 	return true
 }

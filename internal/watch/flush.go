@@ -11,8 +11,16 @@ import (
 func (w *Watcher) Flush(began, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.isUnderWay() && w.relay != nil && !w.relay.Waits() && w.body.TakeOneAnswer() { // the usual event
+		w.unflushed, w.delivered = false, w.passed == w.length || w.body.Complete()
+		w.request.InferChunkAfter(now, true)
+		return
+	}
 	w.flush(began, now)
 }
+
+// isUnderWay reports whether the body is a stream that has had a chunk and still reaches its reader.
+func (w *Watcher) isUnderWay() bool { return w.chunked && w.body != nil && !w.gone && !w.ended }
 
 func (w *Watcher) flush(began, now time.Duration) {
 	if w.ended {

@@ -169,9 +169,9 @@ func (w *Watcher) reader() *stream.Reader {
 func (w *Watcher) Write(p []byte) (streaming bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.chunked && w.body != nil && !w.ended { // a stream that is under way
+	if w.isUnderWay() && len(p) > 0 {
 		w.passed += int64(len(p))
-		w.unflushed = w.unflushed || len(p) > 0
+		w.unflushed = true
 		w.body.Feed(p)
 		return true
 	}

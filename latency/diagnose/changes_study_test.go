@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 )
@@ -61,6 +62,7 @@ func firstRule(findings []diagnose.Finding) diagnose.Rule {
 // The largest of two causes is the one that adds more to the mean total when it is alone. A case
 // counts if that is at least a tenth of the usual total, and half as much again as the other adds.
 func TestLargestCauseComesFirst(t *testing.T) {
+	slow.Test(t)
 	var overall score
 	for _, engine := range engineKinds() {
 		adds := func(s setting) float64 {
@@ -107,6 +109,7 @@ func effects(findings []diagnose.Finding) (list []string) {
 }
 
 func TestTheSameServiceShowsNoChange(t *testing.T) {
+	slow.Test(t)
 	const perSlotAt80Percent = 0.8 / 2.5
 	inSlots := func(slots int) func([]job, setting, *rand.Rand) {
 		return func(jobs []job, s setting, random *rand.Rand) { serveIn(slots, jobs, s, random) }

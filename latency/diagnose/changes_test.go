@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/wire"
 	"github.com/inferlat/inferlat/internal/wire/wiretest"
 	"github.com/inferlat/inferlat/latency"
@@ -214,6 +215,7 @@ func version1(t *testing.T, snap *latency.Snapshot) *latency.Snapshot {
 }
 
 func TestChangesOfVersion1Snapshots(t *testing.T) {
+	slow.Test(t)
 	engine := engineKinds()[2]
 	for _, c := range []struct {
 		requests int

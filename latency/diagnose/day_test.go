@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/alert"
@@ -28,6 +29,8 @@ func eachDay(t *testing.T, name string, test func(t *testing.T, seed uint64)) {
 }
 
 func TestAHealthyDayRaisesNothing(t *testing.T) {
+	slow.Test(t)
+	const healthyFor = 24 * time.Hour
 	for _, service := range []workload{embeddings, chats, longStreams, oneAMinute} {
 		eachDay(t, service.name, func(t *testing.T, seed uint64) {
 			w := newWorld(t, service, seed, alert.Config{})
@@ -82,6 +85,7 @@ func faults() []fault {
 }
 
 func TestEachFaultIsNamedWithinFiveMinutesAndResolves(t *testing.T) {
+	slow.Test(t)
 	for _, service := range []workload{embeddings, chats, longStreams} {
 		for _, f := range faults() {
 			if f.finding == diagnose.AbandonedStreams && service.stream == 0 { // there is no stream to abandon
@@ -119,6 +123,7 @@ func TestEachFaultIsNamedWithinFiveMinutesAndResolves(t *testing.T) {
 }
 
 func TestRequestsThatNeverEndAtTenQPS(t *testing.T) {
+	slow.Test(t)
 	for _, f := range faults()[:2] {
 		eachDay(t, f.name, func(t *testing.T, seed uint64) {
 			service := chats
@@ -157,6 +162,7 @@ func TestTheSilenceOfAFrozenStreamIsAGap(t *testing.T) {
 }
 
 func TestASlowFirstTokenAmongLongStreamsPagesWhenItHappens(t *testing.T) {
+	slow.Test(t)
 	for name, c := range map[string]struct {
 		alerts        alert.Config
 		page          string

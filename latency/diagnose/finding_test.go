@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencytest"
@@ -78,6 +79,7 @@ func objective(m slo.Measure, budget time.Duration) []slo.Objective {
 }
 
 func TestEachFaultComesFirst(t *testing.T) {
+	slow.Test(t)
 	type want = []diagnose.Rule
 	for name, c := range map[string]struct {
 		fault func(*service)
@@ -139,6 +141,7 @@ func TestEachFaultComesFirst(t *testing.T) {
 }
 
 func TestHealthyServicesHaveNoFindings(t *testing.T) {
+	slow.Test(t)
 	for name, edit := range map[string]func(*service){
 		"at 40%":        nil,
 		"at 80%":        func(s *service) { s.qps, s.requests = 104, 2000 },

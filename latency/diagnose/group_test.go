@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/span"
@@ -171,6 +172,7 @@ func groupCases() map[string]groupCase {
 }
 
 func TestFindingsNameTheGroupAtFaultAndNoOther(t *testing.T) {
+	slow.Test(t)
 	for name, c := range groupCases() {
 		c.requests = max(c.requests, 1500)
 		assert.Equal(t, c.want, groupsNamed(c.snapshot(t, 1)), name)

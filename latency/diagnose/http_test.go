@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
@@ -178,6 +179,7 @@ func silent(http.Handler) http.Handler {
 }
 
 func TestEachFaultOfAGatewayComesFirst(t *testing.T) {
+	slow.Test(t)
 	type want = []diagnose.Rule
 	timed := func(h http.Handler) http.Handler {
 		return latencyhttp.Handler(newRecorder(t, nil), h, latencyhttp.WithServerTiming())

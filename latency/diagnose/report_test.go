@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencytest"
@@ -81,6 +82,7 @@ func TestReportAsJSON(t *testing.T) {
 
 // Stages that overlap anyhow, every outcome, and times from none to a century give no panic and no NaN.
 func TestOddRequests(t *testing.T) {
+	slow.Test(t)
 	names := []string{span.Queue, span.Network, span.Prefill, span.Decode, span.Preprocess, span.Other, "upstream", "hold", "client", "connect", "load", "x"}
 	for seed := range uint64(20) {
 		rng := rand.New(rand.NewPCG(seed, 0))

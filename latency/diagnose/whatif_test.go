@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -100,6 +101,7 @@ func assertClose(t *testing.T, errs map[string]float64, tolerance float64, what 
 
 // Up to 512 requests are all in the sample, so nothing is left to chance.
 func TestWhatIfReplaysAShortRun(t *testing.T) {
+	slow.Test(t)
 	for _, utilization := range []float64{0.4, 0.8, 1.3} {
 		s := loaded(utilization, 500)
 		s.Preprocess = 40 * ms
@@ -129,6 +131,7 @@ var samples = flag.Int("samples", 5, "how many samples TestWhatIfIsWithinATenthO
 // Each Snapshot has another sample, drawn by chance. The worst of 500 comes close to a tenth, so it is
 // the median that is held, and the worst only to twice that.
 func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
+	slow.Test(t)
 	changes := []diagnose.Change{faster(1.5, span.Prefill, span.Decode), faster(2, span.Decode)}
 	for _, utilization := range []float64{0.4, 0.8} {
 		s := loaded(utilization, 5000)
@@ -165,6 +168,7 @@ func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
 
 // One request in 70 is slow. The sample may have 2 of them or 15, but the sketches know.
 func TestWhatIfWeighsARareSlowStage(t *testing.T) {
+	slow.Test(t)
 	s := loaded(0.1, 5000)
 	s.shape, s.Gap = unstreamed, 500*time.Microsecond
 	want := measured(s.run(t))
@@ -179,6 +183,7 @@ func TestWhatIfWeighsARareSlowStage(t *testing.T) {
 }
 
 func TestNoSpeedupPredictsWhatWasMeasured(t *testing.T) {
+	slow.Test(t)
 	snap := loaded(0.8, 2000).run(t)
 	for _, slots := range []int{0, 1, 4, 1000} {
 		p := predict(t, snap, diagnose.Config{Slots: slots}, faster(1, span.Decode))

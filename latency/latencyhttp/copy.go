@@ -62,7 +62,10 @@ func (t *tap) Read(p []byte) (n int, err error) {
 	if n > 0 {
 		t.flushes = t.untilFlush > 0 && n >= t.untilFlush
 		t.untilFlush = max(t.untilFlush-n, 0)
-		t.began = t.x.before(n, t.flushes)
+		t.began = t.x.before(n)
+		if t.flushes {
+			t.began = t.x.watcher.Elapsed()
+		}
 		t.piece = append(t.piece, p[:n]...) // p is the copier's, and may be reused before the next Read
 	}
 	return n, t.err

@@ -57,7 +57,6 @@ func (x *exchange) commit(status int) {
 		return
 	}
 	x.begun = true
-	x.checkContext()
 	h := x.w.Header()
 	if !x.watcher.Begin(status, stream.Header(h)) {
 		return
@@ -96,24 +95,40 @@ const untimed = time.Duration(math.MinInt64)
 // Until that much has been sent, a flush returns at once however slow the client is.
 const inTransit = 60 << 10
 
-// before begins a write or a flush, and returns the time if it can block.
-func (x *exchange) before(size int, flush bool) (began time.Duration) {
-	if x.begun {
-		x.checkContext() // now, since a client may leave as soon as it has read this step
-	} else {
-		x.commit(http.StatusOK)
-	}
-	if flush && x.mayBlock() || !flush && int(x.unflushed)+size > serverBuffer {
+// before begins a write of size bytes, and returns the time if it can block.
+func (x *exchange) before(size int) (began time.Duration) {
+	x.checkContext() // now, since a client may leave as soon as it has read this step
+	x.commit(http.StatusOK)
+	if int(x.unflushed)+size > serverBuffer {
 		return x.watcher.Elapsed()
 	}
 	return untimed
 }
 
-// mayBlock reports whether a flush must be timed. The first always is, which finds a writer that is
-// slow in itself, and so is each one after a wait or in a gateway.
-func (x *exchange) mayBlock() bool { return x.unflushed >= x.room || x.scope.Waits() }
+// flush times the first flush, which finds a writer that is slow in itself. It times a later one if
+// the connection may be full, if one has waited, or in a gateway.
+func (x *exchange) flush() error {
+	x.checkContext()
+	began := untimed
+	if x.unflushed >= x.room || x.scope.Waits() {
+		x.commit(http.StatusOK)
+		began = x.watcher.Elapsed()
+	}
+	err := http.NewResponseController(x.w).Flush()
+	now := x.watcher.Elapsed()
+	if began == untimed {
+		began = now
+	}
+	x.watcher.Blocked(began, now)
+	if err != nil {
+		x.writeFailed(err)
+		return err
+	}
+	x.flushed(began, now)
+	return nil
+}
 
-// after ends the step that before began, and returns the time if that one did.
+// after ends the write that before began, and returns the time if that one did.
 func (x *exchange) after(began time.Duration, err error) (now time.Duration) {
 	if began != untimed {
 		now = x.watcher.Elapsed()
@@ -145,16 +160,14 @@ func (x *exchange) wrote(p []byte, began, now time.Duration) {
 
 // flushed says that all that was written was sent in the step between two times.
 func (x *exchange) flushed(began, now time.Duration) {
-	if began == untimed {
-		now = x.watcher.Elapsed()
-		began = now
-	}
 	x.room, x.unflushed = max(x.room-x.unflushed, 0), 0
 	x.watcher.Flush(began, now)
 	if !x.flushedOnce {
 		x.firstFlush()
 	}
-	x.sentAt(began)
+	if x.writeDeadline.Load() != nil {
+		x.sentAt(began)
+	}
 }
 
 func (x *exchange) firstFlush() {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/stream"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/span"
@@ -158,6 +159,7 @@ func relay(t *testing.T, header http.Header, parts [][]byte) (*tape, []*span.Rec
 }
 
 func TestRecordedBodies(t *testing.T) {
+	slow.Test(t)
 	for name, want := range dataset.JSON[map[string]struct {
 		Outcome string
 		In      int `json:"input_tokens"`

@@ -91,6 +91,7 @@ func (w writer) Header() http.Header         { return w.x.w.Header() }
 
 func (w writer) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // other 1xx precede the real one
+		w.x.checkContext()
 		w.x.commit(status)
 	}
 	w.x.w.WriteHeader(status)
@@ -108,7 +109,7 @@ func (w writer) Write(p []byte) (int, error) {
 		x.watcher.Write(p)
 		return n, nil
 	}
-	began := w.x.before(len(p), false)
+	began := w.x.before(len(p))
 	n, err := w.x.w.Write(p)
 	now := w.x.after(began, err)
 	if err == nil {
@@ -136,17 +137,8 @@ func (w writer) CloseNotify() <-chan bool {
 	return nil
 }
 
-func (w flushWriter) Flush() { _ = w.FlushError() }
-
-func (w flushWriter) FlushError() error {
-	began := w.x.before(0, true)
-	err := http.NewResponseController(w.x.w).Flush()
-	now := w.x.after(began, err)
-	if err == nil {
-		w.x.flushed(began, now)
-	}
-	return err
-}
+func (w flushWriter) Flush()            { _ = w.x.flush() }
+func (w flushWriter) FlushError() error { return w.x.flush() }
 
 func (w hijackWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) { return w.x.hijack() }
 func (w http1Writer) Hijack() (net.Conn, *bufio.ReadWriter, error)  { return w.x.hijack() }

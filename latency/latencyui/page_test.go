@@ -13,6 +13,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/seeded"
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyui"
 	"github.com/inferlat/inferlat/slo"
@@ -323,6 +324,7 @@ func TestAtTheLimits(t *testing.T) {
 }
 
 func TestAnyTimesDrawWithinBounds(t *testing.T) {
+	slow.Test(t)
 	duration := rapid.Custom(func(t *rapid.T) time.Duration {
 		return time.Duration(rapid.Int64Range(0, math.MaxInt64).Draw(t, "ns") >> rapid.IntRange(0, 63).Draw(t, "shift"))
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/alert"
 	"github.com/inferlat/inferlat/span"
@@ -54,6 +55,7 @@ func month(t *testing.T, seed uint64) *replay {
 }
 
 func TestThirtyDays(t *testing.T) {
+	slow.Test(t)
 	const minute, hour = time.Minute, time.Hour
 	type between struct{ from, to time.Duration }
 	want := map[string][]between{

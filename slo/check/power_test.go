@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/slo/check"
 )
@@ -34,6 +35,7 @@ func missRate(judge func(trial int) (*check.Report, error)) float64 {
 }
 
 func TestErrorRatesUnderQueueing(t *testing.T) {
+	slow.Test(t)
 	baselines := runs(0, queue{})
 	compare := func(name string, candidates []*check.Run) float64 {
 		blocks := missRate(func(i int) (*check.Report, error) { return check.Compare(baselines[i], candidates[i], check.Config{}) })

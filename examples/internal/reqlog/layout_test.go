@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -286,6 +287,7 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 func TestEveryFormatHasASizeLimit(t *testing.T) {
+	slow.Test(t)
 	const mib = 1 << 20
 	for start, limit := range map[string]int{
 		`{"total_ms": 1, "prompt": "`:       32 * mib,

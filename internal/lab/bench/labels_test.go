@@ -15,11 +15,12 @@ import (
 // in turn, in a Recorder that groups by both. Its peers are the same request with the labels in a
 // Recorder that does not group, and with no labels.
 func BenchmarkLabels(b *testing.B) {
+	const tenantCount, replicaCount = 50, 4
 	var tenants, replicas []string
-	for i := range 50 {
+	for i := range tenantCount {
 		tenants = append(tenants, "customer-"+strconv.Itoa(1000+i))
 	}
-	for i := range 4 {
+	for i := range replicaCount {
 		replicas = append(replicas, "gpu-"+strconv.Itoa(i))
 	}
 	run := func(name string, labeled bool, groupBy ...string) {
@@ -29,10 +30,11 @@ func BenchmarkLabels(b *testing.B) {
 			b.ReportAllocs()
 			b.RunParallel(func(pb *testing.PB) {
 				for i := 0; pb.Next(); i++ {
+					tenant, replica := tenants[i%tenantCount], replicas[i%replicaCount]
 					ctx, req := rec.Start(context.Background(), "chat")
 					if labeled {
-						req.SetLabel("tenant", tenants[i%len(tenants)])
-						req.SetLabel("replica", replicas[i%len(replicas)])
+						req.SetLabel("tenant", tenant)
+						req.SetLabel("replica", replica)
 					}
 					for _, stage := range fiveStages {
 						span.Time(ctx, stage).End()

@@ -37,10 +37,12 @@ type report struct {
 	}
 }
 
+// run keeps every prompt above 32 tokens. llama.cpp on a CPU reads a shorter one with another routine,
+// which takes five times as long for each token, and Fit refuses traffic that mixes the two.
 func (d driver) run(t *testing.T, args ...any) report {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), d.command, "-url", d.url, "-api-key-env=", "-seed", d.seed,
-		"-token-range", "1-8", "-output-range", "9-18", "-report-format", "json")
+		"-token-range", "24-72", "-output-range", "9-18", "-report-format", "json")
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, fmt.Sprint(arg))
 	}
