@@ -28,11 +28,16 @@ func (r *Record) String() string {
 	if ttft, ok := r.TTFT(); ok {
 		facts = append(facts, "TTFT "+text.Duration(ttft))
 	}
-	if r.InputTokens > 0 {
+	if r.InputEstimated {
+		facts = append(facts, "about "+text.Count(r.InputTokens, "input token"))
+	} else if r.InputTokens > 0 {
 		facts = append(facts, text.Count(r.InputTokens, "input token"))
 	}
 	if r.OutputTokens > 0 {
 		facts = append(facts, text.Count(r.OutputTokens, "output token"))
+	}
+	if r.Unread {
+		facts = append(facts, "response not read")
 	}
 	if r.Cold {
 		facts = append(facts, "cold start")

@@ -68,3 +68,14 @@ func TestAProgramThatAsksForAMissingSeriesGetsNone(t *testing.T) {
 		assert.Len(t, report.Series, want, query)
 	}
 }
+
+func TestAResponseThatWasNotReadIsExplained(t *testing.T) {
+	rec := newRecorder(t, latency.Config{})
+	_, req := rec.Start(t.Context(), "chat")
+	req.Note(span.UnreadBody)
+	req.Infer(span.Inferred{Unread: true})
+	req.End()
+	snap := rec.Snapshot()
+	assert.Contains(t, saved(t, snap).text("#anomalies"), span.UnreadBody.Advice())
+	assert.Contains(t, snap.Slowest()[0].String(), "not read")
+}

@@ -50,6 +50,7 @@ type page struct {
 	Report        string
 
 	Gauges, Anomalies []fact
+	Advice            []string // on the anomalies that make some figures wrong
 }
 
 // A fact is a value with its name.
@@ -155,5 +156,8 @@ func (p *page) addReadings(snap *latency.Snapshot) {
 	}
 	for _, a := range slices.Sorted(maps.Keys(snap.Anomalies)) {
 		p.Anomalies = append(p.Anomalies, fact{text.Printable(string(a)), grouped(snap.Anomalies[a])})
+		if advice := a.Advice(); advice != "" {
+			p.Advice = append(p.Advice, advice)
+		}
 	}
 }
