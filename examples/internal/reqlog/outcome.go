@@ -118,7 +118,7 @@ func (q *Request) explainError(code table.Cell, message string) {
 	if q.Outcome != span.Error || q.Code >= 400 {
 		return
 	}
-	message = strings.ToLower(message)
+	message = strings.Join(strings.Fields(strings.ToLower(message)), " ") // an export may have other kinds of space
 	status, isStatus := httpStatus(code)
 	switch {
 	case isStatus && status >= 400:

@@ -143,20 +143,19 @@ const (
 	completionTail = `"}],"usage":{"prompt_tokens":7,"completion_tokens":9}}`
 )
 
-func TestEventAndBodyLimit(t *testing.T) {
-	const limit = 4 << 20
+func TestAnEventOrBodyOfAnySizeIsReadInLittleMemory(t *testing.T) {
 	for contentType, frame := range map[string][2]string{"application/json": {}, "text/event-stream": {"data: ", "\n\n"}} {
-		for _, size := range []int{limit, limit + 1, 100 * limit} {
+		for _, size := range []int{4 << 20, 100 << 20} {
 			t.Run(fmt.Sprint(contentType, size), func(t *testing.T) {
 				rec, framed := recorder(t, latency.Config{}), size+len(frame[1]) // an event ends before its blank line
 				assert.Less(t, allocated(func() {
 					assert.Equal(t, framed, answer(rec, contentType, frame[0]+completionHead, completionTail+frame[1], framed))
-				}), uint64(6*limit))
+				}), uint64(2<<20))
 
 				snap := rec.Snapshot()
 				assert.EqualValues(t, 1, snap.Series[0].Outcomes[span.OK])
-				assert.Equal(t, size == limit, snap.Series[0].OutputTokens == 9)
-				assert.Equal(t, size > limit, snap.Anomalies["unread_body"] == 1)
+				assert.EqualValues(t, 9, snap.Series[0].OutputTokens)
+				assert.Empty(t, snap.Anomalies)
 			})
 		}
 	}

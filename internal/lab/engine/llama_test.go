@@ -38,7 +38,7 @@ type report struct {
 }
 
 // run keeps every prompt above 32 tokens. llama.cpp on a CPU reads a shorter one with another routine,
-// which takes five times as long for each token, and Fit refuses traffic that mixes the two.
+// which takes five times as long for each token, and Headroom refuses traffic that mixes the two.
 func (d driver) run(t *testing.T, args ...any) report {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), d.command, "-url", d.url, "-api-key-env=", "-seed", d.seed,
@@ -88,7 +88,7 @@ func (d driver) record(t *testing.T, qps float64, n int) []engine.Request {
 func TestAFitAtLightLoadPredictsTheLimitOfASweep(t *testing.T) {
 	seed := os.Getenv("INFERLAT_STUDY")
 	if seed == "" {
-		t.Skip("takes about 3 minutes and needs a quiet machine; set INFERLAT_STUDY=1 to run it")
+		t.Skip("takes about 5 minutes and needs a quiet machine; set INFERLAT_STUDY=1 to run it")
 	}
 	d := driver{rig.Example(t, "loadtest"), rig.Llama(t, slots), seed}
 	d.run(t, "-concurrency", slots, "-requests", 2*slots) // the first requests are slow
