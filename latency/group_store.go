@@ -304,15 +304,16 @@ func (p packedGroup) with(more packedGroup) packedGroup {
 		return p
 	}
 	sum := newGroup("")
-	p.addTo(&sum)
+	p.addTo(&sum, new(scratch))
 	return packGroup(&sum)
 }
 
-func (p packedGroup) addTo(sum *Group) {
+func (p packedGroup) addTo(sum *Group, memory *scratch) {
 	for _, part := range p {
-		d := decoder{Reader: wire.NewReader(part)}
+		d := decoder{Reader: wire.NewReader(part), memory: memory}
 		group := d.group(sum.Value)
 		sum.merge(&group)
+		memory.takeBack()
 	}
 }
 
@@ -322,9 +323,10 @@ func (g *grouper) groupings(parts groupParts) []grouping {
 		return nil
 	}
 	list := make([]grouping, len(g.keys))
+	var memory scratch
 	for id, packed := range parts {
 		group := newGroup(id.value)
-		packed.addTo(&group)
+		packed.addTo(&group, &memory)
 		list[id.key].groups = append(list[id.key].groups, group)
 	}
 	for key := range list {

@@ -152,7 +152,7 @@ func (r *report) overdue(s *Snapshot) {
 	}
 	r.line("OVERDUE: " + when(all.Estimated, "about ") + text.Count(all.Requests, "request") + " in flight, not yet in any figure below")
 	for _, group := range s.Overdue {
-		name := cmp.Or(group.Op, "(no op)") + when(group.Model != "", ", "+group.Model) + when(group.Kind == span.Called, " (called)")
+		name := seriesKey{group.Op, group.Model, group.Kind}.title()
 		r.line("  " + name + ": " + group.String())
 	}
 }

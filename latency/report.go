@@ -175,9 +175,13 @@ func describeGauge(g Gauge) string {
 		fmt.Sprintf(" (mean of %d, %s to %s)", g.Instances, text.Number(g.Min), text.Number(g.Max)))
 }
 
+// title names a series in a report.
+func (k seriesKey) title() string {
+	return cmp.Or(k.op, "(no op)") + when(k.model != "", ", "+k.model) + when(k.kind == span.Called, " (called)")
+}
+
 func (r *report) series(snap *Snapshot, s *Series) {
-	name := cmp.Or(s.Op, "(no op)") + when(s.Model != "", ", "+s.Model) + when(s.Kind == span.Called, " (called)")
-	r.list(name+": ", describeOutcomes(s.Outcomes))
+	r.list(s.key().title()+": ", describeOutcomes(s.Outcomes))
 	quantiles := reportQuantiles()
 	r.row("", slices.Concat([]string{"count"}, mapped(quantiles[:], text.Quantile), []string{"max", "mean"}))
 	for _, m := range measures {

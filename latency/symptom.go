@@ -47,10 +47,7 @@ func (s *Series) Symptom(symptom slo.Symptom) slo.Tally {
 	all, bad := s.Outcomes.Total(), uint64(0)
 	switch symptom {
 	case slo.Abandoned:
-		all, bad = 0, s.Abandoned
-		if s.TTFT != nil {
-			all = s.TTFT.Count()
-		}
+		all, bad = s.TTFT.Count(), s.Abandoned
 	case slo.Invalid:
 		bad = s.Outcomes[span.Invalid]
 	case slo.Shed:

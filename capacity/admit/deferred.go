@@ -19,7 +19,7 @@ func (t *Ticket) postpone(run func(context.Context) error, done func(error)) err
 		cancel()
 		return err
 	}
-	t.classify(request, "deferred")
+	t.classify(request, gatemark.DeferredSuffix)
 	// The request ends now and counts as ok, so the job is recorded as a call inside it.
 	ctx, call := span.StartCall(ctx, gatemark.DeferredOp)
 	waiting := span.Time(ctx, span.Queue)

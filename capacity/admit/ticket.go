@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -187,11 +188,11 @@ func (t *Ticket) fallsTo(a Action, err error) bool {
 // degrade marks the request, and returns a function that marks it again once the fallback is done,
 // since that may have a gate of its own.
 func (t *Ticket) degrade(ctx context.Context) (again func()) {
-	again = func() { t.classify(ctx, "degraded") }
+	again = func() { t.classify(ctx, gatemark.DegradedSuffix) }
 	again()
 	return again
 }
 
-func (t *Ticket) classify(ctx context.Context, how string) {
-	span.FromContext(ctx).SetClass(t.class + "/" + how)
+func (t *Ticket) classify(ctx context.Context, suffix string) {
+	span.FromContext(ctx).SetClass(t.class + suffix)
 }

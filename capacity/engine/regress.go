@@ -124,18 +124,17 @@ func discountOutliers(rows []row, c costs) {
 // can try each choice of the ones to hold at 0. The base is always fitted, and always positive.
 func nonNegativeFit(rows []row, prefill float64) costs {
 	best, bestError := costs{base: minBase, prefill: prefill}, math.Inf(1)
-	for _, use := range [][3]float64{{1, 1, 1}, {1, 1, 0}, {1, 0, 1}, {1, 0, 0}, {0, 1, 1}, {0, 1, 0}} {
-		fit := stats.NewLeastSquares(3)
-		for i := range rows {
-			r := &rows[i]
-			fit.Add([]float64{use[0] * r.x[0], use[1] * r.x[1], use[2] * r.x[2]}, r.y, r.weight)
-		}
-		b := fit.Solve()
+	fit := stats.NewLeastSquares(3)
+	for i := range rows {
+		fit.Add(rows[i].x[:], rows[i].y, rows[i].weight)
+	}
+	for _, use := range [][]int{{0, 1, 2}, {0, 1}, {0, 2}, {0}, {1, 2}, {1}} {
+		b := fit.SolveFor(use)
 		if !(b[0] >= 0 && b[1] >= 0 && b[2] >= 0) {
 			continue
 		}
 		c := costs{base: max(b[0], minBase), token: b[1], context: b[2], prefill: prefill}
-		if use == [3]float64{1, 1, 1} {
+		if len(use) == len(b) {
 			return c
 		}
 		var squares float64

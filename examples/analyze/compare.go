@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -56,11 +57,10 @@ func (a *analysis) compare(r *report.Report, res *results) error {
 	for i, change := range changes {
 		parts = append(parts, fmt.Sprintf("Change %d. %v", i+1, change))
 	}
-	const fewest = 20 // of the ok requests that diagnose.Changes needs on each side
 	switch {
-	case min(before.Select("", "").Outcomes[span.OK], r.Snapshot.Select("", "").Outcomes[span.OK]) < fewest:
+	case min(before.Select("", "").Outcomes[span.OK], r.Snapshot.Select("", "").Outcomes[span.OK]) < stats.MinRequests:
 		res.Comparison.TooFew = true
-		parts = append(parts, fmt.Sprintf("There are too few requests to say whether latency changed: each period needs %d that ended ok.", fewest))
+		parts = append(parts, fmt.Sprintf("There are too few requests to say whether latency changed: each period needs %d that ended ok.", stats.MinRequests))
 	case len(changes) == 0:
 		parts = append(parts, "No change in latency stands out from the noise. With few requests, a real one can hide in it.")
 	}

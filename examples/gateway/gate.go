@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/gatemark"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -99,8 +99,7 @@ func (g *gateway) warnOfShedding(rec *span.Record) {
 		return
 	}
 	refused := errors.Is(rec.Err, admit.ErrFull) || errors.Is(rec.Err, admit.ErrExpired)
-	diverted := strings.HasSuffix(rec.Class, "/degraded") || strings.HasSuffix(rec.Class, "/deferred")
-	if (refused || diverted) && g.hasShed.CompareAndSwap(false, true) {
+	if (refused || gatemark.WasDiverted(rec.Class)) && g.hasShed.CompareAndSwap(false, true) {
 		g.log.Warn("the gate has begun to turn requests away, as it does "+g.shedsWhen(), "remedy", g.remedy())
 	}
 }

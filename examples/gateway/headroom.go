@@ -43,7 +43,7 @@ func isUpstreamTraffic(rec *span.Record) bool {
 	if rec.Nested {
 		return rec.Label(jobLabel) != ""
 	}
-	if strings.HasSuffix(rec.Class, "/deferred") {
+	if strings.HasSuffix(rec.Class, gatemark.DeferredSuffix) {
 		return false // it ended with the 202, and its job's call stands for it
 	}
 	// The first try of a request that is refused again and again has counted as demand already.

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -134,16 +135,13 @@ func (p *plan) baselineWarning() string {
 	return "the requests differ from the baseline's, so a difference may not be the server's: " + strings.Join(differences, "; ")
 }
 
-// leastToCompare is how many ok requests diagnose.Changes needs in each run.
-const leastToCompare = 20
-
 // describeChanges gives the causes of a difference from the baseline, the largest first.
 func describeChanges(before, after *latency.Snapshot, changes []diagnose.Finding) string {
 	const heading = "What changed since the baseline:"
 	switch {
 	case len(changes) > 0:
-	case min(before.Rates.OK, after.Rates.OK) < leastToCompare:
-		return fmt.Sprintf("%s too few requests to tell; each run needs %d that succeed", heading, leastToCompare)
+	case min(before.Rates.OK, after.Rates.OK) < stats.MinRequests:
+		return fmt.Sprintf("%s too few requests to tell; each run needs %d that succeed", heading, stats.MinRequests)
 	default:
 		return heading + " nothing in the mean times, beyond noise"
 	}

@@ -38,7 +38,7 @@ func (c *client) refusal(resp *http.Response) error {
 		ended = span.Rejected
 	case code == http.StatusUnauthorized || code == http.StatusForbidden: // servers quote parts of a key that they refuse
 		message = c.refusedCredentials()
-	default:
+	case c.remedy.Load() == nil: // only the first is shown
 		if remedy := c.remedyFor(message); remedy != "" {
 			c.remedy.CompareAndSwap(nil, &remedy)
 		}
@@ -62,12 +62,13 @@ var tooLong = regexp.MustCompile(`(?i)context (length|size|window)|maximum model
 
 // remedyFor names the flag that avoids an error message, if one does.
 func (c *client) remedyFor(message string) string {
+	doesNotFit := tooLong.MatchString(message)
 	switch {
-	case tooLong.MatchString(message) && c.promptFile != nil:
+	case doesNotFit && c.promptFile != nil:
 		return "Some prompts and their answers did not fit the server's context. Take them out of the -prompts file, or lower -output-range."
-	case tooLong.MatchString(message) && c.api == embeddingAPI:
+	case doesNotFit && c.api == embeddingAPI:
 		return "Some inputs did not fit the server's context. Shorten them with -token-range, such as -token-range 32-256."
-	case tooLong.MatchString(message):
+	case doesNotFit:
 		return "Some prompts and their answers did not fit the server's context. Keep their sum within it with -token-range " +
 			"and -output-range, such as -token-range 128-1024 -output-range 16-256."
 	case strings.Contains(message, "max_completion_tokens") && !c.maxCompletionTokens:

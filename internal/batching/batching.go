@@ -83,8 +83,8 @@ func (s *Scheduler) Remove(seq *Sequence) {
 // Idle reports whether there is nothing to work on.
 func (s *Scheduler) Idle() bool { return s.running()+len(s.waiting)+len(s.preempted) == 0 }
 
-// Running returns the sequences that hold a place.
-func (s *Scheduler) Running() []*Sequence { return slices.Concat(s.decoding, s.prefilling) }
+// Prefilling returns the sequences whose prompts are being read. It is valid until the Scheduler next changes.
+func (s *Scheduler) Prefilling() []*Sequence { return s.prefilling }
 
 // Plan picks the work of the next step: running sequences first, and then waiting ones while there is room.
 func (s *Scheduler) Plan() Step {

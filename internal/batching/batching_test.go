@@ -106,7 +106,7 @@ func TestSkippingGivesTheSameStepsAndLimitsHold(t *testing.T) {
 			want = append(want, step)
 			require.Positive(t, step.Decoding+step.Prefill)
 			require.True(t, limits.StepTokens == 0 || step.Decoding+step.Prefill <= limits.StepTokens)
-			require.True(t, limits.Sequences == 0 || len(s.Running()) <= limits.Sequences)
+			require.True(t, limits.Sequences == 0 || s.running() <= limits.Sequences)
 			require.GreaterOrEqual(t, s.free(), int64(0))
 			s.Finish(func(seq *Sequence) {
 				tokens[seq.ID]++

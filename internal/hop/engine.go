@@ -52,10 +52,9 @@ func without(stages, known []span.StageRun) []span.StageRun {
 // and as standard stages in Server-Timing. It leaves out the stages that the request has timed itself,
 // and adds none if it has made a call, which has those times already.
 func AddEngine(ctx context.Context, engine stream.Timing, report Report) {
-	standard := []string{span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess}
 	var reported []span.StageRun
 	for _, s := range report.Stages {
-		if s.Parent < 0 && slices.Contains(standard, s.Name) {
+		if s.Parent < 0 && isServerStage(s.Name) {
 			reported = append(reported, s)
 		}
 	}

@@ -149,9 +149,15 @@ func (p *timingParser) add(e entry) {
 // lacksStandard reports whether name is that of a standard stage which the report does not have yet.
 // Such a stage is kept however many others came before it.
 func (p *timingParser) lacksStandard(name string) bool {
+	standard := name == span.Network || isServerStage(name)
+	return standard && !slices.ContainsFunc(p.Stages, func(s span.StageRun) bool { return s.Name == name })
+}
+
+// isServerStage reports whether name is that of a standard stage which runs inside a server.
+func isServerStage(name string) bool {
 	switch name {
-	case span.Network, span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess:
-		return !slices.ContainsFunc(p.Stages, func(s span.StageRun) bool { return s.Name == name })
+	case span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess:
+		return true
 	}
 	return false
 }

@@ -25,10 +25,10 @@ func OfStatus(status int) span.Outcome {
 
 // OfGRPC returns the outcome that a gRPC status code stands for, which is that of its HTTP equivalent.
 func OfGRPC(code int) span.Outcome {
-	if code < 0 || code >= len(codeNames) {
+	if code < 0 || code >= len(GRPCNames) {
 		return span.Error
 	}
-	switch codeNames[code] {
+	switch GRPCNames[code] {
 	case "ok":
 		return span.OK
 	case "canceled":
@@ -49,11 +49,11 @@ func OfConnect(code string) span.Outcome {
 	if code == "ok" { // an error is never a success
 		return span.Error
 	}
-	return OfGRPC(slices.Index(codeNames[:], code))
+	return OfGRPC(slices.Index(GRPCNames[:], code))
 }
 
-// codeNames are gRPC's status codes, by their numbers.
-var codeNames = [...]string{
+// GRPCNames are gRPC's status codes, by their numbers.
+var GRPCNames = [...]string{
 	"ok", "canceled", "unknown", "invalid_argument", "deadline_exceeded", "not_found", "already_exists",
 	"permission_denied", "resource_exhausted", "failed_precondition", "aborted", "out_of_range",
 	"unimplemented", "internal", "unavailable", "data_loss", "unauthenticated",

@@ -81,6 +81,15 @@ func (l *LeastSquares) descend(b []float64, free []int) []int {
 	return free
 }
 
+// SolveFor returns the best b in which all but the given unknowns are 0, and leaves the fit as it was.
+func (l *LeastSquares) SolveFor(unknowns []int) []float64 {
+	b := make([]float64, len(l.rows))
+	for at, v := range l.restricted(unknowns).Solve() {
+		b[unknowns[at]] = v
+	}
+	return b
+}
+
 // restricted returns the fit on some of the unknowns.
 func (l *LeastSquares) restricted(unknowns []int) *LeastSquares {
 	part := NewLeastSquares(len(unknowns))

@@ -99,21 +99,20 @@ func (f *envelopeFramer) collect(r *Reader, p []byte) {
 
 func (f *envelopeFramer) endMessage(r *Reader) {
 	message, ok := r.collector.take()
-	switch ok = ok && !f.opaque; {
+	ok = ok && !f.opaque
+	switch {
 	case f.isLast() && !ok:
 		r.giveUp()
 	case f.header[0]&connectEndFlag != 0:
 		r.readConnectEnd(message)
 	case f.header[0]&trailersFlag != 0:
 		r.readWebTrailers(message)
-	case r.custom != nil && ok:
-		r.summary.Events++
-		if !r.readCustom(message, true) && !r.describes {
-			r.count(answer)
-		}
 	default:
 		r.summary.Events++
-		r.count(answer)
+		described := r.custom != nil && ok && (r.readCustom(message, true) || r.describes)
+		if !described {
+			r.count(answer)
+		}
 	}
 	f.header, f.started, f.opaque = f.header[:0], false, false
 }

@@ -37,6 +37,12 @@ type Summary struct {
 	FailureKind string       // the type or code of that failure, if it gave one
 }
 
+// add counts a call's tokens and choices.
+func (s *Summary) add(c *call) {
+	s.Tokens = s.plus(c.tokens(s.Streamed))
+	s.Choices = max(s.Choices, c.choices())
+}
+
 // A Reader takes a body in pieces of any size. It is for one goroutine at a time.
 type Reader struct {
 	media    Media
@@ -158,8 +164,7 @@ func (r *Reader) Known() bool { return r.summary.Known }
 // Summary returns what the body has said so far.
 func (r *Reader) Summary() Summary {
 	s := r.summary
-	s.Tokens = s.plus(r.call.tokens(s.Streamed))
-	s.Choices = max(s.Choices, r.call.choices())
+	s.add(&r.call)
 	if r.namedError { // last, since the event's data may say more exactly what went wrong
 		s.Failure = cmp.Or(s.Failure, span.Error)
 	}
@@ -315,9 +320,7 @@ func (r *Reader) apply(e *event) {
 // nextCall adds the current call to the sums. The engine's times stay those of the first call,
 // since they explain the wait for the first chunk.
 func (r *Reader) nextCall() {
-	s := &r.summary
-	s.Tokens = s.plus(r.call.tokens(s.Streamed))
-	s.Choices = max(s.Choices, r.call.choices())
+	r.summary.add(&r.call)
 	r.call, r.laterCall = call{}, true
 }
 

@@ -6,11 +6,12 @@ import (
 	"github.com/inferlat/inferlat/internal/stream"
 )
 
-// Asked is what a request's method says about its response.
-type Asked uint8
+// asked is what a request's method says about its response.
+type asked uint8
 
 const (
-	askedHead Asked = 1 << iota
+	askedOther asked = iota
+	askedHead
 	askedPost
 )
 

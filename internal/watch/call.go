@@ -40,13 +40,6 @@ func (w *Watcher) RollUp() {
 // ExpectTimingTrailer says that the server has announced Server-Timing as a trailer. Call it before Begin.
 func (w *Watcher) ExpectTimingTrailer() { w.extra.call.trailerDue = true }
 
-// Bodiless reports whether the response that has begun has no body.
-func (w *Watcher) Bodiless() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.length == 0
-}
-
 // answered notes that a call's response has begun.
 func (w *Watcher) answered() {
 	x := w.extra
@@ -60,9 +53,10 @@ func (w *Watcher) answered() {
 	}
 }
 
+// readFinalTiming takes the Server-Timing trailer of a call's response.
 func (w *Watcher) readFinalTiming(trailer stream.Header) {
 	report := hop.ParseTiming(trailer[serverTiming])
-	if w.relay == nil && (report.HasTotal || len(report.Stages) > 0) {
+	if report.HasTotal || len(report.Stages) > 0 {
 		report.Final = true
 		w.extra.report = report
 	}
@@ -84,8 +78,10 @@ func (c *callState) settle(in span.Inferred, engine stream.Timing) {
 		FromCall: true, Model: in.Model, Cold: in.Cold,
 		InputTokens: in.InputTokens, CachedTokens: in.CachedTokens, OutputTokens: in.OutputTokens, HiddenTokens: in.HiddenTokens,
 	}
-	if rec := c.hop.Request.Peek(); in.InputTokens == 0 && rec != nil && rec.InputEstimated {
-		up.InputTokens, up.InputEstimated = rec.InputTokens, true
+	if in.InputTokens == 0 {
+		if rec := c.hop.Request.Peek(); rec != nil && rec.InputEstimated {
+			up.InputTokens, up.InputEstimated = rec.InputTokens, true
+		}
 	}
 	// An SDK tries again after a bad status, but not after a stream that began well and then failed.
 	if c.standsIn && in.Streamed {

@@ -42,7 +42,7 @@ func (w *Watcher) Undeliver() {
 func (w *Watcher) Hijacked() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.body, w.media, w.length, w.asked = nil, stream.Opaque, w.passed, 0
+	w.body, w.media, w.length, w.asked = nil, stream.Opaque, w.passed, askedOther
 }
 
 // Ended reports whether the response has ended.
@@ -100,8 +100,11 @@ func (w *Watcher) Settle(err error, op string, exchange Exchange) bool {
 		w.body.Close(err != nil || interrupted)
 	}
 	if err == nil && exchange != nil && (w.media >= stream.GRPC || w.relay == nil) {
-		w.readGRPCStatus(exchange.Trailer())
-		w.readFinalTiming(exchange.Trailer())
+		trailer := exchange.Trailer()
+		w.readGRPCStatus(trailer)
+		if w.relay == nil {
+			w.readFinalTiming(trailer)
+		}
 	}
 	var now time.Duration
 	if w.streaming() {
@@ -181,11 +184,11 @@ func (w *Watcher) describe(in *span.Inferred, exchange Exchange) (s stream.Summa
 	}
 
 	// An event stream that answers a POST with no event at all must not pass for a fast answer.
-	silent := w.asked&askedPost != 0 && w.media == stream.Events && succeeded && s.Events == 0 && !s.Unread
+	silent := w.asked == askedPost && w.media == stream.Events && succeeded && s.Events == 0 && !s.Unread
 	in.Streamed = s.Streamed || silent
 	in.Empty = s.Streamed && !w.chunked && in.Outcome == span.OK && !s.Unread
 	unknown := !s.Known && succeeded && in.Outcome == span.OK && !silent && !w.byFlush
-	fromModel := unknown && (s.Hinted || w.asked&askedPost != 0 && exchange != nil && isModelRoute(exchange.Path()))
+	fromModel := unknown && (s.Hinted || w.asked == askedPost && exchange != nil && isModelRoute(exchange.Path()))
 	if s.Unread || fromModel && !w.handlerDescribed(s) {
 		in.Unread = true
 		w.request.Note(span.UnreadBody)

@@ -53,7 +53,7 @@ func (w *Watcher) isOtherOutput() bool {
 	if w.body == nil {
 		return true
 	}
-	return !w.body.Known() && (w.body.Done() || w.body.Summary().Events > 0)
+	return !w.body.Known() && (w.body.Done() || w.body.Events() > 0)
 }
 
 // audioSpread is how long audio must take to count as streamed. What comes all at once is a document.

@@ -31,15 +31,15 @@ func (r *reader) Read(p []byte) (int, error) {
 }
 
 func (r *reader) Close() error {
-	r.w.Closed() // first, since closing fails a Read that is under way
+	r.w.closed() // first, since closing fails a Read that is under way
 	if closer, ok := r.src.(io.Closer); ok {
 		return closer.Close()
 	}
 	return nil
 }
 
-// Closed ends a response whose reader has stopped. One that knew the length need not have read on to the end.
-func (w *Watcher) Closed() {
+// closed ends a response whose reader has stopped. One that knew the length need not have read on to the end.
+func (w *Watcher) closed() {
 	w.mu.Lock()
 	whole := w.status != 0 && w.passed == w.length
 	w.mu.Unlock()

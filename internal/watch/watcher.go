@@ -32,7 +32,7 @@ type Watcher struct {
 	status         int32 // 0 until Begin
 	media          stream.Media
 	encoding       stream.Encoding
-	asked          Asked
+	asked          asked
 
 	unflushed bool // bytes have been written since the last flush
 	chunked   bool // a chunk has been recorded
@@ -104,7 +104,7 @@ func (w *Watcher) begin(status int, header stream.Header) {
 		status = 200
 	}
 	w.status, w.length = int32(status), -1
-	if w.asked&askedHead != 0 || status < 200 || status == noContent || status == notModified {
+	if w.asked == askedHead || status < 200 || status == noContent || status == notModified {
 		w.length = 0
 	} else {
 		w.media = stream.Untyped
@@ -150,11 +150,11 @@ func (w *Watcher) readGRPCStatus(h stream.Header) {
 	}
 }
 
-// HasLength reports whether the length of the response that has begun is known.
-func (w *Watcher) HasLength() bool {
+// Length returns the length of the body that has begun, or -1 if that is not known.
+func (w *Watcher) Length() int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.length >= 0
+	return w.length
 }
 
 func (w *Watcher) reader() *stream.Reader {

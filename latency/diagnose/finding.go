@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
@@ -80,8 +81,8 @@ func (f Finding) series() string {
 
 // The thresholds that several rules share.
 const (
-	minRequests = 20 // in a series or an objective's tally
-	minCases    = 5  // of something that only some requests suffer
+	minRequests = stats.MinRequests // in a series or an objective's tally
+	minCases    = 5                 // of something that only some requests suffer
 
 	negligible = 10 * time.Millisecond  // not worth a finding, whatever its share
 	noticeable = 200 * time.Millisecond // worth one even while the objectives are met

@@ -78,10 +78,10 @@ func sampleShares(records []*span.Record, untilFirstChunk bool) func(from, to fl
 	}
 	records = slices.DeleteFunc(slices.Clone(records), func(rec *span.Record) bool { return lengthOf(rec) == 0 })
 	slices.SortFunc(records, func(a, b *span.Record) int { return cmp.Compare(lengthOf(a), lengthOf(b)) })
-	return func(from, to float64) (shares []latency.Share) {
+	return remembered(func(from, to float64) (shares []latency.Share, _ error) {
 		n := uint64(len(records))
 		if n == 0 {
-			return nil
+			return nil, nil
 		}
 		between := records[max(exact.Rank(from, n), 1)-1 : max(exact.Rank(to, n), 1)]
 		var whole float64
@@ -99,6 +99,6 @@ func sampleShares(records []*span.Record, untilFirstChunk bool) func(from, to fl
 		for stage, sum := range byStage {
 			shares = append(shares, latency.Share{Stage: stage, Fraction: sum / whole, Mean: duration(sum / float64(len(between)))})
 		}
-		return shares
-	}
+		return shares, nil
+	})
 }

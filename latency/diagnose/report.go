@@ -49,7 +49,5 @@ func (r Report) MarshalJSON() ([]byte, error) {
 func (f Finding) String() string { return f.layout("") }
 
 func (f Finding) layout(label string) string {
-	return wrap(label, "  ", f.Statement) + "\n" + wrap("  ", "  ", f.Evidence) + "\n" + wrap("  Remedy: ", "  ", f.Remedy)
+	return text.Wrap(label, "  ", f.Statement) + "\n" + text.Wrap("  ", "  ", f.Evidence) + "\n" + text.Wrap("  Remedy: ", "  ", f.Remedy)
 }
-
-func wrap(label, indent, s string) string { return text.Wrap(label, indent, s) }

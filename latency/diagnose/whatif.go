@@ -156,7 +156,7 @@ func (p Prediction) String() string {
 	} else if p.Change.Cost > 0 {
 		head += fmt.Sprintf(", %s per unit of cost", text.Duration(duration(p.perCost())))
 	}
-	lines := []string{wrap("", "  ", head)}
+	lines := []string{text.Wrap("", "  ", head)}
 	row := func(label string, a, b Percentiles) {
 		if a != (Percentiles{}) {
 			lines = append(lines, fmt.Sprintf("  %s p50 %s -> %s, p99 %s -> %s", label,
@@ -167,11 +167,11 @@ func (p Prediction) String() string {
 	row("TTFT", p.Before.TTFT, p.After.TTFT)
 	for i := range min(len(p.Before.Objectives), len(p.After.Objectives)) {
 		a, b := p.Before.Objectives[i], p.After.Objectives[i]
-		lines = append(lines, wrap("  ", "    ", fmt.Sprintf("SLO %q end-to-end %s -> %s, queue-excluded %s -> %s", a.Objective,
+		lines = append(lines, text.Wrap("  ", "    ", fmt.Sprintf("SLO %q end-to-end %s -> %s, queue-excluded %s -> %s", a.Objective,
 			text.Percent(a.EndToEnd), text.Percent(b.EndToEnd), text.Percent(a.QueueExcluded), text.Percent(b.QueueExcluded))))
 	}
 	for _, warning := range p.Warnings {
-		lines = append(lines, wrap("  warning: ", "    ", warning))
+		lines = append(lines, text.Wrap("  warning: ", "    ", warning))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -63,7 +63,7 @@ func (x *exchange) commit(status int) {
 	}
 	x.encoded = stream.EncodingOf(stream.Header(h).First("Content-Encoding")) != stream.Plain
 	if x.handler.serverTiming {
-		x.sendTimingHeader(!x.watcher.HasLength())
+		x.sendTimingHeader(x.watcher.Length() < 0)
 	}
 }
 
@@ -81,8 +81,7 @@ func (x *exchange) contextEnded(err error) {
 	case baseContextEnded(x.scope.Context):
 		x.watcher.Interrupt(outcome.Verdict{Outcome: span.Error, Err: errShutdown}, false)
 	case x.r.ProtoMajor >= 2 && x.pastWriteDeadline(deadlineSlack): // HTTP/2 resets the stream at its deadline
-		x.watcher.Undeliver()
-		x.watcher.Interrupt(outcome.Of(errWriteDeadline), true)
+		x.writeTimedOut(errWriteDeadline)
 	default:
 		x.watcher.Interrupt(outcome.Of(err), true)
 	}
@@ -165,8 +164,8 @@ func (x *exchange) flushed(began, now time.Duration) {
 	if !x.flushedOnce {
 		x.firstFlush()
 	}
-	if x.writeDeadline.Load() != nil {
-		x.sentAt(began)
+	if deadline := x.writeDeadline.Load(); deadline != nil {
+		x.sentAt(began, *deadline)
 	}
 }
 
@@ -193,11 +192,16 @@ func (x *exchange) writeFailed(err error) {
 	case errors.Is(err, http.ErrContentLength):
 		x.watcher.Interrupt(outcome.Verdict{Outcome: span.Error, Err: err}, true)
 	case errors.Is(err, http.ErrHandlerTimeout), span.OutcomeOf(err) == span.Timeout:
-		x.watcher.Undeliver()
-		x.watcher.Interrupt(outcome.Verdict{Outcome: span.Timeout, Err: err}, true)
+		x.writeTimedOut(err)
 	default:
 		x.watcher.Interrupt(outcome.Verdict{Outcome: span.Canceled, Err: err}, true)
 	}
+}
+
+// writeTimedOut interrupts a request whose server has stopped sending, so that what waits in its buffer is lost.
+func (x *exchange) writeTimedOut(err error) {
+	x.watcher.Undeliver()
+	x.watcher.Interrupt(outcome.Verdict{Outcome: span.Timeout, Err: err}, true)
 }
 
 // end ends the request. err is what stopped the handler, or nil if it returned.
@@ -210,8 +214,7 @@ func (x *exchange) end(err error) {
 func (x *exchange) finish(op string, err error) {
 	x.checkContext()
 	if x.pastWriteDeadline(0) { // the server is about to send what waits in its buffer, and will fail
-		x.watcher.Undeliver()
-		x.watcher.Interrupt(outcome.Of(errWriteDeadline), true)
+		x.writeTimedOut(errWriteDeadline)
 	}
 	if x.routed.Load() {
 		op = ""

@@ -41,8 +41,8 @@ func (x *exchange) pastWriteDeadline(slack time.Duration) bool {
 }
 
 // sentAt notes a flush that succeeded. One after the deadline shows that outer middleware has moved it.
-func (x *exchange) sentAt(began time.Duration) {
-	if deadline := x.writeDeadline.Load(); deadline != nil && began > deadline.Sub(x.request().Started())+deadlineSlack {
+func (x *exchange) sentAt(began time.Duration, deadline time.Time) {
+	if began > deadline.Sub(x.request().Started())+deadlineSlack {
 		x.writeDeadline.Store(nil)
 	}
 }

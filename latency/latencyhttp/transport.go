@@ -137,7 +137,7 @@ func (c *call) watch(ctx context.Context, resp *http.Response) {
 		c.watcher.ExpectTimingTrailer()
 	}
 	c.watcher.Begin(resp.StatusCode, stream.Header(resp.Header))
-	if c.watcher.Bodiless() || resp.Body == nil || resp.Body == http.NoBody {
+	if c.watcher.Length() == 0 || resp.Body == nil || resp.Body == http.NoBody {
 		c.end(nil) // after a 101 the body is the connection, and must stay as it is
 		return
 	}

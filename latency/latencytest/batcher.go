@@ -101,7 +101,7 @@ func (b *batcher) startStep() {
 	}
 	b.stepEnd = b.stepEnd.Add(b.stepTime(b.scheduler.Plan()))
 	b.scheduleArrivals()
-	for _, seq := range b.scheduler.Running() {
+	for _, seq := range b.scheduler.Prefilling() {
 		if seq.Produced == 0 {
 			b.members[seq.ID].wakeIfDue()
 		}

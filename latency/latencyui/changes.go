@@ -1,6 +1,7 @@
 package latencyui
 
 import (
+	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -37,22 +38,22 @@ func newChanges(src source, links view) *changes {
 	if len(earlier.Series) == 0 {
 		return nil
 	}
-	const fewest = 20 // of the ok requests that diagnose.Changes needs to compare times
+	before, after := earlier.Select("", ""), recent.Select("", "")
+	offered := change{"Offered QPS", text.Number(earlier.Rates.Offered()), text.Number(recent.Rates.Offered())}
 	none := "No change stands out from the noise."
-	if min(earlier.Select("", "").Total.Count(), recent.Select("", "").Total.Count()) < fewest {
+	if min(before.Total.Count(), after.Total.Count()) < stats.MinRequests {
 		none = "There are too few ok requests to compare."
 	}
 	return &changes{
 		None:    none,
 		Note:    "the recent window against the " + roughly(earlier.Rates.Period()) + " before it",
-		Figures: compareFigures(earlier, recent),
+		Figures: append(compareFigures(before, after), offered),
 		Causes:  findingList("causes", "cause", diagnose.Changes(earlier, recent)),
 	}
 }
 
 // compareFigures returns the figures that both periods have.
-func compareFigures(earlier, recent *latency.Snapshot) (list []change) {
-	before, after := earlier.Select("", ""), recent.Select("", "")
+func compareFigures(before, after *latency.Series) (list []change) {
 	add := func(name string, spell func(*latency.Series) string) {
 		c := change{name, spell(before), spell(after)}
 		if c.Earlier != "" && c.Recent != "" {
@@ -66,7 +67,7 @@ func compareFigures(earlier, recent *latency.Snapshot) (list []change) {
 	}
 	add("Mean input tokens", meanInput)
 	add("Not ok", func(s *latency.Series) string { return text.Percent(failedShare(s.Outcomes)) })
-	return append(list, change{"Offered QPS", text.Number(earlier.Rates.Offered()), text.Number(recent.Rates.Offered())})
+	return list
 }
 
 // meanInput spells the mean of the input counts that are known, if any is.

@@ -100,10 +100,8 @@ func outcomeOfStatus(status int) span.Outcome {
 
 // outcomeOfGRPC reads a code's number, or its name as in DEADLINE_EXCEEDED or DeadlineExceeded.
 func (r *row) outcomeOfGRPC(c table.Cell) span.Outcome {
-	const names = "ok canceled unknown invalid_argument deadline_exceeded not_found already_exists permission_denied " +
-		"resource_exhausted failed_precondition aborted out_of_range unimplemented internal unavailable data_loss unauthenticated"
 	key := strings.Replace(table.Key(c.Text), "cancelled", "canceled", 1)
-	for code, name := range strings.Fields(names) {
+	for code, name := range outcome.GRPCNames {
 		if key == name || key == strconv.Itoa(code) {
 			return outcome.OfGRPC(code)
 		}

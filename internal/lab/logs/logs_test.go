@@ -5,7 +5,6 @@ package logs
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -25,40 +24,17 @@ import (
 	"github.com/inferlat/inferlat/internal/lab/rig"
 )
 
-// One process in the foreground, with every path under its prefix.
-const config = `
-daemon off;
-master_process off;
-pid nginx.pid;
-error_log stderr;
-events {}
-http {
-	%s
-	client_body_temp_path body;
-	proxy_temp_path proxy;
-	fastcgi_temp_path fastcgi;
-	uwsgi_temp_path uwsgi;
-	scgi_temp_path scgi;
-	server {
-		listen %s;
-		location = /health { access_log off; return 200; }
-		location / { access_log access.log timings; proxy_pass %s; }
-	}
-}
-`
-
 // startNginx starts nginx with the log format that the docs give.
 func startNginx(t *testing.T, upstream string) (url, logFile string) {
-	path, prefix, addr := rig.Tool(t, "nginx", "apt-get install nginx"), t.TempDir(), rig.Addr(t)
 	docs, err := os.ReadFile("../../../docs/analyze.md")
 	require.NoError(t, err)
 	format := regexp.MustCompile(`(?s)log_format timings .*?';`).Find(docs)
 	require.NotNil(t, format)
 
-	file := filepath.Join(prefix, "nginx.conf")
-	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, config, format, addr, upstream), 0o600))
-	rig.Start(t, "http://"+addr+"/health", path, "-p", prefix, "-c", file, "-e", "stderr")
-	return "http://" + addr, filepath.Join(prefix, "access.log")
+	url, prefix := rig.Nginx(t, string(format), `
+		location = /health { access_log off; return 200; }
+		location / { access_log access.log timings; proxy_pass `+upstream+`; }`)
+	return url, filepath.Join(prefix, "access.log")
 }
 
 // answer takes as long as the query says, and gives the status that it names.

@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -25,36 +23,9 @@ import (
 	"github.com/inferlat/inferlat/slo"
 )
 
-// One process in the foreground, with every path under its prefix.
-const config = `
-daemon off;
-master_process off;
-pid nginx.pid;
-error_log stderr;
-events {}
-http {
-	access_log off;
-	client_body_temp_path body;
-	proxy_temp_path proxy;
-	fastcgi_temp_path fastcgi;
-	uwsgi_temp_path uwsgi;
-	scgi_temp_path scgi;
-	server {
-		listen %s;
-		location / {
-			proxy_pass %s;
-			%s
-		}
-	}
-}
-`
-
 func startNginx(t *testing.T, upstream, directives string) (url string) {
-	path, prefix, addr := rig.Tool(t, "nginx", "apt-get install nginx"), t.TempDir(), rig.Addr(t)
-	file := filepath.Join(prefix, "nginx.conf")
-	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, config, addr, upstream, directives), 0o600))
-	rig.Start(t, "http://"+addr+"/health", path, "-p", prefix, "-c", file, "-e", "stderr")
-	return "http://" + addr
+	url, _ = rig.Nginx(t, "access_log off;", fmt.Sprintf("location / { proxy_pass %s; %s }", upstream, directives))
+	return url
 }
 
 // stream makes 24 streamed calls at once. With no objectives, a busy machine misses none.
