@@ -78,4 +78,7 @@ func TestAResponseThatWasNotReadIsExplained(t *testing.T) {
 	snap := rec.Snapshot()
 	assert.Contains(t, saved(t, snap).text("#anomalies"), span.UnreadBody.Advice())
 	assert.Contains(t, snap.Slowest()[0].String(), "not read")
+	facts := saved(t, snap).text("dl")
+	assert.Contains(t, facts, "not fully read")
+	assert.NotContains(t, facts, "not read", "a request says it once")
 }

@@ -116,7 +116,6 @@ func (l *lister) newRequest(rec *span.Record, lanes int) *request {
 		{"Tokens", joined(", ", input, some(rec.CachedTokens, "cached"), some(rec.OutputTokens, "out"))},
 		{"Class", text.Printable(rec.Class)},
 		{"Code", when(rec.Code != 0, strconv.Itoa(rec.Code))},
-		{"Response", when(rec.Unread, "not read")},
 		{"Cold start", when(rec.Cold, "yes")},
 		{"Response", when(rec.Unread, "not fully read")},
 		{"Round trip", known(rec.RTT, rec.RTT > 0)},
