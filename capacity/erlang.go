@@ -48,7 +48,8 @@ func (e Erlang) load() (float64, error) {
 // because the queue then grows without end.
 func (e Erlang) Waits(slots int) (Waits, error) {
 	load, err := e.load()
-	if err = cmp.Or(err, positive("slots", slots)); err != nil {
+	err = cmp.Or(err, positive("slots", slots))
+	if err != nil {
 		return Waits{}, err
 	}
 	if least := fewestStable(load); slots < least {
@@ -69,7 +70,8 @@ func (e Erlang) Waits(slots int) (Waits, error) {
 // Slots returns the fewest slots for which quantile q of the wait is at most maxWait.
 func (e Erlang) Slots(q float64, maxWait time.Duration) (int, error) {
 	load, err := e.load()
-	if err = cmp.Or(err, fraction("quantile", q), atLeast("longest wait", maxWait, 0)); err != nil {
+	err = cmp.Or(err, fraction("quantile", q), atLeast("longest wait", maxWait, 0))
+	if err != nil {
 		return 0, err
 	}
 	slots := fewestStable(load)
@@ -87,7 +89,8 @@ func fewestStable(load float64) int { return int(exact.Floor(load)) + 1 }
 func erlangB(load float64, slots int) float64 {
 	b := 1.0
 	for n := range slots {
-		if b = nextB(load, n+1, b); b < 1e-300 {
+		b = nextB(load, n+1, b)
+		if b < 1e-300 {
 			return 0
 		}
 	}

@@ -46,7 +46,8 @@ func TestMeterOfLiveTraffic(t *testing.T) {
 				_, call := tracer.StartCall(ctx, "upstream")
 				defer call.End()
 				req.SetOutputTokens(50)
-				if time.Sleep(2050 * ms); i%10 == 0 {
+				time.Sleep(2050 * ms)
+				if i%10 == 0 {
 					req.SetOutcome(span.Rejected)
 				}
 			})

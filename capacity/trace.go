@@ -130,7 +130,8 @@ func (t *Trace) Slots(q float64, maxWait time.Duration) (int, error) {
 // It is an error if the trace is so short that the slots hold any multiple.
 func (t *Trace) MaxMultiple(slots int, q float64, maxWait time.Duration) (float64, error) {
 	late, err := t.allowedLate(q, maxWait)
-	if err = cmp.Or(err, positive("slots", slots)); err != nil {
+	err = cmp.Or(err, positive("slots", slots))
+	if err != nil {
 		return 0, err
 	}
 	lo, hi := 0x1p-20, 0x1p60
@@ -167,7 +168,8 @@ func (t *Trace) holds(slots int, speed float64, maxWait time.Duration, late int)
 	free, limit := t.idle(slots), float64(maxWait)+0.5 // waits are reported to the nanosecond
 	for i, at := range t.at {
 		if free.Take(at/speed, float64(t.service[i])) >= limit {
-			if late--; late < 0 {
+			late--
+			if late < 0 {
 				return false
 			}
 		}

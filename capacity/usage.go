@@ -55,7 +55,8 @@ const littleTolerance = 0.1
 // Assess compares live figures with the capacity.
 func Assess(live Live) (Usage, error) {
 	expected, err := Concurrency(live.Offered, live.MeanLatency)
-	if err = cmp.Or(positive("capacity", live.Capacity), atLeast("requests in flight", live.InFlight, 0), err); err != nil {
+	err = cmp.Or(positive("capacity", live.Capacity), atLeast("requests in flight", live.InFlight, 0), err)
+	if err != nil {
 		return Usage{}, err
 	}
 	live.History = slices.Clone(live.History)

@@ -42,7 +42,8 @@ func finite(name string, v float64) (float64, error) {
 
 // roundUp makes a count of x. The limit is the same on every platform.
 func roundUp(name string, x float64) (int, error) {
-	if x = exact.Ceil(x); !(x <= math.MaxInt32) {
+	x = exact.Ceil(x)
+	if !(x <= math.MaxInt32) {
 		return 0, fmt.Errorf("capacity: the inputs ask for %g %s, want at most %d", x, name, math.MaxInt32)
 	}
 	return int(x), nil

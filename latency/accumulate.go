@@ -48,7 +48,8 @@ func (s *Series) addStages(rec *span.Record, known *names) {
 		stage := s.stage(t.Name, known)
 		stage.attributed.byTotal.add(byTotal, float64(t.Attributed))
 		stage.Time.Add(t.Time)
-		if rest -= t.Attributed; stage.Name == t.Name {
+		rest -= t.Attributed
+		if stage.Name == t.Name {
 			stage.given = t.Name
 		}
 	}

@@ -27,7 +27,8 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 		return capacity.NewPlan(cfg)
 	}
 	ownPeak := cfg.PeakQPS == 0
-	if cfg.PeakQPS = cmp.Or(cfg.PeakQPS, s.Rates.Peak, s.Rates.Offered()); cfg.PeakQPS == 0 {
+	cfg.PeakQPS = cmp.Or(cfg.PeakQPS, s.Rates.Peak, s.Rates.Offered())
+	if cfg.PeakQPS == 0 {
 		return nil, errors.New("latency: the Snapshot has no arrivals to plan from, and PeakQPS is 0")
 	}
 	if service := s.Select("", "").QueueExcluded.Total; service.Mean() > 0 {

@@ -158,7 +158,8 @@ func TestUsageShowsRequestsThatNeverEnd(t *testing.T) {
 		require.NoError(t, err)
 		for i := range 600 {
 			_, req := rec.Start(context.Background(), "chat")
-			if time.Sleep(100 * time.Millisecond); i%100 != 0 {
+			time.Sleep(100 * time.Millisecond)
+			if i%100 != 0 {
 				req.End()
 			}
 		}

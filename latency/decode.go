@@ -82,10 +82,12 @@ func (d *decoder) snapshot(s *Snapshot) {
 func (d *decoder) status() (s slo.Status) {
 	const maxObjectiveSize = 32 << 10
 	objective := d.Bytes()
-	if d.Require(len(objective) <= maxObjectiveSize, "an objective that is too long"); d.OK() {
+	d.Require(len(objective) <= maxObjectiveSize, "an objective that is too long")
+	if d.OK() {
 		d.Fail(s.Objective.UnmarshalJSON(objective))
 	}
-	if s.ErrorBudget.Period = d.Duration(); s.ErrorBudget.Period > 0 {
+	s.ErrorBudget.Period = d.Duration()
+	if s.ErrorBudget.Period > 0 {
 		s.ErrorBudget.Target = s.Objective.Target
 	}
 	d.counts(statusCounts(&s)...)
@@ -95,7 +97,8 @@ func (d *decoder) status() (s slo.Status) {
 
 func (d *decoder) timeline() []Point {
 	n := d.Len(5)
-	if d.Require(n <= maxPoints, "too many points"); n == 0 || !d.OK() {
+	d.Require(n <= maxPoints, "too many points")
+	if n == 0 || !d.OK() {
 		return nil
 	}
 	const longestStep = 140 * 365 * 24 * time.Hour
@@ -120,7 +123,8 @@ func (d *decoder) shelf(s *shelf, size int) {
 		item := shelved{d.Int64(), d.Bytes()}
 		d.Require(item.score > 0 && len(s.items) < size, "too many whole requests")
 		d.Fail(new(span.Record).UnmarshalBinary(item.record))
-		if d.spend(float64(len(item.record))); d.OK() {
+		d.spend(float64(len(item.record)))
+		if d.OK() {
 			s.items = append(s.items, shelved{item.score, bytes.Clone(item.record)})
 		}
 	})
@@ -188,7 +192,8 @@ func (d *decoder) bands(b *bands) {
 
 func (d *decoder) column(c *column) {
 	n := d.Len(1)
-	if d.Require(n <= numBands, "too many bands"); n == 0 || !d.OK() {
+	d.Require(n <= numBands, "too many bands")
+	if n == 0 || !d.OK() {
 		return
 	}
 	d.spend(9 * float64(n))

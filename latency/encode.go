@@ -83,7 +83,8 @@ func (e *encoder) snapshot(s *Snapshot) {
 }
 
 func (e *encoder) timeline(points []Point) {
-	if e.len(len(points)); len(points) == 0 {
+	e.len(len(points))
+	if len(points) == 0 {
 		return
 	}
 	e.b = wire.AppendInt(wire.AppendTime(e.b, points[0].Start), points[0].step())
@@ -141,7 +142,8 @@ func (e *encoder) outcomes(o *Outcomes) {
 
 // sketch writes no bytes for an empty one.
 func (e *encoder) sketch(s *quantile.Sketch) {
-	if e.scratch = e.scratch[:0]; !isEmpty(s) {
+	e.scratch = e.scratch[:0]
+	if !isEmpty(s) {
 		e.scratch, _ = s.AppendBinary(e.scratch)
 	}
 	e.bytes(e.scratch)
@@ -153,7 +155,8 @@ func (e *encoder) bands(b *bands) {
 }
 
 func (e *encoder) column(c *column) {
-	if e.len(len(c.sums)); len(c.sums) > 0 {
+	e.len(len(c.sums))
+	if len(c.sums) > 0 {
 		e.int(int64(c.first))
 	}
 	for _, v := range c.sums {

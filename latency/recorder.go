@@ -84,13 +84,15 @@ func New(cfg Config) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window, OverdueAfter: cfg.OverdueAfter}); err != nil {
+	r.evaluator, err = slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives, Window: window, OverdueAfter: cfg.OverdueAfter})
+	if err != nil {
 		return nil, err
 	}
 	for _, o := range r.evaluator.Objectives() {
 		r.series.objectives = append(r.series.objectives, o.Name)
 	}
-	if r.meter, err = capacity.NewMeter(capacity.MeterConfig{Window: window}); err != nil {
+	r.meter, err = capacity.NewMeter(capacity.MeterConfig{Window: window})
+	if err != nil {
 		return nil, err
 	}
 	sinks := append([]span.Sink{(*keeper)(r)}, cfg.Sinks...)

@@ -76,7 +76,8 @@ func (r *report) line(s string) {
 
 // list writes a line of the items that are not empty, unless all are.
 func (r *report) list(prefix string, items []string) {
-	if items = slices.DeleteFunc(items, func(s string) bool { return s == "" }); len(items) > 0 {
+	items = slices.DeleteFunc(items, func(s string) bool { return s == "" })
+	if len(items) > 0 {
 		r.line(prefix + strings.Join(items, ", "))
 	}
 }

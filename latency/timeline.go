@@ -93,7 +93,8 @@ func (t *timeline) add(d *draft, rec *span.Record, end time.Duration) {
 		d.from, d.to = rolling.Around(end, t.steps.Width())
 	}
 	d.Ended++
-	if d.queue += float64(rec.Waited(span.QueueTime)); rec.Outcome != span.OK {
+	d.queue += float64(rec.Waited(span.QueueTime))
+	if rec.Outcome != span.OK {
 		return
 	}
 	d.OK++
@@ -152,7 +153,8 @@ func spanning(points []Point, first, last time.Time, step time.Duration) []Point
 	first, last = first.Round(0).UTC(), last.Round(0).UTC()
 	if len(points) > 0 {
 		from, to := points[0].Start, points[len(points)-1].End.Add(-1)
-		if step = max(step, points[0].step()); step == points[0].step() && !first.Before(from) && !last.After(to) {
+		step = max(step, points[0].step())
+		if step == points[0].step() && !first.Before(from) && !last.After(to) {
 			return points
 		}
 		first, last = slices.MinFunc([]time.Time{first, from}, time.Time.Compare), slices.MaxFunc([]time.Time{last, to}, time.Time.Compare)

@@ -39,7 +39,8 @@ func (s *Sketch) UnmarshalBinary(b []byte) error {
 func (s *Sketch) appendBody(b []byte) []byte {
 	b = wire.AppendInt(b, s.Scale())
 	b = wire.AppendUint(wire.AppendUint(b, s.zeros), s.negatives)
-	if b = wire.AppendInt(b, s.high); s.high == 0 {
+	b = wire.AppendInt(b, s.high)
+	if s.high == 0 {
 		return b
 	}
 	b = wire.AppendInt(b, s.low)
@@ -71,7 +72,8 @@ func (s *Sketch) readBody(r *wire.Reader) {
 	}
 	low := r.Duration()
 	s.sumHi, s.sumLo = r.Uint(), r.Uint()
-	if r.Require(low > 0 && low <= high, "the minimum is not between zero and the maximum"); !r.OK() {
+	r.Require(low > 0 && low <= high, "the minimum is not between zero and the maximum")
+	if !r.OK() {
 		return
 	}
 	s.widen(low, high)
@@ -89,7 +91,8 @@ func (s *Sketch) readBody(r *wire.Reader) {
 			i += r.Int(1, last-i)
 			n = r.Uint()
 		}
-		if r.Require(n > 0 && n <= maxCount-s.zeros-positives, "an impossible count"); r.OK() {
+		r.Require(n > 0 && n <= maxCount-s.zeros-positives, "an impossible count")
+		if r.OK() {
 			positives += n
 			s.buckets.AddWithCount(i, float64(n)-placeholders(i, first, last))
 		}

@@ -35,7 +35,8 @@ func newCells() (table [1 << cellBits]int64) {
 	for cell := range table {
 		from := int64(exponentBias<<cellBits+cell) << lowBits
 		bound := int64(math.Float64bits(lowerBound(int(bucket)+1, maxScale)))
-		if table[cell] = bucket<<bucketShift - from; bound-from < 1<<lowBits {
+		table[cell] = bucket<<bucketShift - from
+		if bound-from < 1<<lowBits {
 			bucket++
 			table[cell] = bucket<<bucketShift - (bound + 1) // bits past the bound carry into the next bucket
 		}

@@ -29,10 +29,12 @@ func (s *Sketch) Interval(q, confidence float64) (Interval, error) {
 	}
 	var in Interval
 	lo, hi := intervalRanks(n, q, confidence)
-	if in.HasLo = lo >= 1; in.HasLo {
+	in.HasLo = lo >= 1
+	if in.HasLo {
 		in.Lo, _ = s.rankBounds(lo)
 	}
-	if in.HasHi = hi <= n; in.HasHi {
+	in.HasHi = hi <= n
+	if in.HasHi {
 		_, in.Hi = s.rankBounds(hi)
 	}
 	return in, nil

@@ -95,7 +95,8 @@ func parseJSON(b []byte) (j jsonSketch, err error) {
 func (j *jsonSketch) appendBody(b []byte) []byte {
 	b = wire.AppendInt(b, j.Scale)
 	b = wire.AppendUint(wire.AppendUint(b, j.Zeros), j.Negatives)
-	if b = wire.AppendInt(b, j.High); j.High == 0 {
+	b = wire.AppendInt(b, j.High)
+	if j.High == 0 {
 		return b
 	}
 	var sum [16]byte

@@ -70,7 +70,8 @@ func (s *Sketch) Add(d time.Duration) {
 		s.addN(d, 1)
 		return
 	}
-	if s.sumLo += uint64(d); s.sumLo < uint64(d) {
+	s.sumLo += uint64(d)
+	if s.sumLo < uint64(d) {
 		s.sumHi++
 	}
 	s.buckets.AddWithCount(s.bucket(d), 1)

@@ -21,7 +21,8 @@ type Window struct {
 
 // NewWindow returns a Window of the given length, which is at least a millisecond. 0 means 5 minutes.
 func NewWindow(length time.Duration) (*Window, error) {
-	if length = cmp.Or(length, 5*time.Minute); length < time.Millisecond {
+	length = cmp.Or(length, 5*time.Minute)
+	if length < time.Millisecond {
 		return nil, fmt.Errorf("quantile: window length %v is under 1ms", length)
 	}
 	return &Window{length: length, ring: rolling.NewWindow[Sketch](length)}, nil

@@ -100,7 +100,8 @@ func TestConcurrentRequestsAreEachJudgedOnce(t *testing.T) {
 	for g := range time.Duration(8) {
 		wg.Go(func() {
 			for i := range time.Duration(2000) {
-				if e.Observe(&span.Record{Start: epoch.Add(g*time.Second + i*10*ms)}); i%500 == 0 {
+				e.Observe(&span.Record{Start: epoch.Add(g*time.Second + i*10*ms)})
+				if i%500 == 0 {
 					e.Results()
 				}
 			}

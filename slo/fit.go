@@ -83,7 +83,8 @@ func FitBudget(samples []Sample, target float64) (Fit, error) {
 	var varies [2]bool
 	parts := 1.0
 	for i := range varies {
-		if varies[i] = slices.ContainsFunc(warm, func(s Sample) bool { return s.sizes()[i] != warm[0].sizes()[i] }); varies[i] {
+		varies[i] = slices.ContainsFunc(warm, func(s Sample) bool { return s.sizes()[i] != warm[0].sizes()[i] })
+		if varies[i] {
 			parts++
 		}
 	}

@@ -80,7 +80,8 @@ func (e *Evaluator) restore(b *savedBudget) bool {
 		return false
 	}
 	was, is := b.objective, e.objectives[i]
-	if was.Target, was.Confidence, was.Period = is.Target, is.Confidence, is.Period; was != is {
+	was.Target, was.Confidence, was.Period = is.Target, is.Confidence, is.Period
+	if was != is {
 		return false
 	}
 	for r, slots := range b.rings {

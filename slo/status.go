@@ -174,7 +174,8 @@ func (s Status) Needed() uint64 {
 // error and leaves s unchanged.
 func (s *Status) Merge(other Status) error {
 	a, b := s.Objective, other.Objective
-	if a.Period, b.Period = a.period(), b.period(); a != b {
+	a.Period, b.Period = a.period(), b.period()
+	if a != b {
 		return fmt.Errorf("slo: objective %q is %s in one place and %s in another", a.Name, a.describe(), b.describe())
 	}
 	s.EndToEnd.add(other.EndToEnd)

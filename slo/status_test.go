@@ -70,7 +70,8 @@ func TestBurnRates(t *testing.T) {
 	}](t, "burn_rate") {
 		target, tally := decimal(t, c.Objective), slo.Tally{Good: c.Total - c.Bad, Bad: c.Bad}
 		burn, ok := tally.BurnRate(target)
-		if require.Equal(t, c.Burn != nil, ok); !ok {
+		require.Equal(t, c.Burn != nil, ok)
+		if !ok {
 			continue
 		}
 		assert.InDelta(t, *c.Burn, burn, 0, "%+v", c)

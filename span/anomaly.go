@@ -70,11 +70,13 @@ func (t *Tracer) note(a Anomaly) {
 	c := &t.anomalies
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a = Anomaly(text.Name(string(a))); c.counts[a] == 0 {
+	a = Anomaly(text.Name(string(a)))
+	if c.counts[a] == 0 {
 		if c.counts == nil {
 			c.counts = map[Anomaly]uint64{}
 		}
-		if a = Anomaly(strings.Clone(string(a))); len(c.counts) >= maxAnomalyKinds {
+		a = Anomaly(strings.Clone(string(a)))
+		if len(c.counts) >= maxAnomalyKinds {
 			a = Other
 		}
 	}

@@ -33,7 +33,8 @@ func (r *Record) settle(w *sweep) {
 	w.known = 0
 	for i := range r.stages {
 		in := &r.stages[i]
-		if in.Attributed, in.AttributedTTFT = 0, 0; in.Open {
+		in.Attributed, in.AttributedTTFT = 0, 0
+		if in.Open {
 			in.End = r.Total
 		}
 		in.Start, in.End = min(max(in.Start, 0), r.Total), min(max(in.End, 0), r.Total)
@@ -125,7 +126,8 @@ func (r *Record) attribute(w *sweep) {
 		if request := w.nodes[0].inherited(); next > now && request&active != 0 {
 			r.credit(&r.stages[w.latestLeaf()], now, next, anyWait&^request)
 		}
-		if now = next; !starting {
+		now = next
+		if !starting {
 			w.set(r.stages, ends[0], false)
 			ends = ends[1:]
 			continue

@@ -157,7 +157,8 @@ func TestAttributionOfRealTraces(t *testing.T) {
 		for _, root := range roots {
 			visit(root, -1)
 		}
-		if require.Len(t, runs, len(spans)); stray {
+		require.Len(t, runs, len(spans))
+		if stray {
 			strays++
 		}
 		total := roots[0].End - roots[0].Start

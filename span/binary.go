@@ -56,7 +56,8 @@ func (r *Record) appendBody(b []byte) []byte {
 		b = wire.AppendInt(b, *n)
 	}
 	b = wire.AppendInt(wire.AppendInt(wire.AppendTime(b, r.Start), r.Total), r.RTT)
-	if b = wire.AppendBool(b, r.TraceID.IsValid()); r.TraceID.IsValid() {
+	b = wire.AppendBool(b, r.TraceID.IsValid())
+	if r.TraceID.IsValid() {
 		b = wire.AppendBytes(wire.AppendBytes(b, r.TraceID[:]), r.SpanID[:])
 	}
 	if c := &r.chunks; c.begun {

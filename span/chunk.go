@@ -90,7 +90,8 @@ func (r *Request) inOrder(st *state, at time.Duration) time.Duration {
 
 // addChunkAt adds a chunk, unless its time is missing.
 func (r *Request) addChunkAt(st *state, t *time.Time, answer bool) bool {
-	if st.Streamed = true; !plausible(t) {
+	st.Streamed = true
+	if !plausible(t) {
 		r.Note(BadTime)
 		return false
 	}
@@ -194,7 +195,8 @@ func (c *chunkLog) reset() {
 
 func (c *chunkLog) clone() chunkLog {
 	d := *c
-	if d.gaps, d.folded = slices.Clone(c.gaps), nil; c.folded != nil && c.folded.Count() > 0 {
+	d.gaps, d.folded = slices.Clone(c.gaps), nil
+	if c.folded != nil && c.folded.Count() > 0 {
 		d.folded = c.folded.Clone()
 	}
 	return d

@@ -68,7 +68,8 @@ func (st *state) reset() {
 	if st.chunks.begun {
 		st.chunks.reset()
 	}
-	if st.adopted = false; st.span != nil {
+	st.adopted = false
+	if st.span != nil {
 		st.span, st.tracing = nil, tracing{}
 	}
 }
@@ -119,7 +120,8 @@ func (r *Request) SetCachedTokens(n int) { r.set(ownCached, func(st *state) { st
 // SetOutputTokens sets the length of the answer. 0 means unknown.
 func (r *Request) SetOutputTokens(n int) {
 	r.set(ownOutput, func(st *state) {
-		if st.OutputTokens = n; st.own&ownHidden == 0 {
+		st.OutputTokens = n
+		if st.own&ownHidden == 0 {
 			st.HiddenTokens = 0 // it was part of another count
 		}
 	})
@@ -149,7 +151,8 @@ func (r *Request) SetOutcome(o Outcome) { r.conclude(o, nil) }
 func (r *Request) conclude(o Outcome, err error) {
 	r.set(0, func(st *state) {
 		if st.own&ownOutcome == 0 || st.Outcome == OK {
-			if st.Outcome, st.Err = o, err; o == OK {
+			st.Outcome, st.Err = o, err
+			if o == OK {
 				st.Err = nil
 			}
 		}
@@ -186,7 +189,8 @@ func (r *Request) End() {
 	if panicked != nil && st.Outcome == OK {
 		st.Outcome, st.Err = Error, errPanic
 	}
-	if r.tracer.finish(r, st, total); panicked != nil {
+	r.tracer.finish(r, st, total)
+	if panicked != nil {
 		panic(panicked)
 	}
 }

@@ -142,7 +142,8 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 	}
 	st.stages = st.stages[:index+1]
 	in := &st.stages[index]
-	if in.Parent, in.Start, in.Open = parent, at, true; !text.Same(in.Name, name) {
+	in.Parent, in.Start, in.Open = parent, at, true
+	if !text.Same(in.Name, name) {
 		in.Name, st.sweep.known = r.tracer.name(name), min(st.sweep.known, index)
 	}
 
@@ -152,7 +153,8 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 	} else {
 		s = new(Stage)
 	}
-	if s.request, s.index = r, index; st.span != nil {
+	s.request, s.index = r, index
+	if st.span != nil {
 		return s.startSpanAndUnlock(ctx, st, outer.index), s
 	}
 	r.mu.Unlock()
@@ -183,7 +185,8 @@ func (s *Stage) end(t *time.Time) {
 		return
 	}
 	in := &st.stages[s.index]
-	if in.End, in.Open = at, false; at < in.Start {
+	in.End, in.Open = at, false
+	if at < in.Start {
 		in.End = in.Start
 		r.Note(BadTime)
 	}

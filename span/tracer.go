@@ -145,7 +145,8 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	r.state, r.tracer, r.start, r.ctx, r.root = st, t, *origin, ctx, Stage{r, noStage}
 	t.tell(t.onStart, &st.Record)
 	traced := st.span != nil
-	if t.inFlight.add(r, st); traced {
+	t.inFlight.add(r, st)
+	if traced {
 		return context.WithValue(ctx, contextKey{}, (*stageContext)(&r.root)), r
 	}
 	return (*stageContext)(&r.root), r
@@ -178,7 +179,8 @@ func (t *Tracer) Observe(rec *Record) {
 	st := t.newState()
 	own := st.Record // rec's slices must not end up in the pool
 	st.Record = *rec
-	if t.clean(&st.Record); rec.Start.IsZero() {
+	t.clean(&st.Record)
+	if rec.Start.IsZero() {
 		t.markLive()
 	} else if t.misdated(st.EndTime()) {
 		st.Start = time.Now().Add(-st.Total)
@@ -193,7 +195,8 @@ func (t *Tracer) Observe(rec *Record) {
 // finish delivers the state of a request that has ended, and recycles it.
 func (t *Tracer) finish(r *Request, st *state, total time.Duration) {
 	t.inFlight.remove(r, st)
-	if st.Total = total; st.chunks.begun && st.chunks.last > total {
+	st.Total = total
+	if st.chunks.begun && st.chunks.last > total {
 		t.note(BadTime)
 	}
 	t.cleanValues(&st.Record)

@@ -30,7 +30,8 @@ type waitTotals [anyWait + 1]time.Duration
 
 // addWait adds a wait that begins no earlier than the last one ended.
 func (r *Record) addWait(w wait) {
-	if r.waited[anyWait] += w.to - w.from; w.kinds&QueueTime != 0 {
+	r.waited[anyWait] += w.to - w.from
+	if w.kinds&QueueTime != 0 {
 		r.waited[QueueTime] += w.to - w.from
 	}
 	if w.kinds&NetworkTime != 0 {

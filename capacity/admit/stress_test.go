@@ -29,7 +29,8 @@ type slotWatch struct {
 func (w *slotWatch) begin() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.running++; w.running > w.allowed {
+	w.running++
+	if w.running > w.allowed {
 		w.over++
 	} else if w.running == w.slots {
 		w.full++
@@ -92,7 +93,8 @@ func TestRandomCancelsPanicsAndResizesNeverExceedOrLeakASlot(t *testing.T) {
 				Run: func(context.Context) error {
 					watch.begin()
 					defer watch.end()
-					if time.Sleep(takes); panics {
+					time.Sleep(takes)
+					if panics {
 						panic("boom")
 					}
 					return nil

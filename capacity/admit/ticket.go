@@ -73,7 +73,8 @@ func (t *Ticket) Do(w Work) error {
 		defer t.degrade(ctx)()
 		return w.Fallback(ctx)
 	case t.fallsTo(Defer, err) && w.Done != nil:
-		if err = t.postpone(w.Run, w.Done); err == nil {
+		err = t.postpone(w.Run, w.Done)
+		if err == nil {
 			return ErrDeferred
 		}
 	}

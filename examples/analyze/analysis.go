@@ -197,7 +197,8 @@ func (a *analysis) report() (r report.Report, err error) {
 		r.Sections = append(r.Sections, interpolatedTable(res.Interpolated))
 	}
 	if a.traces > 0 || a.plan {
-		if res.Plan, res.Replay, err = a.makePlan(r.Snapshot); err != nil {
+		res.Plan, res.Replay, err = a.makePlan(r.Snapshot)
+		if err != nil {
 			return r, err
 		}
 		res.Headroom = a.headroom(r.Snapshot)

@@ -88,7 +88,8 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 		cfg.plan = cfg.plan || slices.Contains([]string{"max-wait", "growth", "instance-qps", "slots"}, f.Name)
 	})
 	if len(cfg.files) == 0 {
-		if cfg.files = []string{standardInput}; interactive {
+		cfg.files = []string{standardInput}
+		if interactive {
 			report.PrintUsage(flags, usage, stderr)
 			return cfg, errors.New("name a file, or pipe one in")
 		}

@@ -49,7 +49,8 @@ func analyze(cfg config, stdin io.Reader, stdout, stderr io.Writer) error {
 	}
 	files := cfg.files
 	if cfg.compares() {
-		if a.before, err = newAnalysis(cfg.forBefore(), objectives); err != nil {
+		a.before, err = newAnalysis(cfg.forBefore(), objectives)
+		if err != nil {
 			return err
 		}
 	}

@@ -82,7 +82,8 @@ func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *replayed, 
 		a.notes = append(a.notes, fmt.Sprintf("The plan for slots leaves out %s that the client marked as a retry.", text.Count(n, "request")))
 	}
 	var err error
-	if cfg.Trace, err = capacity.NewTrace(a.traffic.arrivals); err != nil {
+	cfg.Trace, err = capacity.NewTrace(a.traffic.arrivals)
+	if err != nil {
 		return nil, nil, err
 	}
 	plan, err := capacity.NewPlan(cfg)
@@ -97,7 +98,8 @@ func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *replayed, 
 	r := &replayed{Slots: a.slots, Utilization: waits.Utilization, Queued: waits.Queued, MeanWait: waits.Mean}
 	r.P99Wait, _ = waits.Quantile(0.99) // a Trace is never empty
 	r.text = fmt.Sprintf("The recorded traffic through %v", waits)
-	if r.MaxMultiple, err = cfg.Trace.MaxMultiple(a.slots, 0.99, cfg.MaxWait); err == nil { // else it is too short to tell
+	r.MaxMultiple, err = cfg.Trace.MaxMultiple(a.slots, 0.99, cfg.MaxWait)
+	if err == nil { // else it is too short to tell
 		r.text += fmt.Sprintf("\n  The p99 wait stays within %s up to %s times this traffic.", text.Duration(cfg.MaxWait), text.Number(r.MaxMultiple))
 	}
 	return plan, r, nil

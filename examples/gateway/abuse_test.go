@@ -105,7 +105,8 @@ func openStream(t *testing.T, client *http.Client, gateway string, id int) (body
 		return nil, nil, err
 	}
 	first = make([]byte, len(events(id)[0]))
-	if _, err = io.ReadFull(resp.Body, first); err != nil {
+	_, err = io.ReadFull(resp.Body, first)
+	if err != nil {
 		resp.Body.Close()
 	}
 	return resp.Body, first, err
@@ -187,7 +188,8 @@ func TestTwoThousandSimultaneousStreamsWithFaults(t *testing.T) {
 			body, first, err := openStream(t, front.Client(), front.URL, id)
 			<-dialing
 			opened.Done()
-			if <-allOpen; group == &slow {
+			<-allOpen
+			if group == &slow {
 				prompt.Wait() // by then the gateway has long been blocked on this client
 			}
 			if assert.NoError(t, err, "stream %d", id) {

@@ -58,7 +58,8 @@ func newClient(p *plan, getenv func(string) string) (*client, error) {
 	if p.simulated() {
 		return c, c.simulate()
 	}
-	if c.endpoint, err = endpointOf(p.url, p.embeddings); err != nil {
+	c.endpoint, err = endpointOf(p.url, p.embeddings)
+	if err != nil {
 		return nil, err
 	}
 	// Neither error repeats the flag, which may be the key itself by mistake.

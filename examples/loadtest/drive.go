@@ -52,7 +52,8 @@ var errHopeless = errors.New("the first requests all failed")
 const hopelessAfter = 20
 
 func (t *test) drive(ctx context.Context) (err error) {
-	if t.records, err = createLog(t.recordsFile); err != nil {
+	t.records, err = createLog(t.recordsFile)
+	if err != nil {
 		return err
 	}
 	ctx, t.giveUp = context.WithCancelCause(ctx)
@@ -71,7 +72,8 @@ func (t *test) drive(ctx context.Context) (err error) {
 	default:
 		for i := 0; i < t.runs && err == nil; i++ {
 			var result *load.Result
-			if result, err = load.Run(ctx, cfg, t.send); result != nil {
+			result, err = load.Run(ctx, cfg, t.send)
+			if result != nil {
 				t.finish(result)
 			}
 		}

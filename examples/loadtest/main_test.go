@@ -266,7 +266,8 @@ func TestAnInterruptReportsWhatThereIs(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		var seen atomic.Int64
 		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if _, _ = io.Copy(io.Discard, r.Body); seen.Add(1) > 5 {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if seen.Add(1) > 5 {
 				time.Sleep(600 * time.Millisecond) // long enough for the progress line
 				interrupt()
 				<-r.Context().Done()

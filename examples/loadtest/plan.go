@@ -39,11 +39,13 @@ type arrival struct {
 func newPlan(cfg config) (p *plan, err error) {
 	p = &plan{config: cfg, runs: 1}
 	p.load = load.Config{Op: "chat", Duration: cfg.duration, Requests: cfg.requests, Warmup: cfg.warmup, Timeout: cfg.timeout}
-	if p.earlier, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline); err != nil {
+	p.earlier, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline)
+	if err != nil {
 		return nil, err
 	}
 	if cfg.prompts != "" {
-		if p.promptFile, err = readPromptFile(cfg.prompts); err != nil {
+		p.promptFile, err = readPromptFile(cfg.prompts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +117,8 @@ func (p *plan) readObjectives() (err error) {
 	// Too much load shows as queue time, so a sweep that left it out would overshoot.
 	objectives[0].Budget.Base, objectives[0].ExcludeQueue = p.budget, !p.sweep
 	if p.objectives != "" {
-		if objectives, err = report.ReadFile("-objectives", p.objectives, slo.ParseObjectives); err != nil {
+		objectives, err = report.ReadFile("-objectives", p.objectives, slo.ParseObjectives)
+		if err != nil {
 			return err
 		}
 	} else if p.requirement != nil && !p.set["slo-type"] && !p.set["budget"] {
@@ -142,7 +145,8 @@ func (p *plan) setLoad() (err error) {
 	}
 	switch open := p.rates != nil || p.sweep && p.workers == nil; {
 	case p.trace != "":
-		if p.load.Schedule, err = p.readTrace(); err != nil {
+		p.load.Schedule, err = p.readTrace()
+		if err != nil {
 			return fmt.Errorf("-trace %s: %w", p.trace, err)
 		}
 		if p.rates != nil {
@@ -192,11 +196,12 @@ func (p *plan) readTrace() (none load.Schedule, err error) {
 		return none, errors.Unwrap(err)
 	}
 	defer file.Close()
-	if _, err = reqlog.Read(file, reqlog.Config{Decimal: p.decimal}, func(q *reqlog.Request) {
+	_, err = reqlog.Read(file, reqlog.Config{Decimal: p.decimal}, func(q *reqlog.Request) {
 		if !q.Nested {
 			p.recorded = append(p.recorded, arrival{q.Start, q.InputTokens, q.OutputTokens})
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		return none, err
 	}
 	for i, a := range p.recorded {

@@ -24,7 +24,8 @@ type progress struct {
 }
 
 func (p *progress) ended(ok bool) {
-	if p.inFlight.Add(-1); ok {
+	p.inFlight.Add(-1)
+	if ok {
 		p.ok.Add(1)
 	} else {
 		p.notOK.Add(1)

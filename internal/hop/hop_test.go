@@ -176,7 +176,8 @@ func TestEngineTimesArePlaced(t *testing.T) {
 			})}})
 			t0 := time.Now()
 			_, call := StartCall(t.Context(), tracer, "op")
-			if call.Answered = t0.Add(c.answered); c.first > 0 {
+			call.Answered = t0.Add(c.answered)
+			if c.first > 0 {
 				call.Chunk(t0.Add(c.first), true)
 			}
 			call.End(t0.Add(c.end), Report{}, engine)

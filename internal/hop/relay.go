@@ -127,7 +127,8 @@ func (l *waitLog) add(from, to time.Time) {
 	if d < ShortestWait {
 		return
 	}
-	if l.pooled = (wait{to, l.pooled.length + d}); l.pooled.length>>(len(l.stages)/perDoubling) >= ShortestWait {
+	l.pooled = (wait{to, l.pooled.length + d})
+	if l.pooled.length>>(len(l.stages)/perDoubling) >= ShortestWait {
 		l.stages, l.pooled = append(l.stages, l.pooled), wait{}
 	}
 }

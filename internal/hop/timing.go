@@ -72,7 +72,8 @@ func fitting(stages []span.StageRun, room int) []int {
 	var entry []byte
 	for n, i := range kept {
 		entry = appendEntry(entry[:0], stages[i])
-		if room -= len(entry) + len(";in=00"); room < 0 || n == maxEntries {
+		room -= len(entry) + len(";in=00")
+		if room < 0 || n == maxEntries {
 			kept = kept[:n]
 			break
 		}

@@ -31,10 +31,12 @@ const farthest = 1<<62 - 1
 // Offsets returns the times from the beginning of slot 0 to the start and the end of a request.
 // One with no start is taken to end now.
 func (g *Grid) Offsets(start *time.Time, total time.Duration) (from, to time.Duration) {
-	if from = start.Sub(g.epoch); uint64(from|total) <= farthest/2 {
+	from = start.Sub(g.epoch)
+	if uint64(from|total) <= farthest/2 {
 		return from, from + total
 	}
-	if total = min(max(total, 0), farthest); from < -farthest && start.IsZero() {
+	total = min(max(total, 0), farthest)
+	if from < -farthest && start.IsZero() {
 		from = time.Since(g.epoch) - total
 	}
 	from = min(max(from, -farthest), farthest)
@@ -46,7 +48,8 @@ func (g *Grid) Time(offset time.Duration) time.Time { return g.epoch.Add(offset)
 
 // Around returns the multiples of width that an offset lies between.
 func Around(at, width time.Duration) (from, to time.Duration) {
-	if from = at - at%width; from > at {
+	from = at - at%width
+	if from > at {
 		from -= width
 	}
 	return from, from + width

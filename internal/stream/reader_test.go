@@ -183,7 +183,8 @@ func TestGzipIsReadWithoutFlushes(t *testing.T) {
 	const events = 20000
 	for i := range events {
 		fmt.Fprintf(w, "data: {\"id\":%d,%s\n\n", i*i, text[1:])
-		if r.Feed(wire.Next(wire.Len())); first == 0 && r.chunks.Answer > 0 {
+		r.Feed(wire.Next(wire.Len()))
+		if first == 0 && r.chunks.Answer > 0 {
 			first = i
 		}
 	}

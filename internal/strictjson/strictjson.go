@@ -17,7 +17,8 @@ import (
 // Decode is json.Unmarshal, but an unknown, repeated or null field is an error. Errors name the field or
 // the line. It accepts a byte order mark, and UTF-16 that has one.
 func Decode[T any](b []byte, v *T) error {
-	if b = toUTF8(b); !utf8.Valid(b) {
+	b = toUTF8(b)
+	if !utf8.Valid(b) {
 		return errors.New("the text is not UTF-8")
 	}
 	if len(bytes.TrimSpace(b)) == 0 {

@@ -22,7 +22,8 @@ func duration(d, limit time.Duration) string {
 		for d.Abs()/unit >= limit {
 			unit *= 10
 		}
-		if d = d.Round(unit); d.Abs() >= time.Minute {
+		d = d.Round(unit)
+		if d.Abs() >= time.Minute {
 			return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s"
 		}
 		return d.String()

@@ -188,7 +188,8 @@ func (r *Reader) Bool() bool {
 
 // Float reads a finite number.
 func (r *Reader) Float() float64 {
-	if r.Require(len(r.rest) >= 8, "a number is missing"); !r.OK() {
+	r.Require(len(r.rest) >= 8, "a number is missing")
+	if !r.OK() {
 		return 0
 	}
 	v := math.Float64frombits(binary.LittleEndian.Uint64(r.rest))
@@ -201,7 +202,8 @@ func (r *Reader) Float() float64 {
 func (r *Reader) Time() time.Time {
 	const first, last = -62135596800, 253402300799
 	sec, nsec := r.Int64(), r.Uint()
-	if r.Require(sec >= first && sec <= last && nsec < 1e9, "a time out of range"); !r.OK() {
+	r.Require(sec >= first && sec <= last && nsec < 1e9, "a time out of range")
+	if !r.OK() {
 		return time.Time{}
 	}
 	return time.Unix(sec, int64(nsec)).UTC()

@@ -201,7 +201,8 @@ func version1(t *testing.T, snap *latency.Snapshot) *latency.Snapshot {
 			continue
 		}
 		length := wire.NewReader(body[end+1:])
-		if length.Bytes(); !length.OK() || length.More() {
+		length.Bytes()
+		if !length.OK() || length.More() {
 			continue
 		}
 		var old latency.Snapshot

@@ -44,7 +44,8 @@ func newMargin(all *quantile.Sketch, sample []*span.Record, donors []donor, meas
 	m := &margin{all: all, values: make([]time.Duration, len(donors))}
 	for i, d := range donors {
 		var ok bool
-		if m.values[i], ok = measure(sample[d.request]); ok && all.Count() > 0 {
+		m.values[i], ok = measure(sample[d.request])
+		if ok && all.Count() > 0 {
 			m.order = append(m.order, i)
 		}
 	}
@@ -174,7 +175,8 @@ func drawsOf(series *latency.Series, sample []*span.Record, donors []donor, n fl
 			}
 			d.stretch = phases{ratio(newFirst, first), ratio(newRest, rest), ratio(newRest, rest)}
 			if queues[i] != nil {
-				if d.queue = queues[i][k] * ratio(d.queue, float64(inQueue)); inQueue == 0 {
+				d.queue = queues[i][k] * ratio(d.queue, float64(inQueue))
+				if inQueue == 0 {
 					d.queue = queues[i][k]
 				}
 			}

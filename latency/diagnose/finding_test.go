@@ -107,7 +107,8 @@ func TestEachFaultComesFirst(t *testing.T) {
 		"slow decoding": {func(s *service) { s.Gap, s.qps, s.objectives = 40*ms, 5, objective(slo.TPOT, 25*ms) }, want{diagnose.SlowExecution}, span.Decode},
 		"long prompts": {func(s *service) {
 			s.shape = func(i int, req *latencytest.Request) {
-				if brief(i, req); i%20 == 0 {
+				brief(i, req)
+				if i%20 == 0 {
 					req.InputTokens = 100_000
 				}
 			}

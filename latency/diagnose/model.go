@@ -37,7 +37,8 @@ type model struct {
 
 func newModel(snap *latency.Snapshot, cfg Config) (*model, error) {
 	m := &model{cfg: cfg, snap: snap, picked: snap.Select(cfg.Op, cfg.Model), dissector: newDissector()}
-	if m.all = snap.Select("", ""); m.all.Kind != m.picked.Kind {
+	m.all = snap.Select("", "")
+	if m.all.Kind != m.picked.Kind {
 		m.all = snap.SelectCalls("", "")
 	}
 	m.sample = m.ofKind(snap.Sample())
@@ -150,7 +151,8 @@ func (m *model) fitQueue(rng *rand.Rand) {
 	if max(measured, simulated) < working/1000 { // as good as no queue, so nothing to learn from it
 		return
 	}
-	if m.waitScale = ratio(measured, simulated); simulated == 0 {
+	m.waitScale = ratio(measured, simulated)
+	if simulated == 0 {
 		m.arrivals = nil
 	}
 	if math.Abs(measured-simulated) > max(min(measured, simulated), working/100) {
@@ -163,7 +165,8 @@ func (m *model) fitQueue(rng *rand.Rand) {
 func (m *model) holds(c Change) []float64 {
 	held, holds := m.after(c, m.cfg.OutsideSlot...), make([]float64, len(m.draws))
 	for i, d := range m.draws {
-		if holds[i] = held[d.request].times(d.stretch).sum(); m.sample[d.request].Outcome == span.Rejected {
+		holds[i] = held[d.request].times(d.stretch).sum()
+		if m.sample[d.request].Outcome == span.Rejected {
 			holds[i] = noSlot
 		}
 	}

@@ -54,7 +54,8 @@ func (m *model) waits(c Change) []phases {
 	shapes := make([]phases, len(m.sample))
 	for i, rec := range m.sample {
 		waited := phasesOf(rec, rec.Excluding(0)).plus(-1, phasesOf(rec, rec.Excluding(span.QueueTime)))
-		if shapes[i] = (phases{untilFirst: 1}); waited.sum() > 0 {
+		shapes[i] = (phases{untilFirst: 1})
+		if waited.sum() > 0 {
 			shapes[i] = phases{}.plus(1/waited.sum(), waited)
 		}
 	}
@@ -137,7 +138,8 @@ func (m *model) newTrial(o slo.Objective, c Change, rec *span.Record, work phase
 	case o.Measure == slo.StageTime:
 		work = phases{}
 	}
-	if t.work = work.times(counted); !o.ExcludeQueue {
+	t.work = work.times(counted)
+	if !o.ExcludeQueue {
 		t.wait = counted
 	}
 	return t

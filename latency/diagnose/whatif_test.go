@@ -148,7 +148,8 @@ func TestWhatIfIsWithinATenthOfARerun(t *testing.T) {
 			want := measured(s.with(c).run(t))
 			var errs []float64 // the largest of each prediction
 			for _, p := range predictions {
-				if assert.Empty(t, p.Warnings); p.Change.Speedup == c.Speedup {
+				assert.Empty(t, p.Warnings)
+				if p.Change.Speedup == c.Speedup {
 					errs = append(errs, largest(errorsOf(p.After, want)))
 				}
 			}

@@ -32,7 +32,8 @@ func UnaryClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.Un
 		var trailer metadata.MD
 		err := errPanic
 		defer func() { endCall(call, ending(err), trailer) }()
-		if err = invoke(withTraceparent(ctx), method, req, reply, cc, append(slices.Clip(opts), grpc.Trailer(&trailer))...); err == nil {
+		err = invoke(withTraceparent(ctx), method, req, reply, cc, append(slices.Clip(opts), grpc.Trailer(&trailer))...)
+		if err == nil {
 			i.read(call.Request, reply)
 		}
 		return err

@@ -105,7 +105,8 @@ func (l link) call(ctx context.Context, kind string, receive func(string) error)
 	}
 	s, err := l.NewStream(ctx, &grpc.StreamDesc{ServerStreams: kind == "Stream", ClientStreams: kind == "Upload"}, "/Model/"+kind)
 	for err == nil {
-		if err = s.RecvMsg(&reply); err == nil && receive != nil {
+		err = s.RecvMsg(&reply)
+		if err == nil && receive != nil {
 			err = receive(reply.Value)
 		}
 	}

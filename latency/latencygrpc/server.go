@@ -37,7 +37,8 @@ func UnaryServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.Un
 				request.End()
 			}
 		}()
-		if reply, err = handler(ctx, req); err == nil {
+		reply, err = handler(ctx, req)
+		if err == nil {
 			i.read(request, reply)
 		}
 		return reply, err

@@ -56,7 +56,8 @@ func (c *connection) begin(phase int, name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := &c.phases[phase]
-	if p.Open = true; p.Name == "" && !c.asked.IsZero() {
+	p.Open = true
+	if p.Name == "" && !c.asked.IsZero() {
 		p.Name, p.Start = name, time.Since(c.asked)
 	}
 }

@@ -45,7 +45,8 @@ func gzipped(beats []beat) (out []beat) {
 	for i, b := range beats {
 		if b.data != abort {
 			_, _ = io.WriteString(z, b.data)
-			if z.Flush(); i == len(beats)-1 {
+			z.Flush()
+			if i == len(beats)-1 {
 				z.Close()
 			}
 			b.data = string(wire.Next(wire.Len()))
@@ -142,7 +143,8 @@ func (p *pieces) Read(b []byte) (int, error) {
 	}
 	time.Sleep(ms)
 	n := copy(b, (*p)[0])
-	if (*p)[0] = (*p)[0][n:]; len((*p)[0]) == 0 {
+	(*p)[0] = (*p)[0][n:]
+	if len((*p)[0]) == 0 {
 		*p = (*p)[1:]
 	}
 	return n, nil
@@ -175,7 +177,8 @@ func TestRecordedBodies(t *testing.T) {
 		byEvent := [][]byte{nil}
 		for line, data := range linesOf(body) {
 			last := &byEvent[len(byEvent)-1]
-			if *last = append(*last, line...); data {
+			*last = append(*last, line...)
+			if data {
 				byEvent = append(byEvent, nil)
 			}
 		}

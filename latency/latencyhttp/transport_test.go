@@ -59,7 +59,8 @@ func TestHowACallEnds(t *testing.T) {
 				defer cancel()
 				client := http.Client{Transport: latencyhttp.Transport(tp.Recorder, listen(t, http2, c.server)), Timeout: c.timeout}
 				resp, err := client.Do(post(ctx))
-				if require.Equal(t, c.caller == nil, err != nil, err); err == nil {
+				require.Equal(t, c.caller == nil, err != nil, err)
+				if err == nil {
 					defer resp.Body.Close()
 					c.caller(resp, cancel)
 				}

@@ -79,7 +79,8 @@ func TestACopiedBodyIsObservedAndUnchanged(t *testing.T) {
 		"a source that fails": {"image/png", "", true, 500, 0, 0},
 	} {
 		h := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if w.Header().Set("Date", "today"); c.contentType != "" {
+			w.Header().Set("Date", "today")
+			if c.contentType != "" {
 				w.Header().Set("Content-Type", c.contentType)
 			}
 			src := iotest.HalfReader(strings.NewReader(c.body))
@@ -87,7 +88,8 @@ func TestACopiedBodyIsObservedAndUnchanged(t *testing.T) {
 				src = iotest.ErrReader(io.ErrUnexpectedEOF)
 			}
 			n, err := io.Copy(w, src)
-			if assert.EqualValues(t, len(c.body), n, name); err != nil {
+			assert.EqualValues(t, len(c.body), n, name)
+			if err != nil {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 		})

@@ -53,16 +53,19 @@ func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
 }
 
 func (c *Collector) configure(snapshot func() *latency.Snapshot, cfg Config) (err error) {
-	if c.prefix, err = cfg.prefix(); err != nil {
+	c.prefix, err = cfg.prefix()
+	if err != nil {
 		return err
 	}
-	if c.bounds, err = cfg.bounds(); err != nil {
+	c.bounds, err = cfg.bounds()
+	if err != nil {
 		return err
 	}
 	if cfg.MaxNativeBuckets != 0 && cfg.MaxNativeBuckets < minNativeBuckets {
 		return fmt.Errorf("latencyprom: MaxNativeBuckets is %d, want 0 for no limit, or at least %d", cfg.MaxNativeBuckets, minNativeBuckets)
 	}
-	if c.source, err = catalog.NewSource(snapshot, cfg.MaxGroups); err != nil {
+	c.source, err = catalog.NewSource(snapshot, cfg.MaxGroups)
+	if err != nil {
 		return fmt.Errorf("latencyprom: %w", err)
 	}
 	return nil

@@ -71,7 +71,8 @@ func nativeCounts(h *dto.Histogram) map[int32]int64 {
 	for _, run := range h.GetPositiveSpan() {
 		index += run.GetOffset()
 		for range run.GetLength() {
-			if count, deltas = count+deltas[0], deltas[1:]; count != 0 {
+			count, deltas = count+deltas[0], deltas[1:]
+			if count != 0 {
 				counts[index] = count
 			}
 			index++

@@ -21,7 +21,8 @@ import (
 func consume(ctx context.Context, model *latencytest.Model) {
 	req := span.FromContext(ctx)
 	for _, err := range model.Stream(ctx, "a prompt of 7 tokens or so") {
-		if req.Fail(err); err == nil {
+		req.Fail(err)
+		if err == nil {
 			req.Chunk()
 		}
 	}

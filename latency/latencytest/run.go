@@ -76,7 +76,8 @@ func Benchmark(b *testing.B, f func(ctx context.Context)) {
 	total.Reset()
 	ttft.Reset()
 	for b.Loop() {
-		if run(f); failed != nil {
+		run(f)
+		if failed != nil {
 			b.Fatalf("latencytest: a request failed: %v\n%v", failed.Err, failed)
 		}
 	}

@@ -138,7 +138,8 @@ func (s *Server) Records() (records []*span.Record) {
 	exchanges := slices.Clone(s.exchanges)
 	s.mu.Unlock()
 	for _, x := range exchanges {
-		if <-x.done; x.record != nil {
+		<-x.done
+		if x.record != nil {
 			records = append(records, x.record)
 		}
 	}

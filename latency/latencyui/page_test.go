@@ -281,7 +281,8 @@ func TestHostileNamesStayText(t *testing.T) {
 			req.SetClass(hostile)
 			req.Note(span.Anomaly(name))
 			span.StartAt(ctx, hostile, time.Now().Add(-time.Second))
-			if t.Cleanup(req.End); i < 30 {
+			t.Cleanup(req.End)
+			if i < 30 {
 				req.End()
 			}
 		}

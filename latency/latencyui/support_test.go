@@ -147,7 +147,8 @@ func parse(tb testing.TB, page string) *element {
 					check(name != "style" && name != "src" && !strings.HasPrefix(name, "on"), "attribute ", name)
 				}
 			}
-			if top.children = append(top.children, e); e.tag != "input" {
+			top.children = append(top.children, e)
+			if e.tag != "input" {
 				stack = append(stack, e)
 			}
 		}

@@ -130,7 +130,8 @@ func (r *burnRule) check(now time.Time, was bool) (firing bool, detail string) {
 		tally.Good += r.early.Good
 		tally.Bad += r.early.Bad
 	}
-	if firing = r.decide(long, short, was); !firing && !was {
+	firing = r.decide(long, short, was)
+	if !firing && !was {
 		return false, ""
 	}
 	detail = fmt.Sprintf("burn rate %s and %s, limit %sx", r.describe(long, r.Long), r.describe(short, r.Short), text.Number(r.Factor))

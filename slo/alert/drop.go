@@ -122,7 +122,8 @@ func (r *dropRule) check(now time.Time, was bool) (firing bool, detail string) {
 func (r *dropRule) dropped() bool {
 	h := &r.history
 	for window := r.For; window <= min(longestStretch*r.For, h.length()); window *= 2 {
-		if r.baseline = r.expect(window); !r.baseline.rulesOut(0) {
+		r.baseline = r.expect(window)
+		if !r.baseline.rulesOut(0) {
 			continue
 		}
 		// The window's two ends must be low as well, or a short stop would pull its mean under.

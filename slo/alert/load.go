@@ -52,7 +52,8 @@ func (r *loadRule) validate() error {
 func (r *loadRule) check(now time.Time, was bool) (firing bool, detail string) {
 	r.history.read(now)
 	offered := r.history.count(r.Window, 0) / r.Window.Seconds()
-	if firing = exact.Floor(offered/r.QPS) >= 1 || was && offered >= 0.9*r.QPS; !firing && !was {
+	firing = exact.Floor(offered/r.QPS) >= 1 || was && offered >= 0.9*r.QPS
+	if !firing && !was {
 		return false, ""
 	}
 	return firing, fmt.Sprintf("%s QPS offered over %s, against a level of %s", text.Number(offered), spell(r.Window), text.Number(r.QPS))

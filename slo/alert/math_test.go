@@ -40,7 +40,8 @@ func TestBurnWindowsMatchReference(t *testing.T) {
 
 		o.Target = c.MinObjective + 1e-9
 		assert.NoError(t, b.Validate(o), "%+v", c)
-		if o.Target = c.MinObjective - 1e-9; c.MinObjective > 0 {
+		o.Target = c.MinObjective - 1e-9
+		if c.MinObjective > 0 {
 			assert.ErrorContains(t, b.Validate(o), "can never fire", "%+v", c)
 		}
 	}

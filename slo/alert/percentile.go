@@ -110,13 +110,15 @@ func (r *percentileRule) check(now time.Time, was bool) (firing bool, detail str
 	if now.Before(r.due) {
 		return was, r.detail
 	}
-	if r.due = r.due.Add(r.Window); !r.due.After(now) {
+	r.due = r.due.Add(r.Window)
+	if !r.due.After(now) {
 		r.due = now.Add(r.Window) // the first check, or one after a long pause
 	}
 	o := &r.Objective
 	window := slo.Tally{Good: r.within.Swap(0), Bad: r.over.Swap(0)}
 	if window.Total() == 0 {
-		if r.silent++; r.silent < r.Windows {
+		r.silent++
+		if r.silent < r.Windows {
 			return was, r.detail
 		}
 		r.run, r.slow = slo.Tally{}, 0

@@ -45,7 +45,8 @@ func TestCollectorKeepsEveryRequestInItsBlock(t *testing.T) {
 		var seen uint64
 		latest := time.Duration(-1)
 		for _, b := range run.Blocks {
-			if seen += b.OK; b.OK > 0 {
+			seen += b.OK
+			if b.OK > 0 {
 				require.Equal(t, b.OK, b.Total.Count())
 				require.Greater(t, b.Total.Min(), latest)
 				require.Less(t, b.Total.Max()-b.Total.Min(), run.BlockLength)

@@ -22,7 +22,8 @@ import (
 // The error is for a Config or a run that is not valid, never for a miss.
 func Compare(baseline, candidate *Run, cfg Config) (*Report, error) {
 	j, err := newJudge("regression", cfg)
-	if err = cmp.Or(err, baseline.validate(), candidate.validate()); err != nil {
+	err = cmp.Or(err, baseline.validate(), candidate.validate())
+	if err != nil {
 		return nil, err
 	}
 	c := comparison{judge: j, baseline: baseline, candidate: candidate, before: baseline.whole(), after: candidate.whole()}

@@ -21,7 +21,8 @@ import (
 // The error is for a Config or a run that is not valid, never for a miss.
 func Drift(run *Run, cfg Config) (*Report, error) {
 	j, err := newJudge("drift", cfg)
-	if err = cmp.Or(err, run.validate()); err != nil {
+	err = cmp.Or(err, run.validate())
+	if err != nil {
 		return nil, err
 	}
 	whole := run.whole()

@@ -29,7 +29,8 @@ func totals(src io.Reader, decimal byte) (got []string, err error) {
 	rows, err := Open(src, Config{Known: known, Decimal: decimal})
 	for err == nil {
 		var row *Row
-		if row, err = rows.Next(); err != nil {
+		row, err = rows.Next()
+		if err != nil {
 			break
 		}
 		op, total, bad := "", 0.0, row.Err
@@ -201,7 +202,8 @@ func FuzzRead(f *testing.F) {
 		rows, err := Open(bytes.NewReader(file), Config{Known: known})
 		for line := 0; err == nil; {
 			var row *Row
-			if row, err = rows.Next(); err != nil {
+			row, err = rows.Next()
+			if err != nil {
 				break
 			}
 			require.GreaterOrEqual(t, row.Line, max(line, 1))

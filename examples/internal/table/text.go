@@ -91,7 +91,8 @@ type fromUTF16 struct {
 func (u *fromUTF16) Read(p []byte) (n int, err error) {
 	for len(u.pending) < len(p) && err == nil {
 		var r, low rune
-		if r, err = u.next(); utf16.IsSurrogate(r) {
+		r, err = u.next()
+		if utf16.IsSurrogate(r) {
 			low, err = u.next()
 			r = utf16.DecodeRune(r, low)
 		}

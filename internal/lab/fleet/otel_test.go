@@ -282,7 +282,8 @@ func (p otlpPoint) bucketAt(t *testing.T, rank int) (low, high float64) {
 	for i, count := range p.Positive.BucketCounts {
 		n, err := strconv.Atoi(count)
 		require.NoError(t, err)
-		if rank -= n; rank <= 0 {
+		rank -= n
+		if rank <= 0 {
 			index := float64(p.Positive.Offset + i)
 			return math.Exp2(math.Ldexp(index, -p.Scale)), math.Exp2(math.Ldexp(index+1, -p.Scale))
 		}

@@ -109,7 +109,8 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 	for _, r := range served {
 		outcomes[r.Outcome]++
 		tokens += r.OutputTokens
-		if all = append(all, r.Total/1000); r.Outcome == "ok" {
+		all = append(all, r.Total/1000)
+		if r.Outcome == "ok" {
 			ok = append(ok, r.Total/1000)
 		}
 		if r.TTFT != nil {

@@ -198,7 +198,8 @@ func TestTheOfficialClientThroughTheGateway(t *testing.T) {
 				InputTokens  int `json:"input_tokens"`
 				OutputTokens int `json:"output_tokens"`
 			}
-			if require.NoError(t, json.Unmarshal(line, &r)); r.Kind == "served" {
+			require.NoError(t, json.Unmarshal(line, &r))
+			if r.Kind == "served" {
 				got = append(got, fmt.Sprint(r.Outcome, r.InputTokens, r.OutputTokens, r.Chunks > 0))
 			}
 		}

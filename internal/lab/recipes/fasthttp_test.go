@@ -104,7 +104,8 @@ func TestFiber(t *testing.T) {
 	app.Use(func(c fiber.Ctx) (err error) {
 		ctx, watcher := monitor.Start(c.Context(), "")
 		c.SetContext(ctx)
-		if err = c.Next(); err != nil {
+		err = c.Next()
+		if err != nil {
 			err = app.ErrorHandler(c, err) // now, so that the status is known
 		}
 		span.FromContext(ctx).SetOp(c.Route().Path)
