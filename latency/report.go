@@ -147,10 +147,8 @@ func (r *report) objective(s slo.Status) {
 	if o.ExcludeColdStarts || o.ExcludeNetwork || o.CutOff != 0 {
 		view("unfiltered", s.Unfiltered, "")
 	}
-	r.list("  left out        ", []string{
-		some(l.Canceled, "canceled"), some(l.Invalid, "invalid"), some(l.Unmeasured, "without the measure"),
-		some(l.ColdStarts, "cold"), some(l.Outliers, "past the cut-off"),
-	})
+	l.Rejected = 0 // The queue-excluded line has given this count.
+	r.list("  left out        ", []string{l.String()})
 	if s.NoTokenCount > 0 {
 		r.line("  no token count  " + text.Count(s.NoTokenCount, "request") + ", which got no time for their tokens")
 	}

@@ -135,6 +135,23 @@ type LeftOut struct {
 	Outliers   uint64 `json:"outliers"`    // past the CutOff
 }
 
+// String lists the counts that are not 0, such as "3 canceled, 1 past the cut-off". It is empty if all are 0.
+func (l LeftOut) String() string {
+	var parts []string
+	add := func(n uint64, reason string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, reason))
+		}
+	}
+	add(l.Rejected, "rejected (queue-excluded only)")
+	add(l.Canceled, "canceled")
+	add(l.Invalid, "invalid")
+	add(l.Unmeasured, "without the measure")
+	add(l.ColdStarts, "cold")
+	add(l.Outliers, "past the cut-off")
+	return strings.Join(parts, ", ")
+}
+
 func (c *counts) status(o Objective, budget ErrorBudget) Status {
 	s := Status{
 		Objective: o, EndToEnd: c.endToEnd, QueueExcluded: c.queueExcluded, Unfiltered: c.unfiltered,

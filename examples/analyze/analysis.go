@@ -184,8 +184,11 @@ func (a *analysis) report() (r report.Report, err error) {
 	if a.traces > 0 {
 		a.notes = append(a.notes, fmt.Sprintf("Each request is taken to hold a slot for %v an input token and %v an output token. "+
 			"Set your own times with -per-input-token and -per-output-token.", a.perInput, a.perOutput))
-	} else if r.Snapshot, err = a.sum(); err != nil {
-		return r, err
+	} else {
+		r.Snapshot, err = a.sum()
+		if err != nil {
+			return r, err
+		}
 	}
 	if a.before != nil {
 		if err := a.compare(&r, &res); err != nil {

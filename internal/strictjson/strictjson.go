@@ -2,22 +2,26 @@
 package strictjson
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/inferlat/inferlat/internal/text"
 )
 
 // Decode is json.Unmarshal, but an unknown, repeated or null field is an error. Errors name the field or
 // the line. It accepts a byte order mark, and UTF-16 that has one.
 func Decode[T any](b []byte, v *T) error {
-	b = toUTF8(b)
+	b, err := io.ReadAll(text.UTF8(bufio.NewReader(bytes.NewReader(b))))
+	if err != nil {
+		return err
+	}
 	if !utf8.Valid(b) {
 		return errors.New("the text is not UTF-8")
 	}
@@ -36,23 +40,6 @@ func Decode[T any](b []byte, v *T) error {
 	d := json.NewDecoder(bytes.NewReader(b))
 	d.DisallowUnknownFields()
 	return plain(d.Decode(v))
-}
-
-func toUTF8(b []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(b, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(b, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(b, []byte("\ufeff"))
-	}
-	units := make([]uint16, len(b)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(b[2+2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 // checkFields reads one value, that of the named field if any. Like encoding/json, it takes names

@@ -46,8 +46,8 @@ func TestCheck(t *testing.T) {
 		"no requests":    {slo.DefaultObjectives()[1], nil, "no data for availability in 0 requests"},
 		"bad objective":  {slo.Objective{Budget: second, Target: 99}, nil, `latencytest: slo: objective "response time": target is 99, want a fraction above 0 and below 1, such as 0.99`},
 		"wrong op":       {slo.Objective{Name: "c", Op: "Chat", Budget: second}, times(2, quick), "SLO \"c\" has no data for response time in 2 requests\nthey had op \"chat\" model \"\""},
-		"wrong stage":    {slo.Objective{Measure: slo.StageTime, Stage: "prefil", Budget: second}, times(1, streamed(0)), "no data for prefil in 1 request\ntheir stages: decode, inference, prefill, queue\nleft out: 1 without that measure"},
-		"no stream":      {slo.Objective{Measure: slo.TTFT, Budget: second}, times(1, quick), "no data for TTFT in 1 request\nnone had a chunk: send a model's stream, or call Request.Chunk\nleft out: 1 without that measure"},
+		"wrong stage":    {slo.Objective{Measure: slo.StageTime, Stage: "prefil", Budget: second}, times(1, streamed(0)), "no data for prefil in 1 request\ntheir stages: decode, inference, prefill, queue\nleft out: 1 without the measure"},
+		"no stream":      {slo.Objective{Measure: slo.TTFT, Budget: second}, times(1, quick), "no data for TTFT in 1 request\nnone had a chunk: send a model's stream, or call Request.Chunk\nleft out: 1 without the measure"},
 		"empty stream":   {slo.Objective{Measure: slo.TTFT, Budget: second}, times(1, &span.Record{Streamed: true}), "TTFT: the request failed\nempty stream after 0s"},
 		"only calls":     {slo.Objective{Budget: second}, times(1, &span.Record{Kind: span.Called, Nested: true}), "no data for response time in 1 request\nall were calls inside other requests, which only an objective with Calls picks"},
 		"all invalid":    {slo.Objective{Budget: second, Target: 0.5}, times(3, &span.Record{Outcome: span.Invalid}), "no data for response time in 3 requests\nleft out: 3 invalid"},
@@ -64,7 +64,7 @@ func TestCheck(t *testing.T) {
 			[]*span.Record{slow, {Total: 2 * time.Second}, {Outcome: span.Rejected}},
 			`SLO "c" missed queue-excluded: 1 of 1 request over budget, 0 allowed
 response time p99 2s, budget 1s
-left out: 1 rejected, 1 past the cut-off
+left out: 1 rejected (queue-excluded only), 1 past the cut-off
 unfiltered: 2 of 2 bad
 end-to-end: 2 of 2 bad
 worst: 2s against 1s`},

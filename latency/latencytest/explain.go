@@ -189,20 +189,8 @@ func leftOut(s slo.Status) (lines []string) {
 	if !o.ExcludeQueue {
 		left.Rejected = 0
 	}
-	var parts []string
-	for _, part := range []struct {
-		n    uint64
-		what string
-	}{
-		{left.Rejected, "rejected"}, {left.Canceled, "canceled"}, {left.Invalid, "invalid"},
-		{left.Unmeasured, "without that measure"}, {left.ColdStarts, "cold"}, {left.Outliers, "past the cut-off"},
-	} {
-		if part.n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.what))
-		}
-	}
-	if len(parts) > 0 {
-		lines = append(lines, "left out: "+strings.Join(parts, ", "))
+	if left != (slo.LeftOut{}) {
+		lines = append(lines, "left out: "+left.String())
 	}
 	if s.Unfiltered != s.Binding() {
 		lines = append(lines, fmt.Sprintf("unfiltered: %d of %d bad", s.Unfiltered.Bad, s.Unfiltered.Total()))

@@ -83,9 +83,7 @@ func newObjective(s slo.Status, picked *pick) objective {
 
 // objectiveNotes says what a verdict leaves out, and what it would take to be sure of it.
 func objectiveNotes(s slo.Status) string {
-	o, l, judged := s.Objective, s.LeftOut, s.Binding().Total()
-	leftOut := joined(", ", some(l.Canceled, "canceled"), some(l.Invalid, "invalid"), some(l.Unmeasured, "without the measure"),
-		some(l.ColdStarts, "cold"), some(l.Outliers, "past the cut-off"), some(l.Rejected, "rejected (queue-excluded only)"))
+	o, leftOut, judged := s.Objective, s.LeftOut.String(), s.Binding().Total()
 	unfiltered := newTally("", s, s.Unfiltered, false)
 	return joined(" ",
 		when(s.Overdue > 0, counted(s.Overdue, "stuck request")+" not yet counted."),

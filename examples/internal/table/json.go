@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/inferlat/inferlat/internal/text"
 )
 
 // The most bytes in a JSON object: in any, and in one that has a list named in [Config.Documents].
@@ -49,7 +51,7 @@ func (j *jsonRows) read() error {
 			return j.readObject()
 		case c != ' ' && c != '\t' && c != ',':
 			_ = j.in.UnreadByte() // it was just read
-			if skip(j.in, byteOrderMark) {
+			if text.Skip(j.in, byteOrderMark) {
 				continue // two files were joined
 			}
 			if rest := j.restOfLine(); !isRemark(rest) {
@@ -129,13 +131,13 @@ func (j *jsonRows) scan() error {
 			depth++
 		case c == '}' || c == ']':
 			depth--
-		case c == 'N' && skip(j.in, "aN"):
+		case c == 'N' && text.Skip(j.in, "aN"):
 			j.object = append(j.object, "null"...)
 			continue
-		case c == 'I' && skip(j.in, "nfinity"):
+		case c == 'I' && text.Skip(j.in, "nfinity"):
 			j.object = append(j.object, `"Infinity"`...)
 			continue
-		case c == '-' && skip(j.in, "Infinity"):
+		case c == '-' && text.Skip(j.in, "Infinity"):
 			j.object = append(j.object, `"-Infinity"`...)
 			continue
 		}
