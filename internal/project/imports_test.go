@@ -1,4 +1,4 @@
-// Package project tests the repository itself: its imports, its listed API and its docs.
+// Package project tests the repository itself: its imports, its listed API, its docs and its style.
 package project
 
 import (
