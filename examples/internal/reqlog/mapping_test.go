@@ -1,6 +1,7 @@
 package reqlog
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -67,7 +68,7 @@ func TestAnErrorSuggestsAMappingThatWorks(t *testing.T) {
 		found := suggested.FindStringSubmatch(err.Error())
 		require.NotNil(t, found, err)
 
-		r, err := replay(t, file, mapping(t, strings.ReplaceAll(found[1]+found[2], someUnit, "ms")))
+		r, err := replay(t, file, mapping(t, strings.ReplaceAll(found[1]+found[2], unitPlaceholder, "ms")))
 		require.NoError(t, err, found[0])
 		assert.Equal(t, []string{want}, figures(r.records), found[0])
 	}
@@ -114,6 +115,20 @@ func TestSignsOfFailure(t *testing.T) {
 	}
 	_, err := replay(t, "duration_ms,status_code\n1,14", Config{})
 	assert.ErrorContains(t, err, "grpc_code")
+}
+
+func TestATimeoutIsFoundWhateverSpaceIsInItsText(t *testing.T) {
+	const result = `{"attack": "", "seq": 0, "code": 0, "timestamp": "2026-03-14T12:00:00Z", "latency": 5, "bytes_in": 0, "bytes_out": 0, "error": "%s"}`
+	for _, space := range []string{" ", "  ", "\u00a0", `\u00a0`, "\u202f", `\t`} {
+		for message, want := range map[string]span.Outcome{
+			"Request timed out":         span.Timeout,
+			"context deadline exceeded": span.Timeout,
+			"connection reset by peer":  span.Error,
+		} {
+			message = strings.ReplaceAll(message, " ", space)
+			assert.Equal(t, want, mustReplay(t, fmt.Sprintf(result, message)).records[0].Outcome, "%+q", message)
+		}
+	}
 }
 
 func TestNoOutcomesGiveNoAvailability(t *testing.T) {
