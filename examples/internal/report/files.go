@@ -50,8 +50,8 @@ func WriteFile(flag, path string, contents func() ([]byte, error)) error {
 	return nil
 }
 
-// CheckOutputs finds, before the work is done, a file that has no folder to go in, or that would
-// overwrite an input or another output. Empty paths are passed over.
+// CheckOutputs returns an error for an output file that has no folder to go in, or that would
+// overwrite an input or another output. Commands call it before they do any work. It skips empty paths.
 func CheckOutputs(outputs, inputs []string) error {
 	for i, path := range outputs {
 		if path == "" {
@@ -64,12 +64,14 @@ func CheckOutputs(outputs, inputs []string) error {
 		if err == nil && file.IsDir() {
 			return fmt.Errorf("cannot write %s: it is a folder", path)
 		}
-		if slices.ContainsFunc(slices.Concat(inputs, outputs[:i]), func(other string) bool {
-			if info, otherErr := os.Stat(other); err == nil && otherErr == nil {
-				return file.Mode().IsRegular() && os.SameFile(file, info)
+		overwrites := func(other string) bool {
+			otherFile, otherErr := os.Stat(other)
+			if err == nil && otherErr == nil {
+				return file.Mode().IsRegular() && os.SameFile(file, otherFile)
 			}
 			return filepath.Clean(other) == filepath.Clean(path)
-		}) {
+		}
+		if slices.ContainsFunc(slices.Concat(inputs, outputs[:i]), overwrites) {
 			return fmt.Errorf("cannot write %s: it is also an input or another output", path)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 )
 
 // ParseFlags parses args. For -h it prints the usage and every flag, and returns flag.ErrHelp.
@@ -29,11 +31,24 @@ func PrintUsage(flags *flag.FlagSet, usage string, w io.Writer) {
 
 // DecimalFlag defines -decimal, which the errors of package table tell the user to give.
 func DecimalFlag(flags *flag.FlagSet, mark *byte, file string) {
-	flags.Func("decimal", "the decimal `mark`, . or , for "+file+" that does not show which it uses", func(s string) error {
+	flags.Func("decimal", "the decimal `mark` (a point or a comma) of "+file+" whose numbers, such as 1.234, could be read either way", func(s string) error {
 		if s != "." && s != "," {
 			return errors.New("want a point or a comma")
 		}
 		*mark = s[0]
 		return nil
 	})
+}
+
+// OneOf returns a parser, for [flag.FlagSet.Func], that stores one of the words in choice. It accepts
+// upper case, and dashes in place of underscores.
+func OneOf(choice *string, words ...string) func(string) error {
+	return func(s string) error {
+		word := strings.ReplaceAll(strings.ToLower(s), "-", "_")
+		if !slices.Contains(words, word) {
+			return errors.New("want " + strings.Join(words, " or "))
+		}
+		*choice = word
+		return nil
+	}
 }

@@ -16,15 +16,17 @@ func LacksQueueTime(snap *latency.Snapshot) bool {
 		!slices.ContainsFunc(snap.Series, func(s latency.Series) bool { return s.Stage(span.Queue).Count() > 0 })
 }
 
-// Unmatched returns a note for each objective whose op or model no request has, as after a slip of the keys.
+// Unmatched returns a note for each objective whose op or model no request has, which is usually a typo.
 func Unmatched(snap *latency.Snapshot) (notes []string) {
 	var ops, models []string
 	for i := range snap.Series {
-		ops, models = append(ops, snap.Series[i].Op), append(models, snap.Series[i].Model)
+		ops = append(ops, snap.Series[i].Op)
+		models = append(models, snap.Series[i].Model)
 	}
 	for _, s := range snap.Objectives {
 		check := func(field, want string, have []string) {
-			// Past the limit on series, a request is judged under a name that no series has.
+			// An objective that has good requests does match. Their series may have been folded into
+			// another once the Recorder reached its limit on series.
 			if want == "" || len(have) == 0 || s.QueueExcluded.Good > 0 || slices.Contains(have, want) {
 				return
 			}

@@ -47,8 +47,8 @@ func (f *Format) Set(name string) error {
 // Options say where a report goes.
 type Options struct {
 	Format Format
-	HTML   string // a path, or empty
-	Save   string // likewise
+	HTML   string // the path of the page to write, or empty
+	Save   string // the path of the snapshot to write, or empty
 }
 
 // AddFlags defines a flag for each option.
@@ -59,7 +59,7 @@ func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.Save, "save", "", "also save the snapshot to this `file`, which analyze can add to others")
 }
 
-// A Report is what a command has to say.
+// A Report is a command's output, before it is given a format.
 type Report struct {
 	Title    string
 	Snapshot *latency.Snapshot // nil if nothing was measured
@@ -77,13 +77,14 @@ type Report struct {
 	// Summary is a paragraph that comes before the figures of the Snapshot.
 	Summary string
 
-	// The command's own results: paragraphs that end the text, and a struct whose members join the JSON.
+	// Sections and Members are the command's own results. Sections are the paragraphs that end the
+	// text report, and Members is a struct whose fields are added to the JSON report.
 	Sections []string
 	Members  any
 }
 
-// Write prints r to stdout, and then writes the files. In the Prometheus format, which has no place
-// for words, they go to stderr.
+// Write prints r to stdout, and then writes the files. The Prometheus format has no place for the
+// title, the notes and the sections, so with that format they go to stderr.
 func (o Options) Write(stdout, stderr io.Writer, r Report) error {
 	var err error
 	switch o.Format {

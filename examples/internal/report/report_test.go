@@ -26,10 +26,10 @@ func TestAMisspelledObjectiveIsNoted(t *testing.T) {
 
 	rec.Observe(&span.Record{Op: "chat", Model: "llama", Total: 5})
 	rec.Observe(&span.Record{Op: "embed", Model: "llama", Total: 5})
-	assert.Equal(t, []string{
-		`SLO "case" picks the op "Chat", but the requests have only ["chat" "embed"].`,
-		`SLO "space" picks the model "llama ", but the requests have only ["llama"].`,
-	}, Unmatched(rec.Snapshot()))
+	notes := Unmatched(rec.Snapshot())
+	require.Len(t, notes, 2)
+	assert.Regexp(t, `"case".* op "Chat".*\["chat" "embed"\]`, notes[0])
+	assert.Regexp(t, `"space".* model "llama ".*\["llama"\]`, notes[1])
 }
 
 func TestASavedSnapshotStartsWithTheMagic(t *testing.T) {

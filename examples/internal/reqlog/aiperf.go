@@ -25,8 +25,8 @@ func readAIPerf(r *row, q *Request) {
 			r.fail(unit.Want("ms"))
 		}
 	}
-	r.request(q)
-	q.explainError(r.column("error_code"), r.column("error_type").Text)
+	r.readFields(q)
+	q.refineError(r.column("error_code"), r.column("error_type").Text)
 	if canceled, _ := r.column("metadata_was_cancelled").Bool(); canceled {
 		q.Outcome = span.Canceled
 	}

@@ -14,10 +14,11 @@ import (
 type batch struct {
 	requests []Request
 
-	// Each key is a request's end, in sixteenths of a second, above its index. Plain numbers sort fastest.
+	// Each key has a request's end, in sixteenths of a second, in its high bits, and the request's index
+	// in its low indexBits. Sorting such integers is faster than sorting the requests.
 	keys []int64
 
-	// The requests' own lists are parts of these.
+	// The requests' Gaps, Intervals and Labels are subslices of these.
 	gaps   []time.Duration
 	stages []span.StageRun
 	labels []span.Label
@@ -44,13 +45,17 @@ func (b *batch) add(q *Request, start time.Time) {
 	held := &b.requests[index]
 	op, model, class := detach(q.Op, held.Op), detach(q.Model, held.Model), detach(q.Class, held.Class)
 	*held = *q
-	held.Op, held.Model, held.Class, held.Run, held.Start = op, model, class, "", start
+	held.Op, held.Model, held.Class = op, model, class
+	held.Run = "" // Recording does not need it, and it would keep its row in memory.
+	held.Start = start
 
-	b.gaps, b.stages = append(b.gaps, q.Gaps...), append(b.stages, q.Intervals...)
+	b.gaps = append(b.gaps, q.Gaps...)
+	b.stages = append(b.stages, q.Intervals...)
 	for _, label := range q.Labels {
 		b.labels = append(b.labels, span.Label{Key: label.Key, Value: detach(label.Value, "")})
 	}
-	held.Gaps, held.Intervals = b.gaps[len(b.gaps)-len(q.Gaps):], b.stages[len(b.stages)-len(q.Intervals):]
+	held.Gaps = b.gaps[len(b.gaps)-len(q.Gaps):]
+	held.Intervals = b.stages[len(b.stages)-len(q.Intervals):]
 	held.Labels = b.labels[len(b.labels)-len(q.Labels):]
 
 	const perSecond = 16
@@ -58,8 +63,8 @@ func (b *batch) add(q *Request, start time.Time) {
 	b.keys = append(b.keys, end<<indexBits|int64(index))
 }
 
-// detach returns a name that does not keep its whole row in memory. It is the earlier one if they
-// are equal. One that is too long stays just too long, so that the Recorder counts it.
+// detach returns a copy of name that does not keep its whole row in memory, or earlier if that is equal.
+// A name over the limit is cut to one byte over it, so that the Recorder still counts it as too long.
 func detach(name, earlier string) string {
 	if name == earlier {
 		return earlier

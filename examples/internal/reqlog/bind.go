@@ -13,7 +13,7 @@ import (
 
 // A source is a cell of the row that holds a field.
 type source struct {
-	use
+	meaning
 	index int
 }
 
@@ -21,16 +21,16 @@ type source struct {
 type binder struct {
 	cfg     *Config
 	layout  *layout
-	columns Mapping       // the layout's
-	wanted  []namedColumn // by the user
+	columns Mapping       // the columns that the layout names
+	wanted  []namedColumn // the columns that the user names: those of cfg.Mapping, then those of cfg.Labels
 
-	usesByColumn map[string][]use // a cache, by name
-	unused       unusedColumns
+	meaningsByColumn map[string][]meaning // a cache of meaningsOf, by column name
+	unused           unusedColumns
 
-	names   []string // of the cells that sources are for
-	sources [numFields][]source
-	bound   []field // those that have a source
-	clash   error   // two of those cells mean the same
+	names   []string            // the names of the cells that were last bound
+	sources [numFields][]source // for each field, the cells that hold it, the best first
+	bound   []field             // the fields that have a source
+	clash   error               // set if two of the cells mean the same
 }
 
 // A namedColumn is one that the user has named.
@@ -40,9 +40,9 @@ type namedColumn struct {
 }
 
 func newBinder(cfg *Config, l *layout) binder {
-	b := binder{cfg: cfg, layout: l, columns: mustMap(l.columns), usesByColumn: map[string][]use{}}
+	b := binder{cfg: cfg, layout: l, columns: mustMap(l.columns), meaningsByColumn: map[string][]meaning{}}
 	for _, pair := range cfg.Mapping {
-		b.wanted = append(b.wanted, namedColumn{flag: "-map", name: pair.column, key: pair.key, found: pair.field == derived})
+		b.wanted = append(b.wanted, namedColumn{flag: "-map", name: pair.column, key: pair.key, found: pair.field == ignored})
 	}
 	for _, name := range cfg.Labels {
 		b.wanted = append(b.wanted, namedColumn{flag: "-by", name: name, key: table.Key(name)})
@@ -64,7 +64,7 @@ func (b *binder) readsInside(key string) bool {
 	return b.wantsInside(key) || slices.ContainsFunc(b.columns, func(m mapped) bool { return isInside(m.key, key) })
 }
 
-// isInside reports whether a key continues another, as usage_input does usage.
+// isInside reports whether key names a member of outer, as usage_input names one of usage.
 func isInside(key, outer string) bool {
 	return len(key) > len(outer) && key[len(outer)] == '_' && strings.HasPrefix(key, outer)
 }
@@ -107,6 +107,7 @@ func (b *binder) appendNested(cells []table.Cell, outer table.Cell, depth int) [
 
 func isContainer(value string) bool { return value != "" && (value[0] == '{' || value[0] == '[') }
 
+// isBoundTo reports whether cells have the same names as those that were last bound.
 func (b *binder) isBoundTo(cells []table.Cell) bool {
 	if len(cells) != len(b.names) {
 		return false
@@ -119,6 +120,7 @@ func (b *binder) isBoundTo(cells []table.Cell) bool {
 	return true
 }
 
+// bind finds the sources of every field among cells.
 func (b *binder) bind(cells []table.Cell) {
 	b.names, b.bound, b.clash = b.names[:0], b.bound[:0], nil
 	for f := range b.sources {
@@ -126,11 +128,11 @@ func (b *binder) bind(cells []table.Cell) {
 	}
 	for i := range cells {
 		b.names = append(b.names, cells[i].Name)
-		for _, u := range b.usesOf(&cells[i]) {
-			b.sources[u.field] = append(b.sources[u.field], source{u, i})
+		for _, m := range b.meaningsOf(&cells[i]) {
+			b.sources[m.field] = append(b.sources[m.field], source{m, i})
 		}
 	}
-	for f := derived + 1; f < numFields; f++ {
+	for f := ignored + 1; f < numFields; f++ {
 		if len(b.sources[f]) > 0 {
 			b.bound = append(b.bound, f)
 		}
@@ -163,6 +165,7 @@ func (b *binder) orderSources(f field, cells []table.Cell) {
 	b.sources[f] = list[:keep]
 }
 
+// orderStages sorts the columns of stages by stageOrder, and keeps the best column of each stage.
 func (b *binder) orderStages(cells []table.Cell) {
 	position := func(s source) int {
 		if i := slices.Index(stageOrder, s.name); i >= 0 {
@@ -190,46 +193,48 @@ func (b *binder) clashBetween(x, y table.Cell) {
 	b.clash = fmt.Errorf("the columns %q and %q mean the same; %s", text.Fit(x.Name, 40), text.Fit(y.Name, 40), remedy)
 }
 
-// usesOf returns the fields that a column holds, and remembers it if it holds none.
-func (b *binder) usesOf(c *table.Cell) []use {
+// meaningsOf returns the fields and labels that a column holds. A column that holds none is added to b.unused.
+func (b *binder) meaningsOf(c *table.Cell) []meaning {
 	const maxCached = 4096
-	uses, cached := b.usesByColumn[c.Name]
+	meanings, cached := b.meaningsByColumn[c.Name]
 	if cached {
-		return uses
+		return meanings
 	}
-	uses = append(b.fieldsOf(c), b.labelsOf(c)...)
+	meanings = append(b.fieldsOf(c), b.labelsOf(c)...)
 	known := slices.ContainsFunc(b.layout.known, func(key string) bool { return c.Key == key || isInside(c.Key, key) })
-	if len(uses) == 0 && !known && c.Key != "" {
+	if len(meanings) == 0 && !known && c.Key != "" {
 		b.unused.add(*c)
 	}
-	if len(b.usesByColumn) < maxCached && len(c.Name) <= text.MaxName {
-		b.usesByColumn[strings.Clone(c.Name)] = uses
+	if len(b.meaningsByColumn) < maxCached && len(c.Name) <= text.MaxName {
+		b.meaningsByColumn[strings.Clone(c.Name)] = meanings
 	}
-	return uses
+	return meanings
 }
 
-// fieldsOf asks the user's mapping, then the layout, and then the column's name.
-func (b *binder) fieldsOf(c *table.Cell) (uses []use) {
+// fieldsOf returns the fields that a column holds. The user's mapping decides first, then the layout,
+// and then the column's name.
+func (b *binder) fieldsOf(c *table.Cell) (meanings []meaning) {
 	for i, pair := range b.cfg.Mapping {
 		if pair.key == c.Key {
 			b.wanted[i].found = true
-			pair.rank = byUser - rank(len(b.cfg.Mapping)-i) // the first in the mapping is the lowest
-			uses = append(uses, pair.use)
+			pair.rank = byUser - rank(len(b.cfg.Mapping)-i) // Earlier pairs of the mapping win.
+			meanings = append(meanings, pair.meaning)
 		}
 	}
-	if slices.ContainsFunc(uses, func(u use) bool { return u.field != fLabel }) {
-		return uses
+	if slices.ContainsFunc(meanings, func(m meaning) bool { return m.field != fLabel }) {
+		return meanings
 	}
-	labels := len(uses)
+	labels := len(meanings)
 	for _, pair := range b.columns {
 		if pair.key == c.Key {
-			uses = append(uses, pair.use)
+			meanings = append(meanings, pair.meaning)
 		}
 	}
-	if own := ownUse(c.Key); len(uses) == labels && b.layout.ownNames && own.field != unknown && !isForeign(own.field, c) {
-		uses = append(uses, own)
+	own := meaningInLog(c.Key)
+	if len(meanings) == labels && b.layout.ownNames && own.field != unknown && !isForeign(own.field, c) {
+		meanings = append(meanings, own)
 	}
-	return slices.DeleteFunc(uses, func(u use) bool { return u.rank > byUser && b.cfg.Mapping.overrules(u.field) })
+	return slices.DeleteFunc(meanings, func(m meaning) bool { return m.rank > byUser && b.cfg.Mapping.overrules(m.field) })
 }
 
 // isForeign reports whether a column has one of our names but holds something else, as the list
@@ -238,18 +243,19 @@ func isForeign(f field, c *table.Cell) bool {
 	return isContainer(c.Text) && f != fStages && f != fError && f != fOutcome
 }
 
-func (b *binder) labelsOf(c *table.Cell) (uses []use) {
+// labelsOf returns the labels that a column holds, by Config.Labels or by the layout's prefix for labels.
+func (b *binder) labelsOf(c *table.Cell) (meanings []meaning) {
 	name, isLabel := strings.CutPrefix(c.Name, b.layout.labels)
 	isLabel = isLabel && b.layout.labels != ""
 	for i := len(b.cfg.Mapping); i < len(b.wanted); i++ {
 		w := &b.wanted[i]
 		if w.key == c.Key || isLabel && w.key == table.Key(name) {
 			w.found = true
-			uses = append(uses, use{field: fLabel, name: w.name, rank: byUser})
+			meanings = append(meanings, meaning{field: fLabel, name: w.name, rank: byUser})
 		}
 	}
 	if isLabel && !isContainer(c.Text) {
-		uses = append(uses, use{field: fLabel, name: strings.Clone(name), rank: byLayout})
+		meanings = append(meanings, meaning{field: fLabel, name: strings.Clone(name), rank: byLayout})
 	}
-	return uses
+	return meanings
 }

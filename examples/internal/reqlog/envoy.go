@@ -52,12 +52,13 @@ func splitEnvoyLine(cells []table.Cell, line string) ([]table.Cell, error) {
 }
 
 func readEnvoy(r *row, q *Request) {
-	if method := r.column("method"); method.Key != "" && method.Missing() && r.cell(fCode).Text == "0" && !r.given(fPath) {
+	method := r.column("method")
+	if method.Key != "" && method.Missing() && r.cell(fCode).Text == "0" && !r.given(fPath) {
 		r.skip("Lines about TCP connections, which are not requests, were passed over: {n}.")
 		return
 	}
-	r.request(q)
-	r.remarkOnWholeResponses()
+	r.readFields(q)
+	r.remarkOnMissingTTFT()
 	for flag := range strings.SplitSeq(r.column("response_flags").Text, ",") {
 		if o := outcomeOfEnvoyFlag(flag, q); o != span.OK {
 			q.Outcome = o

@@ -14,7 +14,7 @@ type field uint8
 
 const (
 	unknown field = iota
-	derived       // known, but of no use
+	ignored       // a column that is recognized and not read, such as request_id
 
 	fOp
 	fMethod
@@ -45,7 +45,7 @@ const (
 	fStages
 	fLabel
 
-	// The names of these may end in a unit.
+	// The fields from here on are times and durations, whose names may end in a unit.
 	fStart
 	fEnd
 	fFirstToken
@@ -62,7 +62,7 @@ const (
 	numFields
 )
 
-// A rank settles which of two columns for one field is read. The lower one is.
+// A rank settles which of two columns for one field is read: the one with the lower rank.
 type rank int
 
 const (
@@ -72,11 +72,11 @@ const (
 	byOwnName   rank = 1000
 	byAlias     rank = 1001
 	byTimestamp rank = 1002 // that name does not say which end of the request it marks
-	byNobody    rank = 1003 // the name is only for a Mapping, since files use it for other things too
+	mappingOnly rank = 1003 // the name is only for a Mapping, since files use it for other things too
 )
 
-// A use is a field that a column holds.
-type use struct {
+// A meaning is what a column holds: a field, with its unit if that is known.
+type meaning struct {
 	field field
 	unit  time.Duration
 	name  string // of a stage or a label
@@ -85,7 +85,7 @@ type use struct {
 
 // fieldNames lists the names of each field. The first is its own.
 var fieldNames = [numFields]string{
-	derived: "id request_id first_answer_ms dropped_stages",
+	ignored: "id request_id first_answer_ms dropped_stages",
 
 	fOp: "op operation", fMethod: "method", fPath: "path", fRun: "run", fModel: "model model_id", fClass: "class tier",
 	fKind: "kind", fNested: "nested", fTraceID: "trace_id", fStages: "stages", fRetransmits: "retransmits",
@@ -109,53 +109,54 @@ func (f field) String() string {
 	return own
 }
 
-// usesByName has each name without its underscores too.
-var usesByName = func() map[string]use {
-	byName := map[string]use{}
+// meaningsByName indexes fieldNames. It has each name both with and without its underscores.
+var meaningsByName = func() map[string]meaning {
+	byName := map[string]meaning{}
 	for f, list := range fieldNames {
 		for i, name := range strings.Fields(list) {
-			u := use{field: field(f), rank: byAlias}
+			m := meaning{field: field(f), rank: byAlias}
 			switch {
-			case slices.Contains([]field{fMethod, fPath, fRun, fFirstToken, fLastToken, fGaps}, u.field):
-				u.rank = byNobody
+			case slices.Contains([]field{fMethod, fPath, fRun, fFirstToken, fLastToken, fGaps}, m.field):
+				m.rank = mappingOnly
 			case name == "timestamp":
-				u.rank = byTimestamp
+				m.rank = byTimestamp
 			case i == 0:
-				u.rank = byOwnName
+				m.rank = byOwnName
 			}
-			byName[name], byName[strings.ReplaceAll(name, "_", "")] = u, u
+			byName[name], byName[strings.ReplaceAll(name, "_", "")] = m, m
 		}
 	}
 	return byName
 }()
 
-// stageOrder is how stages that have only a duration are laid out. Any other goes in place of "".
+// stageOrder is the order in which stages that have only a duration are laid out. Stages with other
+// names go where the empty name is.
 var stageOrder = []string{span.Network, span.Preprocess, span.Queue, "", span.Inference, span.Prefill, span.Decode, span.Postprocess}
 
-// useOf returns what a name such as total_ms or stage_search_s stands for.
-func useOf(key string) use {
-	if u, ok := usesByName[key]; ok {
-		return u
+// meaningOf returns what a name such as total_ms or stage_search_s stands for.
+func meaningOf(key string) meaning {
+	if m, ok := meaningsByName[key]; ok {
+		return m
 	}
 	key, unit := cutUnit(key)
-	if u := usesByName[key]; u.field >= fStart {
-		u.unit = unit
-		return u
+	if m := meaningsByName[key]; m.field >= fStart {
+		m.unit = unit
+		return m
 	}
 	stage, custom := strings.CutPrefix(key, "stage_")
 	stage = strings.TrimSuffix(stage, "_time")
 	if custom || stage != "" && slices.Contains(stageOrder, stage) {
-		return use{field: fStage, unit: unit, name: strings.Clone(stage), rank: byOwnName}
+		return meaning{field: fStage, unit: unit, name: strings.Clone(stage), rank: byOwnName}
 	}
-	return use{}
+	return meaning{}
 }
 
-// ownUse returns what a column of a request log holds, going by its name.
-func ownUse(key string) use {
-	if u := useOf(key); u.rank != byNobody {
-		return u
+// meaningInLog is meaningOf for a column of a request log, where the mappingOnly names mean nothing.
+func meaningInLog(key string) meaning {
+	if m := meaningOf(key); m.rank != mappingOnly {
+		return m
 	}
-	return use{}
+	return meaning{}
 }
 
 // cutUnit returns a key without the unit of time at its end, and that unit or 0.

@@ -17,8 +17,8 @@ type guess struct {
 	unit   string // as a suffix such as "_ms", if the field needs one
 }
 
-// someUnit stands in a suggestion for a unit that only the user knows.
-const someUnit = "UNIT"
+// unitPlaceholder stands in a suggestion for a unit that only the user knows.
+const unitPlaceholder = "UNIT"
 
 func (g guess) pair() string { return g.field.String() + g.unit + "=" + g.column }
 
@@ -28,8 +28,8 @@ func mapFlag(mapping string) string {
 	if strings.ContainsFunc(mapping, func(r rune) bool { return !isWordLetter(r) && !strings.ContainsRune("=,.-@/:", r) }) {
 		flag = "-map '" + strings.ReplaceAll(mapping, "'", " ") + "'" // names are compared without their punctuation
 	}
-	if strings.Contains(mapping, "_"+someUnit+"=") {
-		flag += " (" + someUnit + " is s, ms, us or ns)"
+	if strings.Contains(mapping, "_"+unitPlaceholder+"=") {
+		flag += " (" + unitPlaceholder + " is s, ms, us or ns)"
 	}
 	return flag
 }
@@ -38,7 +38,7 @@ func isWordLetter(r rune) bool {
 	return r == '_' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z'
 }
 
-// guessOf goes by a column's name and by one of its values.
+// guessOf guesses a column's field from its name and one of its values.
 func guessOf(c table.Cell) guess {
 	g := guess{field: likelyField(c), column: text.Fit(strings.ReplaceAll(c.Name, ",", " "), 80)}
 	if g.field < fStart {
@@ -50,7 +50,7 @@ func guessOf(c table.Cell) guess {
 	case unit != 0:
 		g.unit = c.Key[len(key):]
 	case err != nil && !isTime(c):
-		g.unit = "_" + someUnit
+		g.unit = "_" + unitPlaceholder
 	}
 	return g
 }
@@ -60,11 +60,12 @@ func isTime(c table.Cell) bool {
 	return err == nil
 }
 
+// likelyField returns the field that a cell's name and value suggest, or unknown.
 func likelyField(c table.Cell) field {
 	key, unit := cutUnit(c.Key)
 	last := key[strings.LastIndexByte(key, '_')+1:]
 	_, err := c.Duration(1)
-	measure := err == nil || c.Missing()
+	isDuration := err == nil || c.Missing()
 	switch {
 	case isContainer(c.Text):
 		return unknown
@@ -75,28 +76,30 @@ func likelyField(c table.Cell) field {
 		}
 		return fTTFT
 	case hasWord(key, "tpot", "itl", "inter_token", "per_output_token", "per_token"):
-		return when(measure && !hasWord(key, "cost", "price"), fTPOT)
+		return fieldIf(isDuration && !hasWord(key, "cost", "price"), fTPOT)
 	case hasWord(key, "tokens", "toks", "length", "len", "token_count", "isl", "osl"):
 		return likelyCount(key)
 	case hasWord(key, "latency", "duration", "elapsed", "e2e", "e2el", "took", "rt", "runtime", "time_taken", "response_time"):
-		return when(measure, fTotal)
+		return fieldIf(isDuration, fTotal)
 	case hasWord(key, "time", "timestamp", "ts", "date", "datetime", "at", "start", "end", "begin", "created", "arrival"):
-		return likelyTime(c, key, measure)
+		return likelyTime(c, key, isDuration)
 	case unit != 0 && !hasWord(key, "per", "timeout"):
-		return when(measure, fTotal)
+		return fieldIf(isDuration, fTotal)
 	case slices.Contains([]string{"run", "run_id", "run_name", "benchmark", "experiment"}, key):
 		return fRun
 	}
 	return likelyStatus(c, key, last)
 }
 
-func when(ok bool, f field) field {
+// fieldIf returns f if ok is true, and otherwise unknown.
+func fieldIf(ok bool, f field) field {
 	if ok {
 		return f
 	}
 	return unknown
 }
 
+// likelyCount tells a count of input tokens from one of output tokens.
 func likelyCount(key string) field {
 	switch {
 	case hasWord(key, "max", "per", "cached", "cache", "details", "content"), key == "request_length", key == "response_length":
@@ -104,20 +107,21 @@ func likelyCount(key string) field {
 	case hasWord(key, "in", "input", "prompt", "request", "isl"):
 		return fInput
 	}
-	return when(hasWord(key, "out", "output", "completion", "generated", "response", "osl"), fOutput)
+	return fieldIf(hasWord(key, "out", "output", "completion", "generated", "response", "osl"), fOutput)
 }
 
 // likelyTime tells a moment from a duration, as in created_time and service_time.
-func likelyTime(c table.Cell, key string, measure bool) field {
+func likelyTime(c table.Cell, key string, isDuration bool) field {
 	switch {
 	case hasWord(key, "end", "ended", "finish", "finished", "completed", "done", "logged"):
-		return when(isTime(c) || measure, fEnd)
-	case isTime(c), measure && hasWord(key, "timestamp", "ts", "at", "start", "begin", "created", "arrival"):
+		return fieldIf(isTime(c) || isDuration, fEnd)
+	case isTime(c), isDuration && hasWord(key, "timestamp", "ts", "at", "start", "begin", "created", "arrival"):
 		return fStart
 	}
-	return when(measure && hasWord(key, "time"), fTotal)
+	return fieldIf(isDuration && hasWord(key, "time"), fTotal)
 }
 
+// likelyStatus returns the field of a cell that seems to say how a request ended. last is the key's last word.
 func likelyStatus(c table.Cell, key, last string) field {
 	_, isStatus := httpStatus(c)
 	_, err := strconv.Atoi(c.Text)
@@ -130,7 +134,7 @@ func likelyStatus(c table.Cell, key, last string) field {
 		if isNumber {
 			return fCode
 		}
-		return when(len(c.Text) <= 40, fOutcome)
+		return fieldIf(len(c.Text) <= 40, fOutcome)
 	case hasWord(key, "error", "errors", "err", "failed", "failure", "exception", "timed_out", "aborted"):
 		return fError
 	case hasWord(key, "success", "successful", "succeeded", "ok"):
@@ -149,7 +153,8 @@ type guesses []guess
 
 func (u *unusedColumns) add(c table.Cell) {
 	const maxNames, maxGuesses = 12, 200
-	if name := text.Fit(c.Name, 40); len(u.names) < maxNames && !c.IsObject() && !slices.Contains(u.names, name) {
+	name := text.Fit(c.Name, 40)
+	if len(u.names) < maxNames && !c.IsObject() && !slices.Contains(u.names, name) {
 		u.names = append(u.names, name)
 	}
 	if len(u.guesses) == maxGuesses {
@@ -171,7 +176,7 @@ func (list guesses) of(fields ...field) (found guesses) {
 	return found
 }
 
-// likeliest returns the guess that is most likely the whole request's, and not a part's.
+// likeliest returns the guess that most likely describes the whole request, and not one of its stages.
 func (list guesses) likeliest() guess {
 	i := slices.IndexFunc(list, func(g guess) bool { return hasWord(table.Key(g.column), "e2e", "e2el", "total", "latency", "start") })
 	return list[max(i, 0)]
@@ -180,7 +185,7 @@ func (list guesses) likeliest() guess {
 // guessRow returns the guesses at the unused cells of this row.
 func (r *row) guessRow() (list guesses) {
 	for i := range r.cells {
-		if len(r.usesOf(&r.cells[i])) > 0 {
+		if len(r.meaningsOf(&r.cells[i])) > 0 {
 			continue
 		}
 		if g := guessOf(r.cells[i]); g.field != unknown {
@@ -200,12 +205,15 @@ func (r *row) suggestMapping() string {
 	list := r.guessRow()
 	pairs := []string{r.cfg.Mapping.String()}
 	for _, fields := range [][]field{{fTotal}, {fStart}, {fEnd}, {fTTFT, fFirstToken}, statusFields, {fInput}, {fOutput}} {
-		if found := list.of(fields...); len(found) > 0 && !slices.ContainsFunc(fields, r.has) {
+		found := list.of(fields...)
+		if len(found) > 0 && !slices.ContainsFunc(fields, r.has) {
 			pairs = append(pairs, found.likeliest().pair())
 		}
 	}
-	if !r.has(fTotal) && len(list.of(fTotal, fEnd)) == 0 && (len(list.of(fOutput)) == 0 || !r.has(fStart) && len(list.of(fStart)) == 0) {
-		pairs = append(pairs, "total_"+someUnit+"=COLUMN")
+	mayBeTimed := r.has(fTotal) || len(list.of(fTotal, fEnd)) > 0
+	mayBeTrace := len(list.of(fOutput)) > 0 && (r.has(fStart) || len(list.of(fStart)) > 0)
+	if !mayBeTimed && !mayBeTrace {
+		pairs = append(pairs, "total_"+unitPlaceholder+"=COLUMN")
 	}
 	return mapFlag(strings.TrimPrefix(strings.Join(pairs, ","), ","))
 }
@@ -219,13 +227,13 @@ func (r *reader) suggestion(cells []table.Cell) string {
 	return "; try " + r.row.suggestMapping()
 }
 
-// doubts returns a note for each kind of column that looks as if it mattered, and was not used.
-func (r *row) doubts() (notes []string) {
+// notesOnUnusedColumns returns a note for each kind of column that looks as if it mattered, and was not used.
+func (r *row) notesOnUnusedColumns() (notes []string) {
 	const maxNamed = 8
 	for _, kind := range []struct {
-		what   string
-		fields []field
-		moot   bool
+		what     string
+		fields   []field
+		needless bool // another column gives it already
 	}{
 		{"a status", statusFields, false},
 		{"a first-token time", []field{fTTFT, fFirstToken}, false},
@@ -236,7 +244,7 @@ func (r *row) doubts() (notes []string) {
 		{"a count of output tokens", []field{fOutput}, r.has(fOutput)},
 	} {
 		found := r.unused.guesses.of(kind.fields...)
-		if len(found) == 0 || kind.moot {
+		if len(found) == 0 || kind.needless {
 			continue
 		}
 		var names []string

@@ -24,7 +24,7 @@ func guideLLM() *layout {
 			"chunks=info.timings.token_iterations,input_tokens=prompt_tokens,output_tokens=output_tokens",
 			"model=benchmark.model,outcome=benchmark.outcome",
 		},
-		// Its time per output token includes the TTFT, and its inter-token latency is our TPOT.
+		// GuideLLM's time per output token includes the TTFT, and its inter-token latency is our TPOT.
 		known:  []string{"info", "error", "request_latency", "time_per_output_token", "inter_token_latency"},
 		opaque: []string{"scheduler_info", "request_args", "prompt", "output", "input_metrics", "output_metrics"},
 		matches: func(r *row) bool {
@@ -48,8 +48,8 @@ func guideLLM() *layout {
 			}
 		},
 		read: func(r *row, q *Request) {
-			r.request(q)
-			q.explainError(table.Cell{}, cmp.Or(r.column("info_error").Text, r.column("error").Text))
+			r.readFields(q)
+			q.refineError(table.Cell{}, cmp.Or(r.column("info_error").Text, r.column("error").Text))
 		},
 	}
 }
@@ -71,13 +71,15 @@ func guideLLMRunName(number int, benchmark []table.Cell) string {
 	return fmt.Sprintf("run %d (%s)", number, about)
 }
 
+// splitGuideLLMRun reads each request that one benchmark lists.
 func splitGuideLLMRun(r *reader, run entry, benchmark []table.Cell) {
 	model := cmp.Or(cellOf(benchmark, "config").Member("backend", "model").Text, cellOf(benchmark, "worker").Member("backend_model").Text)
 	made := cellOf(benchmark, "scheduler_metrics").Member("requests_made")
 	if totals := cellOf(benchmark, "request_totals"); !totals.Missing() {
 		made = totals
 	}
-	outcomes := map[string]string{"successful": "ok", "errored": "error", "incomplete": "canceled"} // the run ended first
+	// A request is incomplete if the run ended before it did.
+	outcomes := map[string]string{"successful": "ok", "errored": "error", "incomplete": "canceled"}
 	for list := range cellOf(benchmark, "requests").Members() {
 		outcome, ok := outcomes[list.Key]
 		if !ok {

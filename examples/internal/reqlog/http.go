@@ -6,7 +6,7 @@ import (
 )
 
 // httpOp names a request by its method and its path, as in "GET /v1/files/{id}". The target is a
-// path, a URL, or a whole request line. The query goes, and so do ids, since each op is a series.
+// path, a URL, or a whole request line. The query and any ids are dropped, since each distinct op is a series.
 func httpOp(method, target string) string {
 	if words := strings.Fields(target); len(words) == 3 && strings.HasPrefix(words[2], "HTTP/") {
 		method, target = words[0], words[1]
@@ -40,8 +40,8 @@ func isID(segment string) bool {
 	return segment != "" && strings.Trim(segment, "0123456789") == ""
 }
 
-// remarkOnWholeResponses says, unless the user has mapped one, that the file has no TTFT.
-func (r *row) remarkOnWholeResponses() {
+// remarkOnMissingTTFT notes that the file has no TTFT, unless the user has mapped a column to it.
+func (r *row) remarkOnMissingTTFT() {
 	if !r.has(fTTFT) && !r.has(fFirstToken) {
 		r.remarks.count("The file has no time of the first token, so a streamed answer is judged by its total.")
 	}

@@ -32,12 +32,13 @@ func k6() *layout {
 	}
 }
 
+// A k6Joiner gathers the consecutive samples of one request into an entry.
 type k6Joiner struct {
 	request entry // the samples so far of the latest request
 }
 
 func (j *k6Joiner) add(r *reader, e entry) {
-	if cellOf(e.cells, "type").Text == "Metric" { // it declares one
+	if cellOf(e.cells, "type").Text == "Metric" { // This row declares a metric, and is not a sample.
 		return
 	}
 	metric := cmp.Or(cellOf(e.cells, "metric").Text, cellOf(e.cells, "metric_name").Text)
@@ -47,7 +48,7 @@ func (j *k6Joiner) add(r *reader, e entry) {
 	case metric == "http_req_duration", metric == "grpc_req_duration":
 		j.flush(r)
 		j.request = entry{line: e.line, cells: append(k6Tags(e.cells), k6Value(metric, e.cells))}
-	case strings.HasPrefix(metric, "http_req_"): // these follow the duration
+	case strings.HasPrefix(metric, "http_req_"): // A request's other metrics follow its duration.
 		if j.request.cells != nil && cellOf(j.request.cells, metric).Key == "" {
 			j.request.cells = append(j.request.cells, k6Value(metric, e.cells))
 		}
@@ -68,6 +69,7 @@ func (j *k6Joiner) flush(r *reader) {
 	j.request = entry{}
 }
 
+// k6Value returns the value of a sample, in a cell that is named for its metric.
 func k6Value(metric string, sample []table.Cell) table.Cell {
 	value := cellOf(sample, "metric_value")
 	if value.Key == "" {
@@ -92,8 +94,8 @@ func k6Tags(sample []table.Cell) []table.Cell {
 }
 
 func readK6(r *row, q *Request) {
-	r.request(q)
-	r.remarkOnWholeResponses()
+	r.readFields(q)
+	r.remarkOnMissingTTFT()
 	if scenario := r.column("scenario").Text; q.Run == "" && scenario != "default" {
 		q.Run = scenario
 	}

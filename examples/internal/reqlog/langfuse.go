@@ -37,10 +37,10 @@ func readLangfuse(r *row, q *Request) {
 	readLangfuseUsage(r, q)
 	r.readOutcome(q)
 	level := r.column("level")
-	r.judged = r.judged || !level.Missing() // an export can leave the column out
+	r.hasOutcome = r.hasOutcome || !level.Missing() // an export can leave the column out
 	if level.Text == "ERROR" {
 		q.Outcome = span.Error
-		q.explainError(r.cell(fCode), r.column("status_message").Text)
+		q.refineError(r.cell(fCode), r.column("status_message").Text)
 	}
 	r.readTimes(q)
 	if !q.Timed && q.Outcome == span.OK && r.err == nil {

@@ -30,8 +30,8 @@ type layout struct {
 	// matches reports whether a row is in this layout. The row's columns are bound by their own names.
 	matches func(*row) bool
 
-	// question returns an error if the first row that matched could as well mean something else.
-	question func(*row) error
+	// checkAmbiguity returns an error if the first row that matched could as well mean something else.
+	checkAmbiguity func(*row) error
 
 	// columns binds the layout's columns to fields, in the form of a [Mapping]. Of several for one
 	// field, the first that has a value is read.
@@ -42,18 +42,18 @@ type layout struct {
 	known    []string // the keys of columns that read looks at itself, or that repeat what others say
 	opaque   []string // the keys of objects that are not looked into, such as prompts
 
-	trace    bool // without a duration, it is an arrival trace
-	outcomes bool // it always says how a request ended, whatever columns a row has
+	trace    bool // the file is an arrival trace, unless the user maps a duration
+	outcomes bool // the layout always says how a request ended, whatever columns a row has
 
 	// split turns the rows of the file into entries, if they are not one request each, and passes
 	// each to readRequest. flush passes on those that it still holds at the end.
 	split func(*reader, entry)
 	flush func(*reader)
 
-	// read fills in the request. It is (*row).request, or wraps that.
+	// read fills in the request. It is (*row).readFields, or wraps that.
 	read func(*row, *Request)
 
-	// What package table needs to read such a file, if it is not plain CSV or JSON. See table.Config.
+	// Package table needs these to read a file that is not plain CSV or JSON. See table.Config.
 	lines     table.LineFormat
 	documents []string
 	convert   func(*bufio.Reader) io.Reader
@@ -78,7 +78,7 @@ func (r *reader) tableConfig() table.Config {
 		}
 		cfg.Documents = append(cfg.Documents, l.documents...)
 	}
-	cfg.Known = func(key string) bool { return keys[key] || ownUse(key).field > derived || r.row.wants(key) }
+	cfg.Known = func(key string) bool { return keys[key] || meaningInLog(key).field > ignored || r.row.wants(key) }
 	return cfg
 }
 
@@ -93,7 +93,7 @@ func (r *reader) match(cells []table.Cell) *layout {
 	return nil
 }
 
-// chooseLayout reports whether e tells the file's layout.
+// chooseLayout sets the file's layout from e, and reports whether it could.
 func (r *reader) chooseLayout(e entry) bool {
 	if r.stopped() {
 		return false
@@ -101,21 +101,23 @@ func (r *reader) chooseLayout(e entry) bool {
 	l := r.match(e.cells)
 	switch {
 	case l == nil && r.row.isLogLine(): // a program logs other things before its first request
-		if r.unknown == nil || r.row.seemsTimed() {
-			r.unknown = fmt.Errorf("line %d: %w", e.line, r.noLayout(e.cells))
+		if r.noLayoutErr == nil || r.row.seemsTimed() {
+			r.noLayoutErr = fmt.Errorf("line %d: %w", e.line, r.noLayout(e.cells))
 		}
 		r.remarks.count(otherLogLines)
 		return false
 	case l == nil:
 		r.reject(e, r.noLayout(e.cells))
 		return false
-	case l.question != nil:
-		if err := l.question(&r.row); err != nil {
+	case l.checkAmbiguity != nil:
+		if err := l.checkAmbiguity(&r.row); err != nil {
 			r.reject(e, err)
 			return false
 		}
 	}
-	r.layout, r.Layout, r.Outcomes = l, l.name, l.outcomes
+	r.layout = l
+	r.Layout = l.name
+	r.Outcomes = l.outcomes
 	r.Trace = l.trace && !r.row.has(fTotal)
 	r.row = newRow(&r.cfg, l, &r.remarks)
 	return true
@@ -128,13 +130,14 @@ func (r *reader) findEnvelope(cells []table.Cell) string {
 			if item.IsObject() && (r.match(slices.Collect(item.Members())) != nil || r.match(cells) == nil && !r.row.seemsTimed()) {
 				return key
 			}
-			break
+			break // The first item decides.
 		}
 	}
 	return ""
 }
 
-const wanted = "want a row for each request, with a duration such as total_ms, " +
+// wantedColumns ends the error for a file that is in no layout.
+const wantedColumns = "want a row for each request, with a duration such as total_ms, " +
 	"or with start, input_tokens and output_tokens for an arrival trace"
 
 // noLayout says why the row that was just tried is in no layout.
@@ -149,7 +152,7 @@ func (r *reader) noLayout(cells []table.Cell) error {
 	if err := r.row.checkWantedColumns(); err != nil {
 		return err
 	}
-	return fmt.Errorf("found the columns %s; %s%s", listColumns(cells), wanted, r.suggestion(cells))
+	return fmt.Errorf("found the columns %s; %s%s", listColumns(cells), wantedColumns, r.suggestion(cells))
 }
 
 // refuseSummary refuses a row that has both means and tail percentiles, as no single request does.

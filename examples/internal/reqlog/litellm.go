@@ -20,7 +20,7 @@ func liteLLM() *layout {
 			"cached_tokens=metadata.usage_object.prompt_tokens_details.cached_tokens",
 			"hidden_tokens=metadata.usage_object.completion_tokens_details.reasoning_tokens",
 		},
-		// Its response_time is the TTFT for a stream, and the total otherwise.
+		// LiteLLM's response_time is the TTFT for a stream, and the total otherwise.
 		known: []string{"metadata", "error_information", "error_str", "status_fields", "response_time", "request_duration_ms"},
 		opaque: []string{
 			"messages", "response", "proxy_server_request", "model_map_information", "model_parameters", "hidden_params",
@@ -33,11 +33,11 @@ func liteLLM() *layout {
 }
 
 func readLiteLLM(r *row, q *Request) {
-	r.request(q)
-	q.explainError(cmp.Or(r.column("error_information_error_code"), r.column("metadata_error_information_error_code")),
+	r.readFields(q)
+	q.refineError(cmp.Or(r.column("error_information_error_code"), r.column("metadata_error_information_error_code")),
 		cmp.Or(r.column("error_information_error_class"), r.column("metadata_error_information_error_class")).Text)
 
-	// An answer that was not streamed, or never began, has its end as the start of its completion.
+	// LiteLLM sets completionStartTime to the end if the answer was not streamed or never began. That is no TTFT.
 	atEnd := q.Total-q.First <= 2*time.Millisecond
 	if !q.Streamed && (atEnd || r.given(fStreamed)) || atEnd && q.Outcome != span.OK {
 		q.HasTTFT, q.First, q.Last = false, 0, 0

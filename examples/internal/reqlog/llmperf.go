@@ -27,7 +27,7 @@ func readLLMPerf(r *row, q *Request) {
 	q.Streamed = true
 	if code := r.column("error_code"); !code.Missing() {
 		q.Outcome = span.Error
-		q.explainError(code, "")
+		q.refineError(code, "")
 		r.remarks.count("{n} of {all} requests have an error code. LLMPerf's own summary leaves them out; " +
 			"here they are failures, and any tokens that they did return count in TTFT and TPOT.")
 	} else {

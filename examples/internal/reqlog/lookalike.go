@@ -13,7 +13,7 @@ func lookalikes(series []latency.Series) (a, b string, found bool) {
 	seen := map[string]string{}
 	for i := range series {
 		for kind, name := range [...]string{series[i].Op, series[i].Model} {
-			key := fmt.Sprint(kind, skeleton(name))
+			key := fmt.Sprint(kind, foldName(name))
 			if other, ok := seen[key]; ok && other != name {
 				return other, name, true
 			}
@@ -23,7 +23,8 @@ func lookalikes(series []latency.Series) (a, b string, found bool) {
 	return "", "", false
 }
 
-func skeleton(name string) string {
+// foldName removes the differences that lookalikes disregards. Every accented letter becomes a question mark.
+func foldName(name string) string {
 	const accented, fullWidth = '?', 'ａ' - 'a'
 	var out []rune
 	for _, r := range strings.ToLower(strings.Join(strings.Fields(name), " ")) {

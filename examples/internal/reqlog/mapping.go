@@ -13,8 +13,9 @@ import (
 // It overrules what the names and the layout say. It is a flag.Value, and its zero value maps nothing.
 type Mapping []mapped
 
+// mapped is one FIELD=COLUMN pair of a Mapping.
 type mapped struct {
-	use
+	meaning
 	target, column string // as they were written
 	key            string // of the column
 }
@@ -49,23 +50,24 @@ func (m *Mapping) Set(list string) error {
 	return nil
 }
 
-func parseTarget(target string) (use, error) {
+// parseTarget reads the FIELD of a pair.
+func parseTarget(target string) (meaning, error) {
 	if name, ok := strings.CutPrefix(target, "label."); ok && name != "" {
-		return use{field: fLabel, name: name}, nil
+		return meaning{field: fLabel, name: name}, nil
 	}
 	if target == ignore {
-		return use{field: derived}, nil
+		return meaning{field: ignored}, nil
 	}
-	u := useOf(table.Key(target))
-	if u.field > derived {
+	u := meaningOf(table.Key(target))
+	if u.field > ignored {
 		u.rank = byUser
 		return u, nil
 	}
-	if strings.HasSuffix(target, "_"+someUnit) {
-		return u, fmt.Errorf("put s, ms, us or ns in place of %s in %s", someUnit, text.Fit(target, 40))
+	if strings.HasSuffix(target, "_"+unitPlaceholder) {
+		return u, fmt.Errorf("put s, ms, us or ns in place of %s in %s", unitPlaceholder, text.Fit(target, 40))
 	}
 	var fields []string
-	for f := derived + 1; f < numFields; f++ {
+	for f := ignored + 1; f < numFields; f++ {
 		if f.String() != "" {
 			fields = append(fields, f.String())
 		}
@@ -80,7 +82,7 @@ func (m Mapping) overrules(f field) bool {
 		return slices.ContainsFunc(m, func(pair mapped) bool { return slices.Contains(fields, pair.field) })
 	}
 	switch f {
-	case fStage, fLabel, derived:
+	case fStage, fLabel, ignored:
 		return false
 	case fOutcome:
 		return maps(fOutcome, fCode, fGRPCCode, fError, fSuccess)
@@ -96,7 +98,7 @@ func (m Mapping) overrules(f field) bool {
 func mustMap(columns []string) (m Mapping) {
 	for _, list := range columns {
 		if err := m.Set(list); err != nil {
-			panic(err) // every test reads every layout's columns
+			panic(err) // The columns are constants, and every test parses them all.
 		}
 	}
 	for i := range m {

@@ -43,8 +43,8 @@ var (
 )
 
 func readNginx(r *row, q *Request) {
-	r.request(q)
-	r.remarkOnWholeResponses()
+	r.readFields(q)
+	r.remarkOnMissingTTFT()
 	completion := r.column("request_completion")
 	switch {
 	case r.column("limit_req_status").Text == "REJECTED", r.column("limit_conn_status").Text == "REJECTED":

@@ -10,8 +10,8 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// remarks count the rows of which something has to be said. In a remark, {n} stands for that count
-// and {all} for the number of requests.
+// remarks are the report's notes about rows, each with a count of the rows that it applies to. In a
+// remark's text, {n} stands for that count and {all} for the number of requests.
 type remarks struct {
 	texts  []string
 	counts []int
@@ -20,16 +20,18 @@ type remarks struct {
 func (r *remarks) count(remark string) { r.add(remark, 1) }
 
 func (r *remarks) add(remark string, n int) {
-	const most = 32 // a file's own words can be part of a remark
+	const maxRemarks = 32 // A remark can quote the file, so there is no other bound on their number.
 	i := slices.Index(r.texts, remark)
 	switch {
 	case i >= 0:
 		r.counts[i] += n
-	case len(r.texts) < most:
-		r.texts, r.counts = append(r.texts, remark), append(r.counts, n)
+	case len(r.texts) < maxRemarks:
+		r.texts = append(r.texts, remark)
+		r.counts = append(r.counts, n)
 	}
 }
 
+// sentences returns the remarks with their numbers filled in.
 func (r *remarks) sentences(requests int) (sentences []string) {
 	for i, remark := range r.texts {
 		numbers := strings.NewReplacer("{n}", strconv.Itoa(r.counts[i]), "{all}", strconv.Itoa(requests))
@@ -47,7 +49,7 @@ func (r *reader) describe(rows *table.Reader) {
 		r.Notes = append(r.Notes, "The file does not say how its requests ended. They are all shown as ok, but they give no data on availability.")
 	}
 	r.Notes = append(r.Notes, r.remarks.sentences(r.Requests)...)
-	r.Notes = append(r.Notes, r.row.doubts()...)
+	r.Notes = append(r.Notes, r.row.notesOnUnusedColumns()...)
 	if rows.Others > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("Passed over %s in another format; the first is line %d.", text.Count(rows.Others, "line"), rows.FirstOther))
 	}
@@ -61,9 +63,10 @@ func (r *reader) describe(rows *table.Reader) {
 	if rows.Above > 0 {
 		r.Asides = append(r.Asides, "passed over "+text.Count(rows.Above, "line")+" above the data")
 	}
-	// A tool's own format has many columns of no use here. In a file of the user's, one may be misspelled.
-	if ignored := r.row.unused.names; len(ignored) > 0 && len(r.layout.columns) == 0 && r.layout.ownNames {
-		slices.Sort(ignored)
-		r.Asides = append(r.Asides, "ignored the columns "+strings.Join(ignored, ", "))
+	// Unused columns are listed only for a file that the user laid out, where one may be misspelled.
+	// A tool's own format always has many.
+	if names := r.row.unused.names; len(names) > 0 && len(r.layout.columns) == 0 && r.layout.ownNames {
+		slices.Sort(names)
+		r.Asides = append(r.Asides, "ignored the columns "+strings.Join(names, ", "))
 	}
 }

@@ -12,10 +12,10 @@ import (
 // Those that call a model are nested calls as well. The columns of a request are the attributes of
 // its span and of its resource.
 func otlp() *layout {
-	return otlpWith(&heldTraces{limit: maxHeldSpanBytes, byID: map[string]*heldTrace{}})
+	return otlpWith(&traceBuffer{limit: maxBufferedSpanBytes, byID: map[string]*bufferedTrace{}})
 }
 
-func otlpWith(traces *heldTraces) *layout {
+func otlpWith(traces *traceBuffer) *layout {
 	return &layout{
 		name: "OTLP traces", outcomes: true, labels: "inferlat.label.", documents: []string{"resourceSpans", "batches"},
 		note: "If the traces were sampled, the rates and the shares of slow or failed requests are those of the sample.",
@@ -38,8 +38,8 @@ func otlpWith(traces *heldTraces) *layout {
 		split:   traces.add,
 		flush:   func(r *reader) { traces.release(r, 0) },
 		read: func(r *row, q *Request) {
-			r.request(q)
-			q.explainError(table.Cell{}, r.text(fError))
+			r.readFields(q)
+			q.refineError(table.Cell{}, r.text(fError))
 		},
 	}
 }

@@ -14,23 +14,25 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// maxHeldSpanBytes bounds the spans that wait for the rest of their traces, which any later line may hold.
-const maxHeldSpanBytes = 64 << 20
+// maxBufferedSpanBytes bounds the spans that wait for the rest of their traces, which any later line may hold.
+const maxBufferedSpanBytes = 64 << 20
 
-type heldTraces struct {
-	byID        map[string]*heldTrace
-	oldestFirst []*heldTrace
-	size, limit int
-	overflowed  bool
+// A traceBuffer collects spans by trace. A trace is read when the file ends, or earlier if it is the
+// oldest and the buffer is over its limit.
+type traceBuffer struct {
+	byID        map[string]*bufferedTrace
+	oldestFirst []*bufferedTrace
+	size, limit int  // in bytes, roughly
+	overflowed  bool // some trace was read before the file ended
 }
 
-type heldTrace struct {
+type bufferedTrace struct {
 	id    string
-	spans []*heldSpan
+	spans []*bufferedSpan
 	size  int
 }
 
-type heldSpan struct {
+type bufferedSpan struct {
 	line             int
 	id, parent, name string
 	start, end       time.Time
@@ -38,10 +40,11 @@ type heldSpan struct {
 	failure          string // its status's message, if that is an error
 	attributes       []table.Cell
 	resource         []table.Cell
-	children         []*heldSpan
+	children         []*bufferedSpan
 }
 
-func (h *heldTraces) add(r *reader, e entry) {
+// add buffers the spans of one exported batch.
+func (b *traceBuffer) add(r *reader, e entry) {
 	batch := resourceSpans(e.cells)
 	if batch.Key == "" {
 		r.remarks.count("Lines that hold no spans, such as those of metrics or logs, were passed over: {n}.")
@@ -52,13 +55,13 @@ func (h *heldTraces) add(r *reader, e entry) {
 		scopes := cmp.Or(cellOf(members, "scope_spans"), cellOf(members, "instrumentation_library_spans"))
 		for scope := range scopes.Items() {
 			for s := range scope.Member("spans").Items() {
-				if err := h.hold(e.line, slices.Collect(s.Members()), resource, size); err != nil {
+				if err := b.hold(e.line, slices.Collect(s.Members()), resource, size); err != nil {
 					r.reject(e, err)
 				}
 				size = 0 // the spans share the resource
-				if h.size > h.limit {
-					h.overflowed = true
-					h.release(r, h.limit)
+				if b.size > b.limit {
+					b.overflowed = true
+					b.release(r, b.limit)
 				}
 			}
 		}
@@ -66,9 +69,9 @@ func (h *heldTraces) add(r *reader, e entry) {
 }
 
 // hold keeps a span with the others of its trace. It copies the text, so that the line can be freed.
-func (h *heldTraces) hold(line int, members, resource []table.Cell, size int) error {
+func (b *traceBuffer) hold(line int, members, resource []table.Cell, size int) error {
 	copyOf := func(key string) string { return strings.Clone(text.Name(cellOf(members, key).Text)) }
-	s := &heldSpan{line: line, id: copyOf("span_id"), parent: copyOf("parent_span_id"), name: copyOf("name"), resource: resource}
+	s := &bufferedSpan{line: line, id: copyOf("span_id"), parent: copyOf("parent_span_id"), name: copyOf("name"), resource: resource}
 	traceID := copyOf("trace_id")
 	start, errStart := cellOf(members, "start_time_unix_nano").Time(time.Nanosecond)
 	end, errEnd := cellOf(members, "end_time_unix_nano").Time(time.Nanosecond)
@@ -90,14 +93,17 @@ func (h *heldTraces) hold(line int, members, resource []table.Cell, size int) er
 	var attributesSize int
 	s.attributes, attributesSize = readAttributes(cellOf(members, "attributes"))
 
-	t := h.byID[traceID]
+	t := b.byID[traceID]
 	if t == nil {
-		t = &heldTrace{id: traceID}
-		h.byID[traceID], h.oldestFirst = t, append(h.oldestFirst, t)
+		t = &bufferedTrace{id: traceID}
+		b.byID[traceID] = t
+		b.oldestFirst = append(b.oldestFirst, t)
 	}
 	const spanSize = 512
 	size += spanSize + attributesSize
-	t.spans, t.size, h.size = append(t.spans, s), t.size+size, h.size+size
+	t.spans = append(t.spans, s)
+	t.size += size
+	b.size += size
 	return nil
 }
 
@@ -125,14 +131,15 @@ func readAttributes(list table.Cell) (cells []table.Cell, size int) {
 }
 
 // release reads the oldest traces until those that are left fit the size.
-func (h *heldTraces) release(r *reader, size int) {
-	for h.size > size && len(h.oldestFirst) > 0 {
-		t := h.oldestFirst[0]
-		h.oldestFirst[0], h.oldestFirst = nil, h.oldestFirst[1:]
-		delete(h.byID, t.id)
-		h.size -= t.size
+func (b *traceBuffer) release(r *reader, size int) {
+	for b.size > size && len(b.oldestFirst) > 0 {
+		t := b.oldestFirst[0]
+		b.oldestFirst[0] = nil
+		b.oldestFirst = b.oldestFirst[1:]
+		delete(b.byID, t.id)
+		b.size -= t.size
 		for _, root := range t.roots(r) {
-			if root.parent != "" && h.overflowed {
+			if root.parent != "" && b.overflowed {
 				r.remarks.count("{n} of {all} requests are spans whose parent was not found near them. If the file has the spans " +
 					"of a trace far apart, these may be parts of other requests.")
 			}
@@ -142,9 +149,9 @@ func (h *heldTraces) release(r *reader, size int) {
 }
 
 // roots links each span to its parent, and returns those that have none.
-func (t *heldTrace) roots(r *reader) (roots []*heldSpan) {
-	slices.SortStableFunc(t.spans, func(a, b *heldSpan) int { return a.start.Compare(b.start) })
-	byID := make(map[string]*heldSpan, len(t.spans))
+func (t *bufferedTrace) roots(r *reader) (roots []*bufferedSpan) {
+	slices.SortStableFunc(t.spans, func(a, b *bufferedSpan) int { return a.start.Compare(b.start) })
+	byID := make(map[string]*bufferedSpan, len(t.spans))
 	for _, s := range t.spans {
 		byID[s.id] = cmp.Or(byID[s.id], s)
 	}
@@ -160,7 +167,7 @@ func (t *heldTrace) roots(r *reader) (roots []*heldSpan) {
 	}
 	reached := 0
 	for _, root := range roots {
-		root.walk(func(*heldSpan) bool { reached++; return true })
+		root.walk(func(*bufferedSpan) bool { reached++; return true })
 	}
 	if lost := len(byID) - reached; lost > 0 {
 		r.remarks.add("Spans that are their own ancestors were left out: {n}.", lost)
@@ -169,7 +176,7 @@ func (t *heldTrace) roots(r *reader) (roots []*heldSpan) {
 }
 
 // walk visits s and, where visit returns true, what is under it.
-func (s *heldSpan) walk(visit func(*heldSpan) bool) {
+func (s *bufferedSpan) walk(visit func(*bufferedSpan) bool) {
 	if visit(s) {
 		for _, child := range s.children {
 			child.walk(visit)
@@ -177,7 +184,8 @@ func (s *heldSpan) walk(visit func(*heldSpan) bool) {
 	}
 }
 
-func (s *heldSpan) attribute(keys []string) table.Cell {
+// attribute returns the first of the attributes with those keys that has a value.
+func (s *bufferedSpan) attribute(keys []string) table.Cell {
 	for _, key := range keys {
 		if c := cellOf(s.attributes, key); !c.Missing() {
 			return c
@@ -186,11 +194,12 @@ func (s *heldSpan) attribute(keys []string) table.Cell {
 	return table.Cell{}
 }
 
-func (s *heldSpan) countsTokens() bool {
+func (s *bufferedSpan) countsTokens() bool {
 	return s.attribute(inputKeys).Key != "" || s.attribute(outputKeys).Key != ""
 }
 
-func (t *heldTrace) readRequest(r *reader, s *heldSpan, nested bool) {
+// readRequest reads s as a request. For a root, it then reads each call of a model under it as a nested one.
+func (t *bufferedTrace) readRequest(r *reader, s *bufferedSpan, nested bool) {
 	kind := span.Served
 	if s.client || nested {
 		kind = span.Called
@@ -210,7 +219,7 @@ func (t *heldTrace) readRequest(r *reader, s *heldSpan, nested bool) {
 	if nested {
 		return
 	}
-	s.walk(func(inner *heldSpan) bool {
+	s.walk(func(inner *bufferedSpan) bool {
 		if inner != s && (inner.countsTokens() || inner.attribute(modelKeys).Key != "") {
 			t.readRequest(r, inner, true)
 		}
@@ -220,10 +229,10 @@ func (t *heldTrace) readRequest(r *reader, s *heldSpan, nested bool) {
 
 // sumOfCalls returns the tokens of the outermost calls under a request, and their model if they
 // share one. A request that has none of its own takes these, so that its budget fits its size.
-func (s *heldSpan) sumOfCalls() []table.Cell {
+func (s *bufferedSpan) sumOfCalls() []table.Cell {
 	var input, output int64
 	var models []string
-	s.walk(func(call *heldSpan) bool {
+	s.walk(func(call *bufferedSpan) bool {
 		if !call.countsTokens() {
 			return true
 		}
@@ -246,10 +255,10 @@ func (s *heldSpan) sumOfCalls() []table.Cell {
 }
 
 // appendStages appends the spans under s. The queue time that an engine's span reports is a stage too.
-func (s *heldSpan) appendStages(stages []span.StageRun, parent int, origin time.Time) []span.StageRun {
-	const enough = 1025 // one more than a Record keeps, so that it counts the loss
+func (s *bufferedSpan) appendStages(stages []span.StageRun, parent int, origin time.Time) []span.StageRun {
+	const maxStages = 1025 // one more than a Record keeps, so that it counts the loss
 	for _, child := range s.children {
-		if len(stages) >= enough {
+		if len(stages) >= maxStages {
 			break
 		}
 		index, start := len(stages), child.start.Sub(origin)

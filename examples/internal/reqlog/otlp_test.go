@@ -19,8 +19,8 @@ func TestOddSpansAreCountedOnceOrNamed(t *testing.T) {
 		spanLine(2, "a", "b")+spanLine(2, "b", "a")+`{"resourceMetrics": []}`)
 	assert.Equal(t, []string{"00:00.000 root/ ok 1s child=1s"}, figures(r.records))
 	assert.Len(t, r.records[0].Stages(), 1)
-	for _, words := range []string{"twice count once: 1", "ancestors were left out: 2", "no spans"} {
-		assert.Contains(t, r.notes, words)
+	for _, pattern := range []string{`twice.*\b1\b`, `ancestors.*\b2\b`, `no spans.*\b1\b`} {
+		assert.Regexp(t, pattern, r.notes)
 	}
 
 	_, err := replay(t, strings.Replace(spanLine(1, "root", ""), "1773489601", "1773489599", 1), Config{})
@@ -47,7 +47,7 @@ func TestSpansWaitInBoundedMemory(t *testing.T) {
 	file.WriteString(spanLine(1, "late", "root"))
 
 	var ops []string
-	held := &heldTraces{limit: limit, byID: map[string]*heldTrace{}}
+	held := &traceBuffer{limit: limit, byID: map[string]*bufferedTrace{}}
 	r := newReader(Config{}, func(q *Request) {
 		assert.LessOrEqual(t, held.size, limit)
 		ops = append(ops, q.Op)

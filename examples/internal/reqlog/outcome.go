@@ -12,7 +12,8 @@ import (
 // readOutcome takes an outcome that the row names. Otherwise the first sign of a failure counts: in
 // the HTTP status, the gRPC code, the error, or the flag for success.
 func (r *row) readOutcome(q *Request) {
-	r.judged = r.given(fOutcome) || r.given(fCode) || r.given(fGRPCCode) || r.given(fSuccess) || r.has(fError) // even an empty one
+	// An error column says how a request ended even when it is empty.
+	r.hasOutcome = r.given(fOutcome) || r.given(fCode) || r.given(fGRPCCode) || r.given(fSuccess) || r.has(fError)
 	q.Code = r.count(fCode)
 	if r.given(fOutcome) {
 		named := r.cell(fOutcome)
@@ -22,7 +23,7 @@ func (r *row) readOutcome(q *Request) {
 			return
 		}
 		q.Code = status
-	} else if !r.judged && (r.has(fOutcome) || r.has(fCode) || r.has(fSuccess)) {
+	} else if !r.hasOutcome && (r.has(fOutcome) || r.has(fCode) || r.has(fSuccess)) {
 		r.remarks.count("{n} of {all} requests have no value for their outcome, and count as ok.")
 	}
 
@@ -43,7 +44,7 @@ func httpStatus(c table.Cell) (status int, ok bool) {
 	return status, err == nil && status >= 100 && status <= 599
 }
 
-// saysError reports whether the error column holds anything but nothing, false or an empty object.
+// saysError reports whether the error column has a value other than false, {} or [].
 func (r *row) saysError() bool {
 	if !r.given(fError) {
 		return false
@@ -88,8 +89,8 @@ func (r *row) outcomeOfCode(code int) span.Outcome {
 	return span.OK
 }
 
-// outcomeOfStatus knows one status more than the middleware does: proxies log 499, which is never
-// sent, for a client that left.
+// outcomeOfStatus adds one status to the middleware's rules: proxies log 499, which is never sent,
+// for a client that left.
 func outcomeOfStatus(status int) span.Outcome {
 	const clientLeft = 499
 	if status == clientLeft {
@@ -110,13 +111,13 @@ func (r *row) outcomeOfGRPC(c table.Cell) span.Outcome {
 	return span.Error
 }
 
-// explainError refines a plain error by what a tool wrote of it: a code, which may be an HTTP status,
+// refineError refines a plain error by what a tool wrote of it: a code, which may be an HTTP status,
 // and a message, which may tell of a timeout.
-func (q *Request) explainError(code table.Cell, message string) {
+func (q *Request) refineError(code table.Cell, message string) {
 	if q.Outcome != span.Error || q.Code >= 400 {
 		return
 	}
-	message = strings.Join(strings.Fields(strings.ToLower(message)), " ") // an export may have other kinds of space
+	message = strings.Join(strings.Fields(strings.ToLower(message)), " ") // An export may have no-break spaces.
 	status, isStatus := httpStatus(code)
 	switch {
 	case isStatus && status >= 400:

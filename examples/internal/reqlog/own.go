@@ -7,16 +7,16 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// requestLog is the layout that people write, and that span.Record.MarshalJSON does.
+// requestLog reads a file whose columns have the fields' own names, as span.Record.MarshalJSON writes them.
 func requestLog() *layout {
 	var latest time.Time
 	var unordered bool
 	return &layout{
 		name: "request log", ownNames: true, labels: "labels.", known: []string{"run"},
-		matches:  func(r *row) bool { return r.has(fTotal) || r.has(fStart) && r.has(fEnd) },
-		question: refuseSummary,
+		matches:        func(r *row) bool { return r.has(fTotal) || r.has(fStart) && r.has(fEnd) },
+		checkAmbiguity: refuseSummary,
 		read: func(r *row, q *Request) {
-			r.request(q)
+			r.readFields(q)
 			r.readRun(q)
 			unordered = unordered || q.Start.Before(latest)
 			latest = q.Start
@@ -81,7 +81,7 @@ func applicationLog() *layout {
 		read: func(r *row, q *Request) {
 			switch {
 			case r.has(fTotal):
-				r.request(q)
+				r.readFields(q)
 				if !r.given(fStart) && r.given(fEnd) && r.values[fEnd].rank > byUser {
 					r.remarks.count("The time of each line is taken as its request's end.")
 				}

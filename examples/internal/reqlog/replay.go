@@ -13,22 +13,23 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A Replay records Requests, and remembers what they did not say. It is for one goroutine.
+// A Replay records Requests, and remembers which figures they lacked. It is for one goroutine.
 //
 // It records a batch of them while the caller reads the next, so the Recorder's sinks run on another
 // goroutine, though on one at a time. They have seen every request when EndFile or Snapshot returns.
 type Replay struct {
-	filling, full *batch
+	filling, full *batch // Add fills one while the other is recorded
 	recording     sync.WaitGroup
-	latest        time.Time
+	latest        time.Time // the last start that was given, which a request without one takes
 
-	requests, undated, untimed int
+	requests, undated, untimed int // all requests, those with no start, and those with no duration
 
 	// These belong to the goroutine that records.
-	recorder             *latency.Recorder
-	builder              span.Builder
-	someGaps, someChunks bool // a request's gaps, or its number of chunks, were not given
-	someLongest          bool // nor its longest gap
+	recorder        *latency.Recorder
+	builder         span.Builder
+	lacksGaps       bool // some request did not give the gaps between its chunks
+	lacksLongestGap bool // some request did not give its longest gap either
+	lacksChunks     bool // some request did not give its number of chunks
 
 	// For each objective: its good requests when the latest file ended, and those among them that
 	// came from files with no outcomes.
@@ -37,7 +38,8 @@ type Replay struct {
 
 // NewReplay returns a Replay into a Recorder with that Config, whose Window it sets itself.
 func NewReplay(cfg latency.Config) (*Replay, error) {
-	cfg.Window = 24 * time.Hour // it means few rotations, and lets the peak rate take a day's disorder
+	// A long window rotates seldom, and keeps the peak rate right for requests up to a day out of order.
+	cfg.Window = 24 * time.Hour
 	recorder, err := latency.New(cfg)
 	if err != nil {
 		return nil, err
@@ -90,6 +92,7 @@ func (p *Replay) record(q *Request) {
 	p.recorder.Observe(p.builder.Record())
 }
 
+// addChunks gives the builder the chunks that the file lists, or else chunks that have the same TTFT and TPOT.
 func (p *Replay) addChunks(q *Request) {
 	b := &p.builder
 	if len(q.Gaps) > 0 || q.Last == q.First || q.Chunks == 1 {
@@ -99,12 +102,13 @@ func (p *Replay) addChunks(q *Request) {
 			at += gap
 			b.AddChunks(at, at, 1)
 		}
-		p.someChunks = p.someChunks || q.Chunks == 0
+		p.lacksChunks = p.lacksChunks || q.Chunks == 0
 		return
 	}
 	shown := q.OutputTokens - q.HiddenTokens
 	n := cmp.Or(q.Chunks, shown)
-	p.someGaps, p.someChunks = p.someGaps || n > 2 || q.Chunks == 0, p.someChunks || q.Chunks == 0
+	p.lacksGaps = p.lacksGaps || n > 2 || q.Chunks == 0
+	p.lacksChunks = p.lacksChunks || q.Chunks == 0
 	switch {
 	case n < 2: // there is nothing to divide by for a TPOT
 		b.AddChunks(q.First, q.First, 1)
@@ -113,7 +117,7 @@ func (p *Replay) addChunks(q *Request) {
 		b.AddChunks(min(q.First+q.Longest, q.Last), q.Last, n-1)
 	default:
 		b.AddChunks(q.First, q.Last, n)
-		p.someLongest = p.someLongest || n > 2 || q.Chunks == 0
+		p.lacksLongestGap = p.lacksLongestGap || n > 2 || q.Chunks == 0
 	}
 }
 
@@ -139,7 +143,7 @@ func (p *Replay) Snapshot() (snap *latency.Snapshot, notes []string) {
 	snap = p.recorder.Snapshot()
 	for i := range snap.Objectives {
 		s := &snap.Objectives[i]
-		s.ErrorBudget = slo.ErrorBudget{} // it counts back from now
+		s.ErrorBudget = slo.ErrorBudget{} // Its period ends now, and not when the file does.
 		for _, tally := range []*slo.Tally{&s.EndToEnd, &s.QueueExcluded, &s.Unfiltered} {
 			tally.Good -= min(p.assumed[i], tally.Good)
 		}
@@ -148,14 +152,14 @@ func (p *Replay) Snapshot() (snap *latency.Snapshot, notes []string) {
 	for i := range snap.Series {
 		s := &snap.Series[i]
 		s.FirstAnswer.Reset()
-		if p.someGaps {
+		if p.lacksGaps {
 			s.ITL.Reset()
 			s.BurstChunks = 0
 		}
-		if p.someLongest {
+		if p.lacksLongestGap {
 			s.LongestGap.Reset()
 		}
-		if p.someChunks {
+		if p.lacksChunks {
 			s.Chunks = 0
 		}
 		if p.untimed > 0 {

@@ -65,6 +65,7 @@ type File struct {
 // ErrBadRow matches an error in one row of a file whose layout is known, which SkipBad would pass over.
 var ErrBadRow = errors.New("bad row")
 
+// badRow marks an error as an [ErrBadRow], and keeps its text.
 type badRow struct{ error }
 
 func (badRow) Is(target error) bool { return target == ErrBadRow }
@@ -78,7 +79,7 @@ func Read(src io.Reader, cfg Config, each func(*Request)) (*File, error) {
 func (r *reader) read(src io.Reader) (*File, error) {
 	rows, err := table.Open(src, r.tableConfig())
 	if noHeader, ok := errors.AsType[*table.NoHeaderError](err); ok {
-		return nil, fmt.Errorf("%w; %s%s", err, wanted, r.suggestion(noHeader.Cells))
+		return nil, fmt.Errorf("%w; %s%s", err, wantedColumns, r.suggestion(noHeader.Cells))
 	}
 	if err != nil {
 		return nil, err
@@ -107,26 +108,27 @@ type entry struct {
 	place string // where it is in a line that has many, such as "request 3"
 	cells []table.Cell
 
-	// What a layout has worked out, and no column holds.
+	// A layout sets these when it has worked them out, since no column holds them.
 	run    string
 	stages []span.StageRun
 }
 
+// A reader is the state of one call of [Read].
 type reader struct {
 	File
 	cfg  Config
 	each func(*Request)
 
-	candidates []*layout
-	layout     *layout // nil until a row has shown which it is
-	envelope   string  // the key of the list that holds the rows, if they are wrapped in an object
-	unknown    error   // why the first row that was passed over fitted no layout
+	candidates  []*layout
+	layout      *layout // nil until a row has shown which it is
+	envelope    string  // the key of the list that holds the rows, if they are wrapped in an object
+	noLayoutErr error   // why the first row that was passed over fitted no layout
 
 	row     row
 	request Request
 	remarks remarks
 
-	bad      int
+	bad      int // the number of entries that could not be read
 	firstBad error
 }
 
@@ -198,7 +200,7 @@ func (r *reader) readRequest(e entry) {
 	row.readLabels(q)
 	r.name(q)
 	r.Requests++
-	r.Outcomes = r.Outcomes || row.judged
+	r.Outcomes = r.Outcomes || row.hasOutcome
 	r.each(q)
 }
 
@@ -243,8 +245,8 @@ func (r *reader) failure() error {
 	switch {
 	case r.stopped(), r.Requests == 0 && r.bad > 0:
 		return r.firstBad
-	case r.layout == nil && r.unknown != nil:
-		return r.unknown
+	case r.layout == nil && r.noLayoutErr != nil:
+		return r.noLayoutErr
 	case r.Requests == 0:
 		return errors.New(strings.Join(append([]string{"the file has no requests"}, r.remarks.sentences(0)...), ". "))
 	}

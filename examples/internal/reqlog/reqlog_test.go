@@ -75,7 +75,8 @@ func TestOwnLayout(t *testing.T) {
 	assert.Equal(t, 50*ms, first.Unattributed())
 	assert.Equal(t, []span.Outcome{span.Timeout, span.Rejected}, []span.Outcome{r.records[1].Outcome, r.records[2].Outcome})
 	assert.Equal(t, 31*time.Second, r.snap.Rates.Period())
-	assert.Equal(t, []string{"ignored the columns Note"}, r.Asides)
+	require.Len(t, r.Asides, 1)
+	assert.Regexp(t, `columns Note$`, r.Asides[0])
 	assert.Empty(t, r.notes)
 }
 
@@ -143,8 +144,8 @@ func TestWhatAFileCannotSupportIsLeftOut(t *testing.T) {
 	assert.Zero(t, r.snap.Rates)
 	assert.Empty(t, r.snap.Timeline)
 	assert.Zero(t, r.snap.Objectives[1].ErrorBudget)
-	assert.Contains(t, r.notes, "1 of 3 requests have no start time")
-	assert.Contains(t, r.notes, "No duration is given for 1 failed request")
+	assert.Regexp(t, `1 of 3 .*no start`, r.notes)
+	assert.Regexp(t, `duration .*\b1 failed`, r.notes)
 }
 
 const (
@@ -160,7 +161,7 @@ func TestBenchmarkLayouts(t *testing.T) {
 	s := r.snap.Select("", "m")
 	assert.Equal(t, []uint64{1, 2, 1, 2}, []uint64{s.Outcomes[span.OK], s.Outcomes[span.Error], s.TTFT.Count(), s.ITL.Count()})
 	assert.Equal(t, []time.Duration{140 * ms, 10 * ms, 2 * time.Second}, []time.Duration{s.Total.Max(), s.TPOT.Max(), r.snap.Rates.Period()})
-	assert.Contains(t, r.notes, "1 of 3 requests returned nothing")
+	assert.Regexp(t, `1 of 3 .*nothing`, r.notes)
 
 	s = mustReplay(t, llmperfFile).snap.Select("", "")
 	assert.Equal(t, []uint64{1, 1, 1, 0}, []uint64{s.Outcomes[span.OK], s.Outcomes[span.Rejected], s.TTFT.Count(), s.ITL.Count()})
@@ -172,28 +173,29 @@ func TestBenchmarkLayouts(t *testing.T) {
 }
 
 func TestBadFiles(t *testing.T) {
-	for file, want := range map[string]string{
-		"total_ms\n":                                  "the file has no requests",
-		"latency\n12":                                 "line 2: latency is \"12\", want a unit: name the column latency_ms or latency_s",
-		"op,total_ms\na,1\nb,":                        "line 3: total_ms has no value",
-		"total_ms,total_s\n1,1":                       `the columns "total_ms" and "total_s" mean the same`,
-		"total_ms,queue_ms,queue_s\n1,0,0":            "mean the same",
-		"total_s,ttft_s\n1.5,200":                     `ttft_s is "200", want at most the total of 1.5s`,
-		"total_ms,ttft_ms,queue_ms\n900,50,300":       "at most the TTFT of 50ms",
-		"total_ms,queue_ms,decode_ms\n900,500,500":    "the stages add up to more than the total",
-		"total_ms,outcome\n1,maybe":                   `outcome is "maybe", want ok, error,`,
-		"start_s,end_s\n2,1":                          `end_s is "1", want a time from the start`,
-		"start_s,input_tokens,output_tokens\n1,,2":    `line 2: input_tokens is ""`,
-		"timestamp,input_tokens,output_tokens\n5,1,2": "timestamp_s or timestamp_ms",
-		"op,ttft_ms\na,1":                             "found the columns op, ttft_ms; want a row for each request",
-		"duration_s,ttft_mean,ttft_p99\n60,1,2":       "this is a summary",
-		`{"total_ms": 1, "stages": [{"name": "a", "end_ms": 1, "parent": 0}]}`: "stage 1 of 1 needs",
-		strings.Replace(vllmRequests, "51.5", "0", 1):                          `first_token_ts is "0", want times in seconds, in the order`,
-		strings.Replace(vllmBench, "[10, 20, 30]", "[10]", 1):                  "input_lens has 1 items, want one for each of the 3",
-		strings.Replace(vllmBench, "0.03", "NaN", 1):                           "request 1 of 3: itls is",
+	for file, pattern := range map[string]string{
+		"total_ms\n":                                  "no requests",
+		"latency\n12":                                 `line 2: latency .*"12".* unit.* latency_ms`,
+		"op,total_ms\na,1\nb,":                        "line 3: total_ms .*no value",
+		"total_ms,total_s\n1,1":                       `"total_ms".*"total_s".* same`,
+		"total_ms,queue_ms,queue_s\n1,0,0":            `"queue_ms".*"queue_s".* same`,
+		"total_s,ttft_s\n1.5,200":                     `ttft_s .*"200".* total .*1\.5s`,
+		"total_ms,ttft_ms,queue_ms\n900,50,300":       `queue_ms .*"300".* TTFT .*50ms`,
+		"total_ms,queue_ms,decode_ms\n900,500,500":    "stages .* total .*900ms",
+		"total_ms,outcome\n1,maybe":                   `outcome .*"maybe".* ok, error`,
+		"start_s,end_s\n2,1":                          `end_s .*"1".* start`,
+		"start_s,input_tokens,output_tokens\n1,,2":    `line 2: input_tokens .*""`,
+		"timestamp,input_tokens,output_tokens\n5,1,2": "timestamp_s .*timestamp_ms",
+		"op,ttft_ms\na,1":                             "op, ttft_ms.* total_ms",
+		"duration_s,ttft_mean,ttft_p99\n60,1,2":       "summary",
+		`{"total_ms": 1, "stages": [{"name": "a", "end_ms": 1, "parent": 0}]}`: "stage 1 of 1",
+		strings.Replace(vllmRequests, "51.5", "0", 1):                          `first_token_ts .*"0".* order`,
+		strings.Replace(vllmBench, "[10, 20, 30]", "[10]", 1):                  `input_lens .*\b1\b.*\b3\b`,
+		strings.Replace(vllmBench, "0.03", "NaN", 1):                           "request 1 of 3: itls",
 	} {
 		_, err := replay(t, file, Config{})
-		assert.ErrorContains(t, err, want, file)
+		require.Error(t, err, file)
+		assert.Regexp(t, pattern, err.Error(), file)
 	}
 }
 
@@ -201,7 +203,7 @@ func TestSkipBadCountsWhatItLeavesOut(t *testing.T) {
 	r, err := replay(t, "{\"total_ms\": 1}\n{\"total_ms\": -2}\n{\"total_\n{\"total_ms\": 3}\n{\"total_ms\"", Config{SkipBad: true})
 	require.NoError(t, err)
 	assert.Equal(t, 2, r.Requests)
-	assert.Contains(t, r.notes, `Left out 3 bad rows; the first is line 2: total_ms is "-2"`)
+	assert.Regexp(t, `\b3 bad rows.* line 2: total_ms .*"-2"`, r.notes)
 }
 
 func TestLookalikeNamesAreNoted(t *testing.T) {

@@ -3,26 +3,24 @@ package reqlog
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
 
 const year = 365 * 24 * time.Hour
 
-func seconds(s float64) time.Duration { return time.Duration(math.Round(s * float64(time.Second))) }
-
 // epoch stands in for the unknown origin of a clock.
 func epoch() time.Time { return time.Unix(0, 0).UTC() }
 
-// request reads every field that the row has.
-func (r *row) request(q *Request) {
+// readFields reads every field that the row has.
+func (r *row) readFields(q *Request) {
 	r.readNames(q)
 	r.readCounts(q)
 	r.readOutcome(q)
@@ -38,7 +36,7 @@ func (r *row) readNames(q *Request) {
 		q.Run = r.text(fRun)
 	}
 	if r.has(fTraceID) {
-		q.TraceID, _ = trace.TraceIDFromHex(strings.ToLower(r.text(fTraceID))) // another system's id is of no use, and no harm
+		q.TraceID, _ = trace.TraceIDFromHex(strings.ToLower(r.text(fTraceID))) // An id in another system's form is left out.
 	}
 	if r.has(fKind) && strings.EqualFold(r.text(fKind), span.Called.String()) {
 		q.Kind = span.Called
@@ -65,7 +63,7 @@ func (r *row) readLabels(q *Request) {
 		w := &r.wanted[i]
 		if slices.ContainsFunc(r.sources[fLabel], func(s source) bool { return s.name == w.name }) {
 			w.found = true
-		} else if value := q.nameCalled(w.key); value != "" {
+		} else if value := q.fieldNamed(w.key); value != "" {
 			w.found = true
 			add(w.name, value)
 		}
@@ -75,8 +73,9 @@ func (r *row) readLabels(q *Request) {
 	}
 }
 
-func (q *Request) nameCalled(key string) string {
-	switch useOf(key).field {
+// fieldNamed returns the request's op, model, class or run if key is a name of that field, and otherwise "".
+func (q *Request) fieldNamed(key string) string {
+	switch meaningOf(key).field {
 	case fOp:
 		return q.Op
 	case fModel:
@@ -116,13 +115,13 @@ func (r *row) nameOfDuration() string {
 	return cmp.Or(r.cell(fTotal).Name, r.cell(fEnd).Name, "total_ms")
 }
 
-// over reports whether a part is longer than its whole by more than rounding explains.
-func over(part, whole time.Duration) bool { return part > whole+whole/100+time.Millisecond }
+// exceeds reports whether a part is longer than its whole by more than rounding explains.
+func exceeds(part, whole time.Duration) bool { return part > whole+whole/100+time.Millisecond }
 
 // withinTotal returns the duration in a cell, which may pass the request's total only by rounding.
 func (r *row) withinTotal(s *source, q *Request) time.Duration {
 	d := r.durationAt(s)
-	if over(d, q.Total) {
+	if exceeds(d, q.Total) {
 		r.fail(r.cells[s.index].Want("at most the total of " + text.Precise(q.Total)))
 	}
 	return min(d, q.Total)
@@ -145,7 +144,7 @@ func (r *row) offset(q *Request, asDuration, asTime field) (d time.Duration, giv
 		return 0, true
 	}
 	d = r.time(asTime).Sub(q.Start)
-	if d < -time.Millisecond || over(d, q.Total) {
+	if d < -time.Millisecond || exceeds(d, q.Total) {
 		r.fail(r.cell(asTime).Want("a time from the request's start to its end"))
 	}
 	return min(max(d, 0), q.Total), true
@@ -170,7 +169,7 @@ func (r *row) readStream(q *Request) {
 	case given:
 		q.Last = last
 	case r.given(fTPOT) && tokens > 1:
-		q.Last = time.Duration(min(float64(q.First)+float64(r.duration(fTPOT))*float64(tokens-1), float64(q.Total)))
+		q.Last = min(nanos.Round(float64(q.First)+float64(r.duration(fTPOT))*float64(tokens-1)), q.Total)
 	case q.Outcome == span.OK && tokens > 1:
 		q.Last = q.Total
 	}
@@ -196,8 +195,9 @@ func (r *row) readGaps(q *Request) {
 	q.Last = q.First
 	for item := range list.Items() {
 		gap, err := item.Duration(s.unit)
-		q.Gaps, q.Last = append(q.Gaps, gap), q.Last+gap
-		if err == nil && over(q.Last, q.Total) {
+		q.Gaps = append(q.Gaps, gap)
+		q.Last += gap
+		if err == nil && exceeds(q.Last, q.Total) {
 			err = list.Want("gaps that end within the total of " + text.Precise(q.Total))
 		}
 		if err != nil {

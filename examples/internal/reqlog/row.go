@@ -17,20 +17,21 @@ type row struct {
 	binder
 	remarks *remarks
 
-	cells   []table.Cell       // with those of nested objects
-	nested  []table.Cell       // the memory for cells, if there are nested objects
-	values  [numFields]*source // the first source of each field that has a value
-	err     error
-	skipped bool // it is not a request
-	judged  bool // it says how its request ended
+	cells      []table.Cell       // with those of nested objects
+	nested     []table.Cell       // the memory for cells, if there are nested objects
+	values     [numFields]*source // the first source of each field that has a value
+	err        error
+	skipped    bool // the row is not a request
+	hasOutcome bool // the row says how its request ended
 }
 
 func newRow(cfg *Config, l *layout, remarks *remarks) row {
 	return row{binder: newBinder(cfg, l), remarks: remarks}
 }
 
+// fill makes r the row with those cells. It opens nested objects, and binds the columns if they have changed.
 func (r *row) fill(cells []table.Cell) {
-	r.cells, r.skipped, r.judged = cells, false, false
+	r.cells, r.skipped, r.hasOutcome = cells, false, false
 	if hasContainer(cells) {
 		r.nested = append(r.nested[:0], cells...)
 		for _, c := range cells {
@@ -102,7 +103,7 @@ func (r *row) cell(f field) table.Cell {
 // column returns the cell with that key, for a layout's own use.
 func (r *row) column(key string) table.Cell { return cellOf(r.cells, key) }
 
-// hasColumns reports whether the row has all of these keys, and hasAnyColumn whether it has one.
+// hasColumns reports whether the row has all of these keys.
 func (r *row) hasColumns(keys ...string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool { return r.column(key).Key == "" })
 }
@@ -111,6 +112,7 @@ func (r *row) hasAnyColumn(keys ...string) bool {
 	return slices.ContainsFunc(r.cells, func(c table.Cell) bool { return slices.Contains(keys, c.Key) })
 }
 
+// require fails the row if f has no value.
 func (r *row) require(f field) {
 	switch {
 	case !r.has(f):
@@ -120,7 +122,8 @@ func (r *row) require(f field) {
 	}
 }
 
-// text returns a name. "-" and "none" are names too, so only an empty cell is missing.
+// text returns the value of a field that is a name. Only an empty cell counts as missing here, since
+// "-" and "none" can be names.
 func (r *row) text(f field) string {
 	for _, s := range r.sources[f] {
 		if value := r.cells[s.index].Text; value != "" {
@@ -130,10 +133,11 @@ func (r *row) text(f field) string {
 	return ""
 }
 
-func (r *row) flag(f field) bool { return r.given(f) && r.flagAt(r.values[f]) }
-
-func (r *row) flagAt(s *source) bool {
-	v, err := r.cells[s.index].Bool()
+func (r *row) flag(f field) bool {
+	if r.values[f] == nil {
+		return false
+	}
+	v, err := r.cells[r.values[f].index].Bool()
 	r.fail(err)
 	return v
 }
@@ -142,10 +146,6 @@ func (r *row) count(f field) int {
 	if r.values[f] == nil {
 		return 0
 	}
-	return r.countOf(f)
-}
-
-func (r *row) countOf(f field) int {
 	n, err := r.cells[r.values[f].index].Count()
 	r.fail(err)
 	return n
@@ -185,7 +185,7 @@ func (r *row) failToRead(s *source, err error) {
 		if s.field == fStage {
 			target = "stage_" + s.name
 		}
-		err = fmt.Errorf("%w, or give %s", err, mapFlag(target+"_"+someUnit+"="+r.cells[s.index].Name))
+		err = fmt.Errorf("%w, or give %s", err, mapFlag(target+"_"+unitPlaceholder+"="+r.cells[s.index].Name))
 	}
 	r.fail(err)
 }

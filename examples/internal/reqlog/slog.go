@@ -66,7 +66,7 @@ func splitSlogLine(r *reader, e entry) {
 		}
 		// With no key, the Record's attributes stand among the line's own.
 		ofRecord := inside && (group != "" || strings.HasPrefix(name, "stages.") || strings.HasPrefix(name, "labels.") ||
-			ownUse(c.Key).field > derived && ownUse(c.Key).rank == byOwnName)
+			meaningInLog(c.Key).field > ignored && meaningInLog(c.Key).rank == byOwnName)
 		if !ofRecord || r.row.wants(c.Key) {
 			e.cells = append(e.cells, c)
 		}
@@ -79,12 +79,13 @@ func splitSlogLine(r *reader, e entry) {
 }
 
 func readSlogRecord(r *row, q *Request) {
-	if total := r.cell(fTotal); r.values[fTotal] != nil && r.values[fTotal].rank > byUser && strings.Contains(total.Text, ".") {
+	total := r.cell(fTotal)
+	if r.values[fTotal] != nil && r.values[fTotal].rank > byUser && strings.Contains(total.Text, ".") {
 		if _, err := total.Number(); err == nil { // another handler has written seconds or milliseconds
 			r.fail(total.Want("whole nanoseconds or a value with its unit, as the handlers of log/slog write"))
 		}
 	}
-	r.request(q)
+	r.readFields(q)
 
 	// Older lines leave out the hidden tokens. The TPOT shows if there were any, and is kept as it was logged.
 	tpot := r.duration(fTPOT)
@@ -107,46 +108,54 @@ func readSlogRecord(r *row, q *Request) {
 }
 
 // placeStage adds a stage of which only the length is known, and that it began after those so far.
-// It follows the latest of them, unless it belongs inside one or there is no room left.
 func placeStage(q *Request, name string, length time.Duration) {
-	run := span.StageRun{Name: name, Parent: noParent}
-	fits := func(parent int) bool {
-		end := q.Total
-		run.Parent, run.Start = parent, 0
-		if parent != noParent {
-			run.Start, end = q.Intervals[parent].Start, q.Intervals[parent].End
-		}
-		for _, sibling := range q.Intervals {
-			if sibling.Parent == parent {
-				run.Start = max(run.Start, sibling.End)
-			}
-		}
-		return !over(run.Start+length, end)
+	parent, start, fits := findRoom(q, name, length)
+	if !fits {
+		parent, start = noParent, q.Total-length
 	}
-
-	var enclosing []int // the latest stage and those around it, innermost first
-	for i := len(q.Intervals) - 1; i != noParent; i = q.Intervals[i].Parent {
-		enclosing = append(enclosing, i)
-	}
-	placed := len(q.Intervals) > maxPlacedStages ||
-		slices.ContainsFunc(enclosing, func(i int) bool { return belongsInside(name, q.Intervals[i].Name) && fits(i) }) ||
-		fits(noParent) || slices.ContainsFunc(enclosing, fits)
-	if !placed {
-		run.Parent, run.Start = noParent, q.Total-length
-	}
-	run.End = run.Start + length
-	q.Intervals = append(q.Intervals, run)
+	q.Intervals = append(q.Intervals, span.StageRun{Name: name, Parent: parent, Start: start, End: start + length})
 
 	// A gateway's queue time is its own and its upstream's together, so the two overlap.
 	i := slices.IndexFunc(q.Intervals, func(s span.StageRun) bool { return s.Name == span.Queue })
-	if !placed && name == span.Upstream && i >= 0 && q.Intervals[i].End > run.Start {
-		q.Intervals = append(q.Intervals, span.StageRun{Name: span.Queue, Parent: len(q.Intervals) - 1, Start: run.Start, End: q.Intervals[i].End})
+	if !fits && name == span.Upstream && i >= 0 && q.Intervals[i].End > start {
+		q.Intervals = append(q.Intervals, span.StageRun{Name: span.Queue, Parent: len(q.Intervals) - 1, Start: start, End: q.Intervals[i].End})
 	}
+}
+
+// findRoom returns the first place where a stage fits: inside a stage that it belongs in, after all
+// the stages so far, or inside any stage that is still open. In each, it follows its latest sibling.
+func findRoom(q *Request, name string, length time.Duration) (parent int, start time.Duration, fits bool) {
+	if len(q.Intervals) > maxPlacedStages {
+		return noParent, 0, true
+	}
+	var usual, open []int // open has the latest stage and those around it, innermost first
+	for i := len(q.Intervals) - 1; i != noParent; i = q.Intervals[i].Parent {
+		open = append(open, i)
+		if belongsInside(name, q.Intervals[i].Name) {
+			usual = append(usual, i)
+		}
+	}
+	for _, parent := range slices.Concat(usual, []int{noParent}, open) {
+		start, end := time.Duration(0), q.Total
+		if parent != noParent {
+			start, end = q.Intervals[parent].Start, q.Intervals[parent].End
+		}
+		for _, sibling := range q.Intervals {
+			if sibling.Parent == parent {
+				start = max(start, sibling.End)
+			}
+		}
+		if !exceeds(start+length, end) {
+			return parent, start, true
+		}
+	}
+	return noParent, 0, false
 }
 
 // maxPlacedStages bounds the work of placing stages. Later ones begin with the request.
 const maxPlacedStages = 64
 
+// belongsInside reports whether a standard stage usually runs inside outer.
 func belongsInside(stage, outer string) bool {
 	switch outer {
 	case span.Inference:
@@ -175,6 +184,7 @@ func keyValueLines() table.LineFormat {
 	}
 }
 
+// splitKeyValues appends a cell for each key=value pair of a line.
 func splitKeyValues(cells []table.Cell, line string) ([]table.Cell, error) {
 	start := defaultStart.FindStringSubmatch(line)
 	if start != nil {
@@ -202,7 +212,8 @@ func splitKeyValues(cells []table.Cell, line string) ([]table.Cell, error) {
 	return cells, nil
 }
 
-// cutWord returns the Go string at the start of s, or else what comes before the first of the stops.
+// cutWord returns the quoted Go string at the start of s, or else what comes before the first of the
+// stops. closed is false if a quote is left open.
 func cutWord(s, stops string) (word, rest string, closed bool) {
 	if !strings.HasPrefix(s, `"`) {
 		end := strings.IndexAny(s, stops)

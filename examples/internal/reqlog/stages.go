@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -40,7 +41,7 @@ func (r *row) readStageList(q *Request) {
 				"and as its parent -1 or the index of an earlier stage", i+1, len(list)))
 			return
 		}
-		run := span.StageRun{Name: s.Name, Parent: int(parent), Start: seconds(s.Start / 1e3), End: seconds(*s.End / 1e3), Open: s.Open}
+		run := span.StageRun{Name: s.Name, Parent: int(parent), Start: nanos.FromSeconds(s.Start / 1e3), End: nanos.FromSeconds(*s.End / 1e3), Open: s.Open}
 		if run.Parent != noParent {
 			run.Parent += before
 		}
@@ -59,7 +60,7 @@ func (r *row) readStageColumns(q *Request) {
 			continue
 		}
 		d := r.withinTotal(s, q)
-		if s.name == span.Queue && q.HasTTFT && over(d, q.First) {
+		if s.name == span.Queue && q.HasTTFT && exceeds(d, q.First) {
 			r.fail(r.cells[s.index].Want("at most the TTFT of " + text.Precise(q.First) + ", which counts from the request's start"))
 		}
 		if inference != noParent && (s.name == span.Prefill || s.name == span.Decode) {
@@ -72,7 +73,7 @@ func (r *row) readStageColumns(q *Request) {
 		}
 		q.Intervals = append(q.Intervals, span.StageRun{Name: s.name, Parent: noParent, Start: at, End: at + d})
 		at += d
-		if over(at, q.Total) {
+		if exceeds(at, q.Total) {
 			r.fail(fmt.Errorf("the stages add up to more than the total of %s; for stages that overlap, use a stages list",
 				text.Precise(q.Total)))
 			return

@@ -14,7 +14,7 @@ func arrivalTrace() *layout {
 			return r.has(fStart) && r.has(fInput) && r.has(fOutput) && !r.has(fTTFT) && !r.has(fStage)
 		},
 		// A trace is planned with assumed durations, which would be wrong for a file that has real ones.
-		question: func(r *row) error {
+		checkAmbiguity: func(r *row) error {
 			found := r.guessRow().of(fTotal, fEnd)
 			if len(found) == 0 || !r.cfg.Ask {
 				return nil
@@ -28,7 +28,7 @@ func arrivalTrace() *layout {
 
 func readArrival(r *row, q *Request) {
 	if r.has(fTotal) { // the user has mapped one, so the requests are measured after all
-		r.request(q)
+		r.readFields(q)
 		return
 	}
 	r.require(fStart)

@@ -20,14 +20,14 @@ import (
 // vegeta reads the results of vegeta attack, as it writes them and as vegeta encode rewrites them in
 // JSON or CSV.
 func vegeta() *layout {
-	attacks := map[string]bool{} // the names of those whose first request has been seen
+	attacks := map[string]bool{} // the names of the attacks whose first request has been seen
 	read := func(r *row, q *Request) {
-		r.request(q)
-		r.remarkOnWholeResponses()
+		r.readFields(q)
+		r.remarkOnMissingTTFT()
 		if q.Outcome == span.OK && q.Code == 0 {
 			q.Outcome = span.Error
 		}
-		q.explainError(table.Cell{}, r.text(fError))
+		q.refineError(table.Cell{}, r.text(fError))
 		if r.column("seq").Text == "0" && len(attacks) < maxRuns {
 			if attacks[q.Run] {
 				r.remarks.count("The file has several attacks of one name, which are summed. vegeta attack -name tells them apart.")
@@ -51,13 +51,13 @@ func vegeta() *layout {
 var vegetaCSVStart = regexp.MustCompile(`^"?\d{19}"?,"?\d{1,3}"?,`)
 
 func splitVegetaCSV(cells []table.Cell, line string) ([]table.Cell, error) {
-	const oldest = 9 // the method, the URL and the headers came later
+	const minFields = 9 // Older releases write no method, URL or headers.
 	names := [...]string{"timestamp", "code", "latency", "bytes_out", "bytes_in", "error", "body", "attack", "seq", "method", "url", "headers"}
 	fields, err := csv.NewReader(strings.NewReader(line)).Read()
 	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 		return cells, malformed.Err
 	}
-	if len(fields) < oldest || len(fields) > len(names) {
+	if len(fields) < minFields || len(fields) > len(names) {
 		return cells, fmt.Errorf("the row has %d fields, want the %d of vegeta encode -to csv, or a header above it", len(fields), len(names))
 	}
 	for i, value := range fields {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/examples/internal/table"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -18,7 +19,7 @@ import (
 func vllmRequestTimes() *layout {
 	keys := []string{"queued_ts", "scheduled_ts", "first_token_ts", "last_token_ts"}
 	var wall time.Time // the first request's time on the wall clock
-	var origin float64 // and on the engine's
+	var origin float64 // the same moment on the engine's clock
 
 	read := func(r *row, q *Request) {
 		var at [4]float64
@@ -49,8 +50,9 @@ func vllmRequestTimes() *layout {
 		if math.Abs(at[0]-origin) > 10*year.Seconds() {
 			r.fail(r.column(keys[0]).Want("a time within 10 years of the first request's"))
 		}
-		scheduled, first, last := seconds(at[1]-at[0]), seconds(at[2]-at[0]), seconds(at[3]-at[0])
-		q.Start, q.Total, q.Timed = wall.Add(seconds(at[0]-origin)), last, true
+		scheduled, first, last := nanos.FromSeconds(at[1]-at[0]), nanos.FromSeconds(at[2]-at[0]), nanos.FromSeconds(at[3]-at[0])
+		q.Start = wall.Add(nanos.FromSeconds(at[0] - origin))
+		q.Timed, q.Total = true, last
 		q.HasTTFT, q.First, q.Last = true, first, last
 		q.Intervals = append(q.Intervals,
 			span.StageRun{Name: span.Queue, Parent: noParent, End: scheduled},
@@ -68,7 +70,8 @@ var vllmLists = []string{"ttfts", "itls", "latencies", "queue_times", "start_tim
 
 // vllmBenchmark reads what vllm bench serve saves: an object for each run, with a list for each measure.
 func vllmBenchmark() *layout {
-	var held *entry // a run has a name only if there are several, so each waits for the next
+	// A run has a name only if there are several, so each is held until the next or the file's end.
+	var held *entry
 	var runs int
 	return &layout{
 		name: "vLLM benchmark result", outcomes: true, read: readVLLMRequest,
@@ -162,15 +165,16 @@ func readVLLMRequest(r *row, q *Request) {
 		r.require(fTTFT)
 		r.require(fGaps)
 	}
-	r.request(q)
-	q.Streamed, q.Timed = streamed, q.Total > 0
+	r.readFields(q)
+	q.Streamed = streamed
+	q.Timed = q.Total > 0
 	if q.Outcome == span.OK && (streamed && !q.HasTTFT || !q.Timed) {
 		q.Outcome = span.Error
 		r.remarks.count("{n} of {all} requests returned nothing, though the file gives no error. " +
 			"They count as errors and have no TTFT; vLLM's own summary counts them as successes with a TTFT of 0.")
 	}
 	if sent, err := r.column("start_times").Number(); err == nil && sent > 0 && sent < 100*year.Seconds() {
-		q.Start = epoch().Add(seconds(sent))
+		q.Start = epoch().Add(nanos.FromSeconds(sent))
 	}
 
 	// With --max-concurrency a request waits in the client, and vLLM's times count from when it is sent.

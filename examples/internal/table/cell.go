@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
@@ -27,6 +28,7 @@ func NewCell(name, value string) Cell {
 	return Cell{Name: name, Key: Key(name), Text: value, style: numberStyle{plain: true}}
 }
 
+// trim removes spaces, NULs, byte order marks and zero-width spaces from both ends of s.
 func trim(s string) string {
 	visible := func(c byte) bool { return c > ' ' && c < utf8.RuneSelf }
 	if s == "" || visible(s[0]) && visible(s[len(s)-1]) {
@@ -62,7 +64,8 @@ func isOneOf(s string, words ...string) bool {
 func (c Cell) Bool() (bool, error) {
 	if isOneOf(c.Text, "true", "yes", "1", "1.0") {
 		return true, nil
-	} else if isOneOf(c.Text, "false", "no", "0", "0.0") {
+	}
+	if isOneOf(c.Text, "false", "no", "0", "0.0") {
 		return false, nil
 	}
 	return false, c.Want("true or false")
@@ -86,8 +89,13 @@ func (c Cell) number(s, want string) (float64, error) {
 func (c Cell) Count() (int, error) {
 	const want = "a whole number from 0 to 2147483647"
 	s := c.Text
-	if n := len(s) - 4; ambiguous(s) && c.style.decimal == 0 && (s[n] == ',' && c.style.plain || s[n+1:] != "000" && !c.style.plain) {
-		s = s[:n] + s[n+1:] // a count has no fraction, so these are thousands
+	if ambiguous(s) && c.style.decimal == 0 {
+		// A count has no fraction, so the mark in 1,234 separates thousands. In a file that may have
+		// decimal commas, so does either mark, unless the value could be a whole number such as 12,000.
+		mark := len(s) - 4
+		if c.style.plain && s[mark] == ',' || !c.style.plain && s[mark+1:] != "000" {
+			s = s[:mark] + s[mark+1:]
+		}
 	}
 	v, err := c.number(s, want)
 	if err == nil && (v < 0 || v > math.MaxInt32 || v != math.Trunc(v)) {
@@ -143,5 +151,5 @@ func (c Cell) Duration(unit time.Duration) (time.Duration, error) {
 	case v < 0 || v > float64(maxDuration):
 		return 0, c.Want(want)
 	}
-	return time.Duration(math.Round(v)), nil
+	return nanos.Round(v), nil
 }

@@ -16,15 +16,16 @@ import (
 // maxLine is the most bytes in a row of CSV or of a [LineFormat].
 const maxLine = 16 << 20
 
+// csvRows reads the rows under a CSV header.
 type csvRows struct {
 	*Reader
 	in      *csv.Reader
-	buffer  *bufio.Reader // which in reads from too
-	limited *io.LimitedReader
-	above   int      // lines that in has not seen: those before the header, and the plain ones
-	line    int      // the last that has been read
-	plain   []string // the fields of the latest plain line
-	columns []Cell   // with the values of the latest row
+	buffer  *bufio.Reader     // the input, which both in and plainLine read
+	limited *io.LimitedReader // bounds the size of a row
+	above   int               // the number of lines that in has not seen: those before the header, and those that plainLine read
+	line    int               // the number of the last line that was read
+	plain   []string          // the memory for plainLine's result
+	columns []Cell            // with the values of the latest row
 }
 
 func newCSVReader(in io.Reader, separator rune) *csv.Reader {
@@ -43,6 +44,7 @@ func split(line string, separator rune) []string {
 	return fields
 }
 
+// knownColumns returns how many different known columns a line would name if it were the header.
 func knownColumns(line string, separator rune, known func(string) bool) int {
 	keys := map[string]bool{}
 	for _, name := range split(line, separator) {
@@ -66,6 +68,7 @@ func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, 
 		c.columns = append(c.columns, Cell{Name: name, Key: Key(name)})
 	}
 
+	// The numbers in the first rows show which decimal mark the file uses.
 	var points, commas bool
 	known := make([]bool, len(c.columns))
 	for i := range c.columns {
@@ -99,7 +102,9 @@ func (c *csvRows) plainLine() []string {
 	if end < 0 || bytes.IndexByte(waiting[:end], '"') >= 0 {
 		return nil
 	}
-	line, separator, start := string(waiting[:end]), byte(c.in.Comma), 0
+	line := string(waiting[:end])
+	separator := byte(c.in.Comma)
+	start := 0
 	fields := c.plain[:0]
 	for i := range len(line) {
 		if line[i] == separator {
@@ -109,7 +114,7 @@ func (c *csvRows) plainLine() []string {
 	}
 	fields = append(fields, trim(line[start:]))
 	c.plain = fields
-	_, _ = c.buffer.Discard(end + 1) // it is in the buffer
+	_, _ = c.buffer.Discard(end + 1) // This cannot fail, since the line is in the buffer.
 	c.above++
 	c.line++
 	return c.plain

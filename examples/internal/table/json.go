@@ -32,7 +32,7 @@ type jsonRows struct {
 	inList bool
 
 	blocks [][]byte // the start of a large object
-	object []byte   // the rest of it
+	object []byte   // the rest of that object, or the whole of a small one
 }
 
 func (j *jsonRows) read() error {
@@ -54,7 +54,8 @@ func (j *jsonRows) read() error {
 			if text.Skip(j.in, byteOrderMark) {
 				continue // two files were joined
 			}
-			if rest := j.restOfLine(); !isRemark(rest) {
+			rest := j.restOfLine()
+			if !isRemark(rest) {
 				j.row.Line, j.row.Err = j.line, fmt.Errorf("found %s, want a JSON object", quote(rest))
 				return nil
 			}
@@ -79,7 +80,8 @@ func (j *jsonRows) restOfLine() string {
 
 func (j *jsonRows) readObject() error {
 	j.row.Line = j.line
-	if err := j.scan(); err != nil || j.row.Err != nil {
+	err := j.scan()
+	if err != nil || j.row.Err != nil {
 		return err
 	}
 	object := j.object
@@ -131,24 +133,40 @@ func (j *jsonRows) scan() error {
 			depth++
 		case c == '}' || c == ']':
 			depth--
-		case c == 'N' && text.Skip(j.in, "aN"):
-			j.object = append(j.object, "null"...)
-			continue
-		case c == 'I' && text.Skip(j.in, "nfinity"):
-			j.object = append(j.object, `"Infinity"`...)
-			continue
-		case c == '-' && text.Skip(j.in, "Infinity"):
-			j.object = append(j.object, `"-Infinity"`...)
-			continue
+		case c == 'N' || c == 'I' || c == '-':
+			value := j.readNonFinite(c)
+			if value != "" {
+				j.object = append(j.object, value...)
+				continue
+			}
 		}
 		j.object = append(j.object, c)
 	}
 	return nil
 }
 
+// readNonFinite reads the rest of Python's NaN, Infinity or -Infinity after its first byte, and returns
+// valid JSON to stand for it. If none of them follows, it reads nothing and returns "".
+func (j *jsonRows) readNonFinite(first byte) string {
+	var rest, value string
+	switch first {
+	case 'N':
+		rest, value = "aN", "null"
+	case 'I':
+		rest, value = "nfinity", `"Infinity"`
+	default:
+		rest, value = "Infinity", `"-Infinity"`
+	}
+	if !text.Skip(j.in, rest) {
+		return ""
+	}
+	return value
+}
+
 // setBlockAside starts the next block of a large object, unless the object is too large.
 func (j *jsonRows) setBlockAside() error {
-	j.blocks, j.object = append(j.blocks, j.object), make([]byte, 0, blockSize+len(`"-Infinity"`))
+	j.blocks = append(j.blocks, j.object)
+	j.object = make([]byte, 0, blockSize+len(`"-Infinity"`))
 	size := len(j.blocks) * blockSize
 	if size == maxDocument || size == maxObject && !j.isDocument() {
 		return fmt.Errorf("line %d: the object is over %d MiB", j.row.Line, size>>20)

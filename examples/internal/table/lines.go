@@ -26,6 +26,7 @@ func formatOf(line string, formats []LineFormat) *LineFormat {
 	return nil
 }
 
+// lineRows reads the rows of a file in a [LineFormat].
 type lineRows struct {
 	*Reader
 	in     *bufio.Scanner

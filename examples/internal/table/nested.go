@@ -67,6 +67,7 @@ func (c Cell) Items() iter.Seq[Cell] {
 	}
 }
 
+// inner returns the cell for a JSON value inside c.
 func (c Cell) inner(name, key, value string) Cell {
 	return Cell{Name: name, Key: key, Text: unquote(value), style: c.style, valid: value[0] != '"'}
 }

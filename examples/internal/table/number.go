@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// A numberStyle settles what 1,234 and 1.234 mean. Other numbers speak for themselves.
+// A numberStyle settles what 1,234 and 1.234 mean. Numbers of any other shape have only one reading.
 type numberStyle struct {
 	decimal byte // the decimal mark, if it is known
-	plain   bool // nothing suggests decimal commas, so a point is what it is to a program
+	plain   bool // nothing suggests decimal commas, so a point is a decimal point
 }
 
 var (
@@ -41,7 +41,7 @@ func decimalMark(s string) byte {
 	switch {
 	case i < 0:
 		return 0
-	case strings.IndexByte(s, s[i]) < i: // only thousands repeat
+	case strings.IndexByte(s, s[i]) < i: // A mark that repeats separates thousands, so the other is the decimal mark.
 		return '.' + ',' - s[i]
 	}
 	return s[i]
@@ -88,6 +88,7 @@ func (style numberStyle) parse(s string) (float64, error) {
 	return style.parseAny(s)
 }
 
+// parseAny reads a number with either decimal mark and any usual separator of thousands.
 func (style numberStyle) parseAny(s string) (float64, error) {
 	mark := decimalMark(s)
 	switch {

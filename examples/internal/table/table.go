@@ -57,6 +57,7 @@ type Reader struct {
 	row  Row
 }
 
+// Open tells a file's format from its first headSize bytes, and looks for a header in the first headLines.
 const (
 	headSize  = 64 << 10
 	headLines = 50
@@ -148,6 +149,7 @@ func (e *NoHeaderError) Error() string {
 	return fmt.Sprintf("found neither JSON nor a header with known columns; it starts with \"%s\"", text.Fit(e.Start, 60))
 }
 
+// unrecognized returns the error for a file in no known format.
 func unrecognized(head []byte, lines []string) error {
 	first, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
 	switch {

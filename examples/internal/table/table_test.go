@@ -105,30 +105,31 @@ func TestEverySpellingGivesTheSameRows(t *testing.T) {
 }
 
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
-	for file, want := range map[string]string{
-		" \n":                                        "the file is empty",
-		"PK\x03\x04...":                              "save the sheet as CSV",
-		"a,b\n1,2\n":                                 `it starts with "a,b"`,
-		"title\n\nop,total_ms\na,1\nb,1,5\n":         "line 5: the row has 3 fields and the header 2",
-		"op,total_ms\r\na,1\r\nb\r\n":                "line 3: the row has 1 fields",
-		"title\nop,total_ms\n\"a,1\nb,2\n":           "line 3: extraneous or missing \" in quoted-field",
-		"op,total_ms\na,\x1b[2J\n":                   `line 2: total_ms is "\x1b[2J", want a number`,
-		"op;total_ms\na;1.234\n":                     `line 2: total_ms is "1.234", which could be a fraction or thousands`,
+	for file, pattern := range map[string]string{
+		" \n":                                        "empty",
+		"PK\x03\x04...":                              "workbook.* CSV",
+		"a,b\n1,2\n":                                 `header.*"a,b"`,
+		"title\n\nop,total_ms\na,1\nb,1,5\n":         `line 5: .*\b3 fields.*\b2\b`,
+		"op,total_ms\r\na,1\r\nb\r\n":                `line 3: .*\b1 field`,
+		"title\nop,total_ms\n\"a,1\nb,2\n":           "line 3: .*quote",
+		"op,total_ms\na,\x1b[2J\n":                   `line 2: total_ms .*"\\x1b\[2J".* number`,
+		"op;total_ms\na;1.234\n":                     `line 2: total_ms .*"1\.234".* thousands`,
 		"op,total_ms\na,\"1,234\"\n":                 "-decimal",
-		"op;total_ms\na;1.5\nb;1,5\nc;1,500\n":       `line 4: total_ms is "1,500", which could be`,
-		"{\"op\": \"a\"}\n{\"op\": \"b\n{}":          "line 2: the line ends inside",
-		"{\"op\": \"a\",\n{\"op\": \"b\"}\n":         "line 1: the line ends inside",
-		"{\"op\": \"a\"}\n{\"op\": ":                 "line 2: the file ends inside this object",
-		"[{\"op\": \"a\"},\n":                        "line 2: the file ends before the list's closing ]",
+		"op;total_ms\na;1.5\nb;1,5\nc;1,500\n":       `line 4: total_ms .*"1,500".* thousands`,
+		"{\"op\": \"a\"}\n{\"op\": \"b\n{}":          "line 2: .*line ends",
+		"{\"op\": \"a\",\n{\"op\": \"b\"}\n":         "line 1: .*line ends",
+		"{\"op\": \"a\"}\n{\"op\": ":                 "line 2: .*file ends.* object",
+		"[{\"op\": \"a\"},\n":                        "line 2: .*file ends.* list",
 		"[\n {\n  \"op\": \"a\"\n  \"x\": 1\n }\n]":  "line 4: invalid character",
-		`{"total_ms": -Infinity}`:                    `total_ms is "-Infinity", want a number`,
-		"total_ms\n# SLOW\n#DIV/0!\n":                `line 3: total_ms is "#DIV/0!"`,
-		"{}\npanic: oops\n":                          `line 2: found "panic: oops", want a JSON object`,
+		`{"total_ms": -Infinity}`:                    `total_ms .*"-Infinity".* number`,
+		"total_ms\n# SLOW\n#DIV/0!\n":                `line 3: total_ms .*"#DIV/0!"`,
+		"{}\npanic: oops\n":                          `line 2: .*"panic: oops".* JSON`,
 		zipped(plain)[:30]:                           "unexpected EOF",
-		inUTF16(plain, binary.LittleEndian) + "\x00": "inside a UTF-16 character",
+		inUTF16(plain, binary.LittleEndian) + "\x00": "UTF-16",
 	} {
 		_, err := totals(strings.NewReader(file), 0)
-		assert.ErrorContains(t, err, want, "%q", file)
+		require.Error(t, err, "%q", file)
+		assert.Regexp(t, pattern, err.Error(), "%q", file)
 	}
 }
 
@@ -142,7 +143,8 @@ func TestDecimalSettlesWhatTheFileDoesNot(t *testing.T) {
 
 func TestARowIsBounded(t *testing.T) {
 	_, err := totals(strings.NewReader(plain+strings.Repeat("x", maxLine+headSize)), 0)
-	assert.EqualError(t, err, "line 4: the row is over 16 MiB")
+	require.Error(t, err)
+	assert.Regexp(t, `line 4: .*\b16 MiB`, err.Error())
 }
 
 func cell(s string) Cell { return Cell{Name: "x", Key: "x", Text: s, style: numberStyle{plain: true}} }
@@ -170,7 +172,8 @@ func TestDuration(t *testing.T) {
 		assert.ErrorContains(t, err, "want a duration", s)
 	}
 	_, err := cell("12").Duration(0)
-	assert.EqualError(t, err, `x is "12", want a unit: name the column x_ms or x_s`)
+	require.ErrorAs(t, err, new(NoUnitError))
+	assert.Regexp(t, `"12".* x_ms .*x_s`, err.Error())
 }
 
 func TestTime(t *testing.T) {

@@ -94,7 +94,7 @@ func parseAnyDate(s string) (time.Time, bool) {
 	for _, zone := range [...]string{"Z07:00", "", "Z0700", " Z07:00", " Z0700", "Z07"} {
 		for _, date := range [...]string{"2006-01-02T", "2006-01-02 ", "2006/1/2 ", "2.1.2006 ", "2 Jan 2006 ", "02/Jan/2006:"} {
 			if len(s) > 10 && s[4] == '-' && s[10] != date[len(date)-1] {
-				continue // it saves time
+				continue // The character after the date rules this layout out, and a failed Parse is slow.
 			}
 			if t, err := time.Parse(date+"15:04:05"+zone, s); err == nil {
 				return t, true
