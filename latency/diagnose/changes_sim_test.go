@@ -145,9 +145,9 @@ func recordJobs(tb testing.TB, jobs []job, shown detail) *latency.Snapshot {
 	rec, err := latency.New(latency.Config{Window: 24 * time.Hour}) // one slot, which makes a replay quick
 	require.NoError(tb, err)
 	for _, j := range jobs {
-		ctx, req := rec.StartAt(context.Background(), j.op, seconds(j.arrival))
+		ctx, req := rec.StartAt(context.Background(), j.op, afterEpoch(j.arrival))
 		stage := func(name string, from, to float64) {
-			span.Add(ctx, name, seconds(from), seconds(to).Sub(seconds(from)))
+			span.Add(ctx, name, afterEpoch(from), afterEpoch(to).Sub(afterEpoch(from)))
 		}
 		switch shown {
 		case staged:
@@ -165,9 +165,9 @@ func recordJobs(tb testing.TB, jobs []job, shown detail) *latency.Snapshot {
 		req.SetInputTokens(j.input)
 		req.SetOutputTokens(j.output)
 		if shown != oneReply {
-			req.ChunkRange(seconds(j.first), seconds(j.end), j.output)
+			req.ChunkRange(afterEpoch(j.first), afterEpoch(j.end), j.output)
 		}
-		req.EndAt(seconds(j.end))
+		req.EndAt(afterEpoch(j.end))
 	}
 	return rec.Snapshot()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -64,7 +65,7 @@ func (c *contrast) finding(s *summary) Finding {
 	weight := func(of *cause) float64 { return math.Abs(c.overall(of.own).total + c.overall(of.knockOn).total) }
 	main := slices.MaxFunc(s.causes, func(a, b *cause) int { return cmp.Compare(weight(a), weight(b)) })
 	wording := c.wordingOf(s.rule, s.rise, s.stage)
-	f := Finding{Rule: wording.rule, Stage: s.stage, Effect: fromSeconds(s.effect().total), Remedy: wording.remedy}
+	f := Finding{Rule: wording.rule, Stage: s.stage, Effect: nanos.FromSeconds(s.effect().total), Remedy: wording.remedy}
 
 	f.Statement = capitalized(wording.subject) + " " + describeEffect(s.effect(), wording.plural) + "."
 	f.Evidence = main.evidence
@@ -157,13 +158,8 @@ func (p *pair) name() string {
 
 func capitalized(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 
-func fromSeconds(seconds float64) time.Duration {
-	const longest = 1 << 62
-	return time.Duration(min(max(math.Round(seconds*1e9), -longest), longest))
-}
-
 // length returns a time in seconds as text, without its sign.
-func length(seconds float64) string { return text.Duration(fromSeconds(math.Abs(seconds))) }
+func length(seconds float64) string { return text.Duration(nanos.FromSeconds(math.Abs(seconds))) }
 
 // describeEffect returns a text such as "adds 420ms to the mean total, and 300ms to the mean TTFT".
 func describeEffect(e effect, plural bool) string {
@@ -288,7 +284,7 @@ func (s groupShift) describe() string {
 func (c *contrast) tailFinding(p *pair, measure, stage string, was, is time.Duration) Finding {
 	return Finding{
 		Rule: UnexplainedChange, Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind, Stage: stage,
-		Effect: fromSeconds(p.after.share * (p.after.QueueExcluded.Total.Mean() - p.before.QueueExcluded.Total.Mean()).Seconds()),
+		Effect: nanos.FromSeconds(p.after.share * (p.after.QueueExcluded.Total.Mean() - p.before.QueueExcluded.Total.Mean()).Seconds()),
 		Statement: fmt.Sprintf("%s: the p99 of the queue-excluded %s went from %s to %s, while most requests are as they were.",
 			p.name(), measure, text.Duration(was), text.Duration(is)),
 		Evidence: text.Printable("In the slowest requests, the time that changed most is that of " + c.stageName(stage) + "."),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/slo/alert"
@@ -122,7 +123,7 @@ func (w *world) run(d time.Duration) {
 		for w.next.Before(now) {
 			w.arrive(w.next)
 			cycle := 1 + math.Sin(2*math.Pi*w.next.Sub(w.began).Hours()/24)/3
-			w.next = w.next.Add(time.Duration(w.rng.ExpFloat64() / (w.qps * cycle) * float64(time.Second)))
+			w.next = w.next.Add(nanos.FromSeconds(w.rng.ExpFloat64() / (w.qps * cycle)))
 		}
 		w.running = slices.DeleteFunc(w.running, func(r *running) bool { return w.advance(r, now) })
 		w.events = append(w.events, w.watcher.Check()...)

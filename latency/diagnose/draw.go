@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -71,7 +72,7 @@ func (m *margin) strata(requests uint64) (list []stratum) {
 			if band(v) == band(next) {
 				continue
 			}
-			upTo, _ = m.all.ShareAtOrBelow(duration(math.Exp2((band(v) + 1 + band(next)) / 4)))
+			upTo, _ = m.all.ShareAtOrBelow(nanos.Round(math.Exp2((band(v) + 1 + band(next)) / 4)))
 		}
 		list = append(list, stratum{m.order[from : i+1], (upTo - below) * having})
 		below, from = upTo, i+1

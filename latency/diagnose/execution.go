@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
@@ -114,7 +115,7 @@ func (s *subject) longPrompts(o slo.Objective) (evidence string, ok bool) {
 		return "", false
 	}
 	return fmt.Sprintf("The median late one has %.0f input tokens and %s of prefill; the median of the rest has %.0f and %s.",
-		long.Y, text.Duration(duration(long.X)), short.Y, text.Duration(duration(short.X))), true
+		long.Y, text.Duration(nanos.Round(long.X)), short.Y, text.Duration(nanos.Round(short.X))), true
 }
 
 func medians(points []stats.Point) stats.Point {
@@ -124,6 +125,3 @@ func medians(points []stats.Point) stats.Point {
 	}
 	return stats.Point{X: stats.Median(xs), Y: stats.Median(ys)}
 }
-
-// duration rounds nanoseconds, up to about a century.
-func duration(ns float64) time.Duration { return time.Duration(min(ns, 1<<62) + 0.5) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -184,7 +185,7 @@ func (c *comparison) bySample(g *latency.Group, p pace) (slow slowness, decided,
 	}
 	slower := uint64(clearlySlower * float64(n) / float64(len(ratios)))
 	peers := stats.Median(expected)
-	slow = slowness{p.name, duration(peers * stats.Median(ratios)), duration(peers), "the others' requests of the same size"}
+	slow = slowness{p.name, nanos.Round(peers * stats.Median(ratios)), nanos.Round(peers), "the others' requests of the same size"}
 	return slow, true, stats.BinomialTail(slower, uint64(n), 0.5) <= c.chance
 }
 
@@ -256,7 +257,7 @@ func (c *comparison) medianOfPeers(g *latency.Group, p pace) time.Duration {
 
 // meanOfRest returns the mean of the values in all that are not in part.
 func meanOfRest(all, part *quantile.Sketch) time.Duration {
-	return duration(max(ratio(all.SumSeconds()-part.SumSeconds(), float64(all.Count()-part.Count())), 0) * 1e9)
+	return nanos.FromSeconds(max(ratio(all.SumSeconds()-part.SumSeconds(), float64(all.Count()-part.Count())), 0))
 }
 
 // noLarger reports whether a group's requests are known to be no more work than the others' on average.

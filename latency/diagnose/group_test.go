@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -45,7 +46,7 @@ func (f labeledFleet) snapshot(tb testing.TB, seed uint64) *latency.Snapshot {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	freeAt := make([]time.Time, f.slots)
 	for i := range f.requests {
-		now = now.Add(time.Duration(r.ExpFloat64() / max(f.qps, 10) * 1e9))
+		now = now.Add(nanos.FromSeconds(r.ExpFloat64() / max(f.qps, 10)))
 		c := labeledCall{
 			op: "chat", model: "llama", tenant: "t" + strconv.Itoa(r.IntN(10)), replica: "r" + strconv.Itoa(r.IntN(8)),
 			input: 1 + int(around(1000, 0.8)), output: 2 + int(around(40, 0.6)), prefillFactor: 1, gapFactor: 1,

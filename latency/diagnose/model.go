@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -157,7 +158,7 @@ func (m *model) fitQueue(rng *rand.Rand) {
 	}
 	if math.Abs(measured-simulated) > max(min(measured, simulated), working/100) {
 		m.warn("%s would give a mean queue time of %s, but it was %s: check Slots and OutsideSlot",
-			text.Count(m.cfg.Slots, "slot"), text.Duration(duration(simulated)), text.Duration(duration(measured)))
+			text.Count(m.cfg.Slots, "slot"), text.Duration(nanos.Round(simulated)), text.Duration(nanos.Round(measured)))
 	}
 }
 
@@ -219,7 +220,7 @@ func corrected(measured, before, after Percentiles, lasting float64) Percentiles
 		if before == 0 {
 			return max(measured, after)
 		}
-		return duration(float64(after) * math.Pow(ratio(measured, before), lasting))
+		return nanos.Round(float64(after) * math.Pow(ratio(measured, before), lasting))
 	}
 	return Percentiles{
 		fix(measured.P50, before.P50, after.P50), fix(measured.P99, before.P99, after.P99), fix(measured.Mean, before.Mean, after.Mean),

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -48,7 +49,7 @@ func sideStagesOf(records []*span.Record) map[string]sideStage {
 	sides := map[string]sideStage{}
 	for key, sum := range beside {
 		if sum.time > inAll[key.stage]/2 {
-			sides[key.stage] = sideStage{key.holder, duration(sum.lead / sum.runs)}
+			sides[key.stage] = sideStage{key.holder, nanos.Round(sum.lead / sum.runs)}
 		}
 	}
 	return sides

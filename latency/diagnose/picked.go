@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -97,7 +98,7 @@ func sampleShares(records []*span.Record, untilFirstChunk bool) func(from, to fl
 			}
 		}
 		for stage, sum := range byStage {
-			shares = append(shares, latency.Share{Stage: stage, Fraction: sum / whole, Mean: duration(sum / float64(len(between)))})
+			shares = append(shares, latency.Share{Stage: stage, Fraction: sum / whole, Mean: nanos.Round(sum / float64(len(between)))})
 		}
 		return shares, nil
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/span"
@@ -18,7 +19,8 @@ import (
 
 var epoch = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func seconds(s float64) time.Time { return epoch.Add(time.Duration(s * float64(time.Second))) }
+// afterEpoch returns the time so many seconds after the epoch.
+func afterEpoch(seconds float64) time.Time { return epoch.Add(nanos.FromSeconds(seconds)) }
 
 // vLLMRun replays a run from LLMServingSim (Cho et al., ISPASS 2026; MIT).
 func vLLMRun(t *testing.T, name string) *latency.Snapshot {
@@ -33,7 +35,7 @@ func vLLMRun(t *testing.T, name string) *latency.Snapshot {
 			Last      float64 `json:"last_token_ts"`
 		}
 		require.NoError(t, json.Unmarshal(line, &r))
-		at := []time.Time{seconds(r.Queued), seconds(r.Scheduled), seconds(r.First), seconds(r.Last)}
+		at := []time.Time{afterEpoch(r.Queued), afterEpoch(r.Scheduled), afterEpoch(r.First), afterEpoch(r.Last)}
 		ctx, req := rec.StartAt(context.Background(), "chat", at[0])
 		for i, stage := range []string{span.Queue, span.Prefill, span.Decode} {
 			span.Add(ctx, stage, at[i], at[i+1].Sub(at[i]))
@@ -79,12 +81,12 @@ func TestRealGapsHaveNoFindings(t *testing.T) {
 			continue
 		}
 		_, req := rec.StartAt(context.Background(), "chat", epoch)
-		req.ChunkAt(seconds(at))
+		req.ChunkAt(afterEpoch(at))
 		for _, gap := range run.ITLs[i] {
 			at += gap
-			req.ChunkAt(seconds(at))
+			req.ChunkAt(afterEpoch(at))
 		}
-		req.EndAt(seconds(at))
+		req.EndAt(afterEpoch(at))
 	}
 	require.EqualValues(t, 621, rec.Snapshot().Rates.OK)
 	assert.Empty(t, diagnose.Findings(rec.Snapshot()))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
@@ -70,7 +71,7 @@ func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
 	f := Finding{
 		Rule: QueueGrowing, Stage: span.Queue, Statement: "The " + growing,
 		Evidence: fmt.Sprintf("The mean wait rose from %s in the first half of the requests to %s in the latest.",
-			text.Duration(duration(early)), text.Duration(duration(last))),
+			text.Duration(nanos.Round(early)), text.Duration(nanos.Round(last))),
 		Remedy: "Add capacity, or bound the queue and shed the rest, as capacity/admit does.",
 	}
 	worst := slices.MaxFunc(high, func(a, b ranked) int { return cmp.Compare(a.weight, b.weight) })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencytest"
@@ -62,7 +63,7 @@ func (s service) records(t *testing.T) (all []*span.Record) {
 			if s.shape != nil {
 				s.shape(i, &req)
 			}
-			time.Sleep(time.Duration(gap / s.qps * float64(time.Second)))
+			time.Sleep(nanos.FromSeconds(gap / s.qps))
 			wg.Go(func() {
 				ctx, r := tracer.Start(t.Context(), "chat")
 				defer r.End()

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
@@ -29,10 +30,10 @@ func (m *model) simulate(c Change) simulation {
 		}
 		times := work[d.request].times(d.stretch).plus(1, waits[i])
 		if rec.Outcome == span.OK {
-			total.Add(duration(times.sum()))
+			total.Add(nanos.Round(times.sum()))
 		}
 		if _, ok := rec.TTFT(); ok {
-			ttft.Add(duration(times[untilFirst]))
+			ttft.Add(nanos.Round(times[untilFirst]))
 		}
 	}
 	s := simulation{total: percentiles(&total), ttft: percentiles(&ttft), meanWait: stats.Mean(sums)}
@@ -90,7 +91,7 @@ func (m *model) judge(o slo.Objective, c Change, work, waits []phases) (tallies 
 			measured := t.fixed + t.work.times(d.stretch).sum() + t.wait.times(waits[i]).sum()
 			switch {
 			case t.Verdict == slo.NoData:
-			case t.open && duration(measured) <= t.Budget, !t.open && t.Verdict == slo.Met:
+			case t.open && nanos.Round(measured) <= t.Budget, !t.open && t.Verdict == slo.Met:
 				tallies[view].Good++
 			default:
 				tallies[view].Bad++

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -63,7 +64,7 @@ func (s *subject) stalls() {
 			limit = min(limit, o.Budget.Base)
 		}
 	}
-	limit = max(limit, duration(10*float64(pace)))
+	limit = max(limit, nanos.Round(10*float64(pace)))
 	var stalled uint64
 	var lost float64
 	for b := range s.LongestGap.Buckets() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
@@ -154,7 +155,7 @@ func (p Prediction) String() string {
 	if p.Saved < 0 {
 		head = fmt.Sprintf("%s: adds %s a request", p.Change.name(), text.Duration(-p.Saved))
 	} else if p.Change.Cost > 0 {
-		head += fmt.Sprintf(", %s per unit of cost", text.Duration(duration(p.perCost())))
+		head += fmt.Sprintf(", %s per unit of cost", text.Duration(nanos.Round(p.perCost())))
 	}
 	lines := []string{text.Wrap("", "  ", head)}
 	row := func(label string, a, b Percentiles) {

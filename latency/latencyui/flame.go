@@ -2,10 +2,9 @@ package latencyui
 
 import (
 	"cmp"
-	"math"
 	"slices"
-	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/span"
 )
@@ -40,7 +39,7 @@ func newFlame(sample []*span.Record, order func(a, b string) int) *flame {
 			width := part(n.weight, root.weight)
 			if width >= narrowestFrame && n.depth <= maxFlameDepth {
 				name := cmp.Or(when(n.depth == 1, opName(n.name)), text.Printable(n.name))
-				mean := time.Duration(min(n.weight/float64(len(sample)), math.MaxInt64/2))
+				mean := nanos.Round(n.weight / float64(len(sample)))
 				f.Blocks = append(f.Blocks, block{
 					X: x, Width: width, Y: (n.depth - 1) * flameRow, Color: cmp.Or(when(n.depth == 1, "s-op"), color(n.name)),
 					Label: when(width > 0.04, share(float64(width))+" "+name),

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/latency/latencyui"
@@ -69,7 +70,7 @@ func simulate(t *testing.T, surge float64) (page http.Handler) {
 				if time.Now().After(surgeAt) {
 					rate *= surge
 				}
-				time.Sleep(time.Duration(rng.ExpFloat64() / rate * float64(time.Second)))
+				time.Sleep(nanos.FromSeconds(rng.ExpFloat64() / rate))
 				request, id := workload.Next(), trace.TraceID{}
 				for i := range id {
 					id[i] = byte(rng.Uint32())
