@@ -38,7 +38,7 @@ func Changes(before, after *latency.Snapshot) []Finding {
 	if before == nil || after == nil {
 		return nil
 	}
-	c := &contrast{before: newPeriod(before), after: newPeriod(after)}
+	c := &comparison{before: newPeriod(before), after: newPeriod(after)}
 	_, stuck := after.Stuck() // in a total hang, no request ends
 	if c.before.whole.Outcomes.Total() < minRequests || c.after.whole.Outcomes.Total() < minRequests && !stuck {
 		return nil
@@ -46,36 +46,36 @@ func Changes(before, after *latency.Snapshot) []Finding {
 	if min(c.before.succeeded(), c.after.succeeded()) >= minRequests {
 		c.pairSeries()
 		for _, p := range c.pairs {
-			c.compare(p)
+			c.compareSeries(p)
 		}
-		c.compareMix()
+		c.compareShares()
 		for _, p := range c.pairs {
-			c.chargeCrowding(p)
+			c.chargeContention(p)
 			c.compareTails(p)
 		}
 	}
-	return slices.Concat(c.findings(), c.tails, c.failures())
+	return slices.Concat(c.findings(), c.tails, c.moreFailures())
 }
 
 // How many standard errors two figures must lie apart. A comparison makes a dozen such tests, and the
 // errors of waits are themselves uncertain.
 const (
-	provenMean = 3
-	provenWait = 4.5
+	meanSigmas = 3
+	waitSigmas = 4.5
 )
 
-// A contrast is one call of Changes.
-type contrast struct {
+// A comparison is one call of Changes.
+type comparison struct {
 	before, after *period
-	pairs         []*pair
+	pairs         []*seriesPair
 	causes        []*cause
 	tails         []Finding
 }
 
-// A pair is one series in both periods. In one of them it may be empty.
-type pair struct {
-	before, after *side
-	crowding      []crowding
+// A seriesPair is one series in both periods. In one of them it may be empty.
+type seriesPair struct {
+	before, after *periodSeries
+	contention    []contention
 	fromLengths   float64 // the change in its mean total that its lengths explain, proven or not
 
 	slowerPrefill   *cause // nil unless prefill has changed its speed
@@ -108,8 +108,8 @@ func (e effect) matters(before, after *latency.Series) bool {
 // A cause is something that changed, and what it did.
 type cause struct {
 	rule      Rule // as for a rise
-	about     *pair
-	toward    *pair // for a shift among series, the one that gained
+	about     *seriesPair
+	toward    *seriesPair // for a shift among series, the one that gained
 	stage     string
 	evidence  string
 	ambiguous float64 // the part of its effect on all requests that a change of speed would explain as well
@@ -117,26 +117,26 @@ type cause struct {
 	// own is its effect on the time that requests work, and knockOn its effect on the time that they
 	// wait for or share the model. Both are by series. The own effect of a shift among series is on
 	// all requests, and is under nil.
-	own, knockOn map[*pair]effect
+	direct, indirect map[*seriesPair]effect
 }
 
-func (c *contrast) addCause(rule Rule, about *pair, stage, evidence string) *cause {
+func (c *comparison) addCause(rule Rule, about *seriesPair, stage, evidence string) *cause {
 	for _, known := range c.causes {
 		if known.rule == rule && known.about == about && known.stage == stage {
 			return known
 		}
 	}
-	added := &cause{rule: rule, about: about, stage: stage, evidence: evidence, own: map[*pair]effect{}, knockOn: map[*pair]effect{}}
+	added := &cause{rule: rule, about: about, stage: stage, evidence: evidence, direct: map[*seriesPair]effect{}, indirect: map[*seriesPair]effect{}}
 	c.causes = append(c.causes, added)
 	return added
 }
 
 // on returns all of the cause's effect on one series.
-func (c *cause) on(p *pair) effect { return c.own[p].plus(c.knockOn[p], 1) }
+func (c *cause) on(p *seriesPair) effect { return c.direct[p].plus(c.indirect[p], 1) }
 
-func (c *cause) addOwn(p *pair, e effect) { c.own[p] = c.own[p].plus(e, 1) }
+func (c *cause) addDirect(p *seriesPair, e effect) { c.direct[p] = c.direct[p].plus(e, 1) }
 
-func (c *contrast) pairSeries() {
+func (c *comparison) pairSeries() {
 	var keys []seriesKey
 	for _, p := range []*period{c.before, c.after} {
 		for i := range p.snap.Series {
@@ -148,7 +148,7 @@ func (c *contrast) pairSeries() {
 		}
 	}
 	for _, key := range keys {
-		c.pairs = append(c.pairs, &pair{before: c.before.side(c.before.series(key)), after: c.after.side(c.after.series(key))})
+		c.pairs = append(c.pairs, &seriesPair{before: c.before.readSeries(c.before.series(key)), after: c.after.readSeries(c.after.series(key))})
 	}
 }
 

@@ -17,10 +17,10 @@ import (
 
 // A partFit fits the formula to one part. Its arrays of two are by period.
 type partFit struct {
-	sides [2]*side
-	phase phase
-	terms []term
-	sized int // how many of the terms need no load
+	series   [2]*periodSeries
+	phase    phase
+	terms    []term
+	loadFree int // how many of the terms need no load
 
 	// On an engine that batches, a slower prefill also holds up the other requests' tokens for longer.
 	prefillSlowdown float64
@@ -44,13 +44,13 @@ type formula struct {
 // How many times the variance of the noise a term must explain before it is believed. One that
 // explains 16 times as much lies four standard errors from nothing.
 const (
-	provenSpeed = 16
-	provenLoad  = 20
+	leastSpeedGain = 16
+	leastLoadGain  = 20
 )
 
 // fitPart fits one part. prefillSlowdown is how many times as long prefill is known to take in the second period.
-func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit {
-	f := &partFit{sides: [2]*side{before, after}, phase: p.phase, prefillSlowdown: prefillSlowdown}
+func fitPart(before, after *periodSeries, p stagePart, prefillSlowdown float64) *partFit {
+	f := &partFit{series: [2]*periodSeries{before, after}, phase: p.phase, prefillSlowdown: prefillSlowdown}
 	hasInput, hasOutput := before.input.known && after.input.known, before.output.known && after.output.known
 	for _, t := range allTerms() {
 		usable := (hasInput || t.inputPower() == 0) && (t.load == noLoad || before.hasLoad && after.hasLoad)
@@ -62,11 +62,11 @@ func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit
 		}
 		f.terms = append(f.terms, t)
 		if t.load == noLoad {
-			f.sized++
+			f.loadFree++
 		}
 	}
-	for i, s := range f.sides {
-		f.times[i] = s.each(func(r *request) float64 { return r.times[p] })
+	for i, s := range f.series {
+		f.times[i] = s.each(func(r *sampledRequest) float64 { return r.times[p] })
 		f.typical[i] = slices.Repeat([]float64{stats.Mean(f.times[i])}, len(s.requests))
 	}
 
@@ -85,12 +85,12 @@ func fitPart(before, after *side, p stagePart, prefillSlowdown float64) *partFit
 
 // bends returns the numbers of running requests at which to try the bend.
 func (f *partFit) bends() []float64 {
-	if f.sized == len(f.terms) {
+	if f.loadFree == len(f.terms) {
 		return []float64{0}
 	}
 	var running []float64
-	for _, s := range f.sides {
-		running = append(running, s.each(func(r *request) float64 {
+	for _, s := range f.series {
+		running = append(running, s.each(func(r *sampledRequest) float64 {
 			if f.phase == afterChunk {
 				return r.running.Requests
 			}
@@ -107,7 +107,7 @@ func (f *partFit) bends() []float64 {
 
 func (f *partFit) setBend(bend float64) {
 	n := len(f.terms)
-	for i, s := range f.sides {
+	for i, s := range f.series {
 		if f.values[i] == nil {
 			f.values[i] = slices.Collect(slices.Chunk(make([]float64, n*len(s.requests)), n))
 		}
@@ -155,7 +155,7 @@ func (f *partFit) relativeTimes(period int) []float64 {
 }
 
 func (f *partFit) sumUp() {
-	for i := range f.sides {
+	for i := range f.series {
 		f.sums[i] = stats.NewLeastSquares(len(f.terms))
 		for j, relative := range f.relativeTimes(i) {
 			typical := f.typical[i][j]
@@ -165,7 +165,7 @@ func (f *partFit) sumUp() {
 }
 
 func (f *partFit) reweigh() {
-	for i := range f.sides {
+	for i := range f.series {
 		floor := stats.Mean(f.times[i]) / 10
 		for j := range f.typical[i] {
 			f.typical[i][j] = max(f.predict(i, j), floor)
@@ -215,7 +215,7 @@ func (f *partFit) noise() float64 {
 	const blocks = 8
 	const floor = 0.01 // no formula is taken to be more exact than this
 	var independent, together float64
-	for i := range f.sides {
+	for i := range f.series {
 		errors := f.relativeTimes(i)
 		var spread stats.Moments
 		for j := range errors {
@@ -233,10 +233,10 @@ func (f *partFit) noise() float64 {
 // prefers the load and the lengths, which are known to differ, to a change of speed.
 func (f *partFit) dropUnproven() {
 	noise := f.noise()
-	withBoth, withSpeed := f.formula, f.solveWithSpeed(f.sized)
-	withLoad, withNeither := f.solve(len(f.terms), 1), f.solve(f.sized, 1)
-	needsSpeed := withBoth.gain-withLoad.gain > provenSpeed*noise
-	needsLoad := withBoth.gain-withSpeed.gain > provenLoad*noise
+	withBoth, withSpeed := f.formula, f.solveWithSpeed(f.loadFree)
+	withLoad, withNeither := f.solve(len(f.terms), 1), f.solve(f.loadFree, 1)
+	needsSpeed := withBoth.gain-withLoad.gain > leastSpeedGain*noise
+	needsLoad := withBoth.gain-withSpeed.gain > leastLoadGain*noise
 	switch {
 	case needsLoad && f.alwaysQueued():
 		f.formula = withLoad
@@ -245,7 +245,7 @@ func (f *partFit) dropUnproven() {
 		f.formula = withSpeed
 	case needsLoad:
 		f.formula = withLoad
-	case withSpeed.gain-withNeither.gain > provenSpeed*noise:
+	case withSpeed.gain-withNeither.gain > leastSpeedGain*noise:
 		f.formula, f.ambiguous = withLoad, true
 	default:
 		f.formula = withNeither
@@ -263,40 +263,40 @@ func (f *partFit) alwaysQueued() bool {
 		calm, busy = 1, 0
 	}
 	ahead := func(period int, q float64) float64 {
-		running := f.sides[period].each(func(r *request) float64 { return r.atStart.Requests })
+		running := f.series[period].each(func(r *sampledRequest) float64 { return r.atStart.Requests })
 		slices.Sort(running)
 		return running[int(q*float64(len(running)))]
 	}
 	return stats.Mean(f.times[busy]) > 4*stats.Mean(f.times[calm]) && ahead(busy, 0.05) > ahead(calm, 0.95)
 }
 
-// A split is the change in a part's mean time, by what caused it.
-type split struct {
+// A causeSplit is the change in a part's mean time, by what caused it.
+type causeSplit struct {
 	input, output, speed float64
 	prefill              float64 // from waiting for the slower or faster prefills of other requests
-	crowding             float64 // from more or fewer requests running beside each one
-	crowdedBefore        float64 // the time that the first period already lost to them
+	contention           float64 // from more or fewer requests running beside each one
+	contentionBefore     float64 // the time that the first period already lost to them
 	slowdown             float64 // how many times as long like requests take
 }
 
 // split works out what each cause adds to the mean. It takes the requests of the first period, and
 // gives them the lengths and the speed of the second. What remains is due to the load.
-func (f *partFit) split() split {
-	before, after := f.sides[0], f.sides[1]
+func (f *partFit) split() causeSplit {
+	before, after := f.series[0], f.series[1]
 	// The formula's errors need not cancel out, so each period's are taken into its scale.
 	var scales [2]float64
-	for i := range f.sides {
+	for i := range f.series {
 		var predicted float64
 		for j := range f.times[i] {
 			predicted += f.predict(i, j)
 		}
 		scales[i] = ratio(stats.Mean(f.times[i])*float64(len(f.times[i])), predicted)
 	}
-	s := split{slowdown: 1}
+	s := causeSplit{slowdown: 1}
 	if f.speed != 1 && scales[0] > 0 && scales[1] > 0 {
 		s.slowdown = f.speed * scales[1] / scales[0]
 	}
-	moreInput, moreOutput := growth(before.input, after.input), growth(before.output, after.output)
+	moreInput, moreOutput := lengthGrowth(before.input, after.input), lengthGrowth(before.output, after.output)
 	for k, t := range f.terms {
 		was := scales[0] * f.costs[k] * f.meanTerm(0, k)
 		byInput, byOutput, bySpeed := float64(t.inputPower())*moreInput, float64(t.output)*moreOutput, math.Log(s.slowdown)
@@ -315,15 +315,15 @@ func (f *partFit) split() split {
 		s.speed += perLog * bySpeed
 		s.prefill += perLog * byPrefill
 		if t.load != noLoad {
-			s.crowdedBefore += was
-			s.crowding += scales[0]*s.slowdown*f.costs[k]*f.meanTerm(1, k) - was*math.Exp(all)
+			s.contentionBefore += was
+			s.contention += scales[0]*s.slowdown*f.costs[k]*f.meanTerm(1, k) - was*math.Exp(all)
 		}
 	}
 	return s
 }
 
-// growth returns the logarithm of the ratio of two mean lengths, or 0 if either is unknown.
-func growth(before, after tokens) float64 {
+// lengthGrowth returns the logarithm of the ratio of two mean lengths, or 0 if either is unknown.
+func lengthGrowth(before, after tokenCounts) float64 {
 	if !before.known || !after.known {
 		return 0
 	}
@@ -336,20 +336,20 @@ func (f *partFit) meanTerm(period, k int) float64 {
 	for _, values := range f.values[period] {
 		sum += values[k]
 	}
-	s := f.sides[period]
-	input, output := stats.Mean(s.each(func(r *request) float64 { return r.input })), stats.Mean(s.each(func(r *request) float64 { return r.output }))
+	s := f.series[period]
+	input, output := stats.Mean(s.each(func(r *sampledRequest) float64 { return r.input })), stats.Mean(s.each(func(r *sampledRequest) float64 { return r.output }))
 	return sum / float64(len(s.requests)) * f.terms[k].size(ratio(s.input.value, input), ratio(s.output.value, output))
 }
 
-// beyondSize returns, for each request of a period, its time less what its own lengths explain.
-func (f *partFit) beyondSize(period int) []float64 {
+// timeBeyondLengths returns, for each request of a period, its time less what its own lengths explain.
+func (f *partFit) timeBeyondLengths(period int) []float64 {
 	rest := slices.Clone(f.times[period])
 	speed := 1.0
 	if period == 1 {
 		speed = f.speed
 	}
 	for j := range rest {
-		for k := range f.sized {
+		for k := range f.loadFree {
 			rest[j] -= speed * f.costs[k] * f.values[period][j][k]
 		}
 	}

@@ -6,9 +6,9 @@ import (
 
 // This file charges the time that requests lose to each other to whatever made more work for the server.
 
-// A crowding is a change in the time that a series' requests lose to others in one stage, by waiting
+// A contention is a change in the time that a series' requests lose to others in one stage, by waiting
 // for them or by sharing the model with them.
-type crowding struct {
+type contention struct {
 	stage         string
 	change        effect
 	was           float64   // the mean in the first period
@@ -29,14 +29,14 @@ func rateGrowth(before, after estimate) float64 {
 		return 0
 	}
 	growth := math.Log(after.value / before.value)
-	if math.Abs(growth) < provenMean*math.Hypot(before.err/before.value, after.err/after.value) {
+	if math.Abs(growth) < meanSigmas*math.Hypot(before.err/before.value, after.err/after.value) {
 		return 0
 	}
 	return growth
 }
 
 // burstGrowth is rateGrowth for the busiest second. One second proves little, so it must have doubled or halved.
-func (c *contrast) burstGrowth() float64 {
+func (c *comparison) burstGrowth() float64 {
 	before, after := c.before.snap.Rates.Peak, c.after.snap.Rates.Peak
 	low, high := min(before, after), max(before, after)
 	if low == 0 || c.before.rate.value == 0 || c.after.rate.value == 0 || high < 2*low || high-low < 4*math.Sqrt(low)+4 {
@@ -46,15 +46,17 @@ func (c *contrast) burstGrowth() float64 {
 }
 
 // withBursts returns the growth of a rate, or that of the busiest second if the rate has not changed.
-func (c *contrast) withBursts(growth float64) float64 {
+func (c *comparison) withBursts(growth float64) float64 {
 	if growth != 0 {
 		return growth
 	}
 	return c.burstGrowth()
 }
 
-// moreLoad returns the growth of the load on the whole service.
-func (c *contrast) moreLoad() float64 { return c.withBursts(rateGrowth(c.before.rate, c.after.rate)) }
+// loadGrowth returns the growth of the load on the whole service.
+func (c *comparison) loadGrowth() float64 {
+	return c.withBursts(rateGrowth(c.before.rate, c.after.rate))
+}
 
 // rateOf returns the rate of a part of the period's arrivals.
 func (p *period) rateOf(arrivals float64) estimate {
@@ -62,12 +64,12 @@ func (p *period) rateOf(arrivals float64) estimate {
 }
 
 // ownDrivers returns what changed the work that one series brings.
-func (c *contrast) ownDrivers(p *pair) []driver {
+func (c *comparison) ownDrivers(p *seriesPair) []driver {
 	var drivers []driver
 	work := p.before.QueueExcluded.Total.Mean().Seconds()
 	for _, known := range c.causes {
 		if known.about == p {
-			drivers = append(drivers, driver{workGrowth(known.own[p].total, work), func() *cause { return known }})
+			drivers = append(drivers, driver{workGrowth(known.direct[p].total, work), func() *cause { return known }})
 		}
 	}
 
@@ -79,18 +81,18 @@ func (c *contrast) ownDrivers(p *pair) []driver {
 		shifted = min((othersBefore-othersAfter)/(p.after.rate-p.before.rate), 1)
 	}
 	load := func() *cause { return c.addCause(MoreLoad, p, "", c.describeLoad(p.before.rate, p.after.rate)) }
-	return append(drivers, driver{c.withBursts(growth) * (1 - shifted), load}, driver{growth * shifted, c.mix})
+	return append(drivers, driver{c.withBursts(growth) * (1 - shifted), load}, driver{growth * shifted, c.shiftCause})
 }
 
 // sharedDrivers returns what changed the work of the whole service.
-func (c *contrast) sharedDrivers() []driver {
+func (c *comparison) sharedDrivers() []driver {
 	load := func() *cause {
 		return c.addCause(MoreLoad, nil, "", c.describeLoad(c.before.rate.value, c.after.rate.value))
 	}
-	drivers := []driver{{c.moreLoad(), load}}
+	drivers := []driver{{c.loadGrowth(), load}}
 	work := c.before.whole.QueueExcluded.Total.Mean().Seconds()
 	for _, known := range c.causes {
-		drivers = append(drivers, driver{workGrowth(c.overall(known.own).total, work), func() *cause { return known }})
+		drivers = append(drivers, driver{workGrowth(c.overall(known.direct).total, work), func() *cause { return known }})
 	}
 	return drivers
 }
@@ -98,7 +100,7 @@ func (c *contrast) sharedDrivers() []driver {
 func workGrowth(added, was float64) float64 { return math.Log1p(max(ratio(added, was), -0.99)) }
 
 // overall returns the effect on the mean of all requests, given that on each series.
-func (c *contrast) overall(bySeries map[*pair]effect) effect {
+func (c *comparison) overall(bySeries map[*seriesPair]effect) effect {
 	sum := bySeries[nil]
 	for _, p := range c.pairs {
 		sum.total += p.after.share * bySeries[p].total
@@ -107,8 +109,8 @@ func (c *contrast) overall(bySeries map[*pair]effect) effect {
 	return sum
 }
 
-// pushing returns the drivers that push in a direction, and by how much they do together.
-func pushing(drivers []driver, direction float64) (same []driver, growth float64) {
+// driversToward returns the drivers that push in a direction, and by how much they do together.
+func driversToward(drivers []driver, direction float64) (same []driver, growth float64) {
 	for _, d := range drivers {
 		if d.growth*direction > 0 {
 			same = append(same, d)
@@ -118,21 +120,21 @@ func pushing(drivers []driver, direction float64) (same []driver, growth float64
 	return same, growth
 }
 
-// chargeCrowding shares out a series' crowding among the drivers that pushed the same way, each by
+// chargeContention shares out a series' crowding among the drivers that pushed the same way, each by
 // how much work it added. What they cannot account for is a slower stage, if it is beyond noise.
-func (c *contrast) chargeCrowding(p *pair) {
-	for _, crowd := range p.crowding {
+func (c *comparison) chargeContention(p *seriesPair) {
+	for _, crowd := range p.contention {
 		direction := crowd.change.total
 		// The series may have a server of its own or share one, so it is the larger push that counts.
-		drivers, growth := pushing(c.ownDrivers(p), direction)
-		if shared, sharedGrowth := pushing(c.sharedDrivers(), direction); math.Abs(sharedGrowth) > 1.001*math.Abs(growth) {
+		drivers, growth := driversToward(c.ownDrivers(p), direction)
+		if shared, sharedGrowth := driversToward(c.sharedDrivers(), direction); math.Abs(sharedGrowth) > 1.001*math.Abs(growth) {
 			drivers, growth = shared, sharedGrowth
 		}
 
 		explained := p.explained(crowd, growth)
 		for _, d := range drivers {
 			cause := d.cause()
-			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, explained*d.growth/growth)
+			cause.indirect[p] = cause.indirect[p].plus(crowd.change, explained*d.growth/growth)
 			if crowd.ambiguous && cause.rule == MoreLoad {
 				cause.ambiguous += p.after.share * crowd.change.total * explained * d.growth / growth
 			}
@@ -142,14 +144,14 @@ func (c *contrast) chargeCrowding(p *pair) {
 			if c.before.rate.value == 0 || c.after.rate.value == 0 {
 				rule = UnexplainedChange // the load may have changed unseen
 			}
-			cause := c.addCause(rule, p, crowd.stage, c.describeCrowding(crowd))
-			cause.knockOn[p] = cause.knockOn[p].plus(crowd.change, 1-explained)
+			cause := c.addCause(rule, p, crowd.stage, c.describeContention(crowd))
+			cause.indirect[p] = cause.indirect[p].plus(crowd.change, 1-explained)
 		}
 	}
 }
 
 // explained returns the share of some crowding that a growth of the work can account for.
-func (p *pair) explained(crowd crowding, growth float64) float64 {
+func (p *seriesPair) explained(crowd contention, growth float64) float64 {
 	// Even at 96% utilization, each 1% more work makes the waits only a quarter longer.
 	const steepest = 25
 	change := crowd.change.total
@@ -163,7 +165,7 @@ func (p *pair) explained(crowd crowding, growth float64) float64 {
 
 // chanceGrowth returns the growth of the work that a series happened to bring, proven or not. Near
 // saturation, what is within noise here can move the waits far.
-func (c *contrast) chanceGrowth(p *pair) float64 {
+func (c *comparison) chanceGrowth(p *seriesPair) float64 {
 	if c.before.rate.value == 0 || c.after.rate.value == 0 {
 		return 0
 	}
@@ -172,22 +174,22 @@ func (c *contrast) chanceGrowth(p *pair) float64 {
 }
 
 // proven reports whether the change is more than the ups and downs of a queue.
-func (c crowding) proven() bool {
+func (c contention) proven() bool {
 	const blocks = 5 // few and long, since a busy queue remembers its past for a long time
 	if min(len(c.before), len(c.after)) < minRequests {
 		return false
 	}
 	was, is := blockMean(c.before, blocks), blockMean(c.after, blocks)
-	if is.differsFrom(was, provenWait) {
+	if is.differsFrom(was, waitSigmas) {
 		return true
 	}
 	// A queue that grows without end has a huge error. It shows in that nearly every request waits, and far longer.
 	low, high := min(was.value, is.value), max(was.value, is.value)
-	return is.differsFrom(was, 2.5) && low >= 0 && high > 10*low && max(affected(c.before), affected(c.after)) > 0.9
+	return is.differsFrom(was, 2.5) && low >= 0 && high > 10*low && max(shareAboveZero(c.before), shareAboveZero(c.after)) > 0.9
 }
 
-// affected returns the share of the values that are above 0.
-func affected(values []float64) float64 {
+// shareAboveZero returns the share of the values that are above 0.
+func shareAboveZero(values []float64) float64 {
 	var n float64
 	for _, v := range values {
 		if v > 0 {

@@ -123,26 +123,26 @@ func (p *period) loadOfSample(model string) *latency.Series {
 	return replay.Snapshot().Select("", model)
 }
 
-// A side is one series in one period.
-type side struct {
+// A periodSeries is one series in one period.
+type periodSeries struct {
 	*latency.Series
 	share    float64 // of the period's requests that ended ok
 	rate     float64 // arrivals a second
-	requests []request
+	requests []sampledRequest
 	hasLoad  bool // the requests say what ran beside them
 
-	input, output tokens
+	input, output tokenCounts
 }
 
-// tokens describes the input or the output lengths of a series.
-type tokens struct {
+// tokenCounts describes the input or the output lengths of a series.
+type tokenCounts struct {
 	estimate      // of the mean
 	known    bool // nearly all requests have a count
 	constant bool // the counts hardly vary
 }
 
-// A request is one of a sample that ended ok.
-type request struct {
+// A sampledRequest is one of a sample that ended ok.
+type sampledRequest struct {
 	*span.Record
 	input, output float64 // the input is what was not cached
 	times         map[stagePart]float64
@@ -164,8 +164,8 @@ const (
 	unstreamed = beforeChunk | afterChunk
 )
 
-func (p *period) side(series *latency.Series) *side {
-	s := &side{
+func (p *period) readSeries(series *latency.Series) *periodSeries {
+	s := &periodSeries{
 		Series: series, share: ratio(float64(series.Total.Count()), p.succeeded()), hasLoad: p.rate.value > 0,
 		rate: p.rate.value * ratio(series.Outcomes.Total(), p.whole.Outcomes.Total()),
 	}
@@ -174,7 +174,7 @@ func (p *period) side(series *latency.Series) *side {
 		if rec.Outcome != span.OK || rec.Op != series.Op || rec.Model != series.Model {
 			continue
 		}
-		r := newRequest(rec)
+		r := newSampledRequest(rec)
 		s.hasLoad = s.hasLoad && r.findLoad(p.loadOf(rec))
 		s.requests = append(s.requests, r)
 		estimated = estimated || rec.InputEstimated
@@ -183,16 +183,16 @@ func (p *period) side(series *latency.Series) *side {
 	if estimated {
 		uncached = 0 // the series' sum leaves estimates out
 	}
-	s.input = s.tokens(uncached, func(r *request) (float64, bool) { return r.input, r.InputTokens > 0 })
-	s.output = s.tokens(series.OutputTokens, func(r *request) (float64, bool) { return r.output, r.output > 0 })
+	s.input = s.countTokens(uncached, func(r *sampledRequest) (float64, bool) { return r.input, r.InputTokens > 0 })
+	s.output = s.countTokens(series.OutputTokens, func(r *sampledRequest) (float64, bool) { return r.output, r.output > 0 })
 	if s.hasLoad {
 		s.dropEdges(p.snap.Rates.Start, p.snap.Rates.End)
 	}
 	return s
 }
 
-func newRequest(rec *span.Record) request {
-	r := request{
+func newSampledRequest(rec *span.Record) sampledRequest {
+	r := sampledRequest{
 		Record: rec, times: map[stagePart]float64{},
 		input: float64(max(rec.InputTokens-rec.CachedTokens, 0)), output: float64(rec.OutputTokens),
 	}
@@ -218,7 +218,7 @@ func newRequest(rec *span.Record) request {
 	return r
 }
 
-func (r *request) findLoad(series *latency.Series) bool {
+func (r *sampledRequest) findLoad(series *latency.Series) bool {
 	if series == nil {
 		return false
 	}
@@ -234,8 +234,8 @@ func (r *request) findLoad(series *latency.Series) bool {
 	return true
 }
 
-// tokens describes one of the requests' counts. sum is the series' own sum of it, or 0.
-func (s *side) tokens(sum uint64, count func(*request) (float64, bool)) tokens {
+// countTokens describes one of the requests' counts. sum is the series' own sum of it, or 0.
+func (s *periodSeries) countTokens(sum uint64, count func(*sampledRequest) (float64, bool)) tokenCounts {
 	var values []float64
 	var spread stats.Moments
 	for i := range s.requests {
@@ -245,11 +245,11 @@ func (s *side) tokens(sum uint64, count func(*request) (float64, bool)) tokens {
 		}
 	}
 	if len(values) == 0 || len(values) < len(s.requests)*9/10 {
-		return tokens{}
+		return tokenCounts{}
 	}
 	n, all := float64(len(values)), float64(s.Outcomes.Total())
 	blocks := blockMean(values, 8)
-	t := tokens{
+	t := tokenCounts{
 		estimate: estimate{blocks.value, max(blocks.err, math.Sqrt(spread.Variance()/n))},
 		known:    blocks.value > 0, constant: spread.SquaredCV() < 0.05*0.05,
 	}
@@ -264,9 +264,9 @@ func (s *side) tokens(sum uint64, count func(*request) (float64, bool)) tokens {
 
 // dropEdges leaves out the requests at the two ends of a period, if enough remain. Their load is too
 // low, since the requests that ended outside the period are not in it.
-func (s *side) dropEdges(start, end time.Time) {
-	margin := at(s.QueueExcluded.Total, 0.9)
-	inner := slices.DeleteFunc(slices.Clone(s.requests), func(r request) bool {
+func (s *periodSeries) dropEdges(start, end time.Time) {
+	margin := quantileOf(s.QueueExcluded.Total, 0.9)
+	inner := slices.DeleteFunc(slices.Clone(s.requests), func(r sampledRequest) bool {
 		return r.Start.Before(start.Add(margin)) || r.EndTime().After(end.Add(-margin))
 	})
 	if len(inner) >= max(2*len(s.requests)/3, 2*minRequests) {
@@ -275,7 +275,7 @@ func (s *side) dropEdges(start, end time.Time) {
 }
 
 // wait returns the mean queue time of the series, in its total and in its TTFT.
-func (s *side) wait() effect {
+func (s *periodSeries) wait() effect {
 	return effect{
 		total: (s.Total.Mean() - s.QueueExcluded.Total.Mean()).Seconds(),
 		ttft:  (s.TTFT.Mean() - s.QueueExcluded.TTFT.Mean()).Seconds(),
@@ -283,7 +283,7 @@ func (s *side) wait() effect {
 }
 
 // each returns a figure for each request of the sample.
-func (s *side) each(figure func(*request) float64) []float64 {
+func (s *periodSeries) each(figure func(*sampledRequest) float64) []float64 {
 	values := make([]float64, len(s.requests))
 	for i := range s.requests {
 		values[i] = figure(&s.requests[i])

@@ -9,8 +9,8 @@ import (
 
 // This file finds requests that moved among series or groups which differ in speed.
 
-// compareMix accounts for a change in the shares that the series have of all requests.
-func (c *contrast) compareMix() {
+// compareShares accounts for a change in the shares that the series have of all requests.
+func (c *comparison) compareShares() {
 	var change effect
 	var moved bool
 	for _, p := range c.pairs {
@@ -18,17 +18,17 @@ func (c *contrast) compareMix() {
 		was := shareEstimate(float64(p.before.Total.Count()), c.before.succeeded())
 		is := shareEstimate(float64(p.after.Total.Count()), c.after.succeeded())
 		// A rare series with long requests moves the mean much, so it must be the one whose change is proven.
-		if is.differsFrom(was, provenMean+0.5) && c.shiftEffect(p).matters(c.before.whole, c.after.whole) {
+		if is.differsFrom(was, meanSigmas+0.5) && c.shiftEffect(p).matters(c.before.whole, c.after.whole) {
 			moved = true
 		}
 	}
 	if moved {
-		c.mix().addOwn(nil, change)
+		c.shiftCause().addDirect(nil, change)
 	}
 }
 
 // shiftEffect returns what the change in one series' share does to the means of all requests.
-func (c *contrast) shiftEffect(p *pair) effect {
+func (c *comparison) shiftEffect(p *seriesPair) effect {
 	typical := p.before
 	if typical.Total.Count() < min(minRequests, p.after.Total.Count()) {
 		typical = p.after // the series is new
@@ -42,36 +42,36 @@ func (c *contrast) shiftEffect(p *pair) effect {
 	return e
 }
 
-// mix returns the cause that stands for a shift among the series. It is about the one that gained
+// shiftCause returns the cause that stands for a shift among the series. It is about the one that gained
 // and moved the mean most.
-func (c *contrast) mix() *cause {
-	weight := func(p *pair) float64 {
+func (c *comparison) shiftCause() *cause {
+	weight := func(p *seriesPair) float64 {
 		if p.after.share <= p.before.share {
 			return -1
 		}
 		return math.Abs(c.shiftEffect(p).total)
 	}
-	winner := slices.MaxFunc(c.pairs, func(a, b *pair) int { return cmp.Compare(weight(a), weight(b)) })
-	mix := c.addCause(TrafficShift, nil, "", c.describeMix(winner))
+	winner := slices.MaxFunc(c.pairs, func(a, b *seriesPair) int { return cmp.Compare(weight(a), weight(b)) })
+	mix := c.addCause(TrafficShift, nil, "", c.describeShift(winner))
 	mix.toward = winner
 	return mix
 }
 
-// A labeled is the requests of a sample that have one value of a label, or one class.
-type labeled struct {
+// A labelGroup is the requests of a sample that have one value of a label, or one class.
+type labelGroup struct {
 	key, value string
 	requests   [2]float64 // by period, as are the next two
 	time       [2]float64 // in one part, added up
 	predicted  [2]float64 // the same by the formula, at the first period's speed
 }
 
-// pace returns how many times as long as predicted the requests took in the first period.
-func (l *labeled) pace() float64 { return ratio(l.time[0], l.predicted[0]) }
+// relativeTime returns how many times as long as predicted the requests took in the first period.
+func (l *labelGroup) relativeTime() float64 { return ratio(l.time[0], l.predicted[0]) }
 
 // byLabel returns the groups of the samples for each key, in a fixed order.
-func (f *partFit) byLabel() [][]*labeled {
-	groups := map[string]map[string]*labeled{}
-	for period, s := range f.sides {
+func (f *partFit) byLabel() [][]*labelGroup {
+	groups := map[string]map[string]*labelGroup{}
+	for period, s := range f.series {
 		for j, r := range s.requests {
 			predicted := f.predict(period, j)
 			if period == 1 {
@@ -79,9 +79,9 @@ func (f *partFit) byLabel() [][]*labeled {
 			}
 			add := func(key, value string) {
 				if groups[key] == nil {
-					groups[key] = map[string]*labeled{}
+					groups[key] = map[string]*labelGroup{}
 				}
-				group := cmp.Or(groups[key][value], &labeled{key: key, value: value})
+				group := cmp.Or(groups[key][value], &labelGroup{key: key, value: value})
 				groups[key][value] = group
 				group.requests[period]++
 				group.time[period] += f.times[period][j]
@@ -95,16 +95,16 @@ func (f *partFit) byLabel() [][]*labeled {
 			}
 		}
 	}
-	var byKey [][]*labeled
+	var byKey [][]*labelGroup
 	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		byKey = append(byKey, slices.SortedFunc(maps.Values(groups[key]), func(a, b *labeled) int { return cmp.Compare(a.value, b.value) }))
+		byKey = append(byKey, slices.SortedFunc(maps.Values(groups[key]), func(a, b *labelGroup) int { return cmp.Compare(a.value, b.value) }))
 	}
 	return byKey
 }
 
 // whole returns all the requests of the samples as one group.
-func (f *partFit) whole() *labeled {
-	all := new(labeled)
+func (f *partFit) whole() *labelGroup {
+	all := new(labelGroup)
 	for period, times := range f.times {
 		for j, time := range times {
 			all.requests[period]++
@@ -119,7 +119,7 @@ func (f *partFit) whole() *labeled {
 // A groupShift is a move of requests among the values of one label.
 type groupShift struct {
 	change     float64 // the logarithm of the factor by which it multiplies the time
-	group, all *labeled
+	group, all *labelGroup
 }
 
 // groupShift returns the shift that changes a part's time most, if any is beyond noise. It goes by how
@@ -128,13 +128,13 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 	all := f.whole()
 	for _, groups := range f.byLabel() {
 		var added, most float64
-		var mover *labeled
+		var mover *labelGroup
 		for _, g := range groups {
 			if g.requests[0] < minCases {
 				continue
 			}
 			gained := ratio(g.predicted[1], all.predicted[1]) - ratio(g.predicted[0], all.predicted[0])
-			effect := gained * (ratio(g.pace(), all.pace()) - 1)
+			effect := gained * (ratio(g.relativeTime(), all.relativeTime()) - 1)
 			added += effect
 			was, is := shareEstimate(g.requests[0], all.requests[0]), shareEstimate(g.requests[1], all.requests[1])
 			// Of two groups that trade requests, the one that gained is the one to name.
@@ -142,7 +142,7 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 			if gained < 0 {
 				weight /= 100
 			}
-			if is.differsFrom(was, provenMean) && weight > most {
+			if is.differsFrom(was, meanSigmas) && weight > most {
 				most, mover = weight, g
 			}
 		}
@@ -154,13 +154,13 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 	return best, found
 }
 
-// culprit returns a group that has nearly all of a change of speed but not most of the requests, or nil.
-func (f *partFit) culprit() *labeled {
+// changedGroup returns a group that has nearly all of a change of speed but not most of the requests, or nil.
+func (f *partFit) changedGroup() *labelGroup {
 	all := f.whole()
-	excess := func(g *labeled) float64 {
-		pace := all.pace()
+	excess := func(g *labelGroup) float64 {
+		pace := all.relativeTime()
 		if g.requests[0] >= minCases {
-			pace = g.pace()
+			pace = g.relativeTime()
 		}
 		return g.time[1] - pace*g.predicted[1]
 	}

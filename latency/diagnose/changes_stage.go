@@ -10,13 +10,13 @@ import (
 
 // This file compares one series, part by part.
 
-// compare splits the change in one series' time among its lengths, its stages and crowding.
-func (c *contrast) compare(p *pair) {
+// compareSeries splits the change in one series' time among its lengths, its stages and crowding.
+func (c *comparison) compareSeries(p *seriesPair) {
 	if min(p.before.Total.Count(), p.after.Total.Count()) < minRequests {
 		return
 	}
-	queued := func(r *request) float64 { return r.Waited(span.QueueTime).Seconds() }
-	p.crowding = append(p.crowding, crowding{
+	queued := func(r *sampledRequest) float64 { return r.Waited(span.QueueTime).Seconds() }
+	p.contention = append(p.contention, contention{
 		stage: span.Queue, change: p.after.wait().plus(p.before.wait(), -1), was: p.before.wait().total,
 		before: p.before.each(queued), after: p.after.each(queued),
 	})
@@ -30,14 +30,14 @@ func (c *contrast) compare(p *pair) {
 }
 
 // sampled reports whether enough of the series' requests were kept whole to compare like with like.
-func (p *pair) sampled() bool {
+func (p *seriesPair) sampled() bool {
 	return min(len(p.before.requests), len(p.after.requests)) >= minRequests
 }
 
 // parts returns the parts that are large enough to matter, with those before the first chunk first.
-func (p *pair) parts() []stagePart {
+func (p *seriesPair) parts() []stagePart {
 	means := map[stagePart]float64{}
-	for _, s := range []*side{p.before, p.after} {
+	for _, s := range []*periodSeries{p.before, p.after} {
 		for _, r := range s.requests {
 			for part, seconds := range r.times {
 				means[part] += seconds / float64(len(s.requests))
@@ -54,12 +54,12 @@ func (p *pair) parts() []stagePart {
 	return parts
 }
 
-func (c *contrast) comparePart(p *pair, part stagePart) {
-	timeOf := func(r *request) float64 { return r.times[part] }
+func (c *comparison) comparePart(p *seriesPair, part stagePart) {
+	timeOf := func(r *sampledRequest) float64 { return r.times[part] }
 	was, is := blockMean(p.before.each(timeOf), 8), blockMean(p.after.each(timeOf), 8)
 	if min(was.value, is.value) <= max(was.value, is.value)/100 { // it has appeared or gone
-		if is.differsFrom(was, provenWait) {
-			c.addCause(SlowerStage, p, part.stage, c.describeMeans(part, was, is)).addOwn(p, effectOn(part, is.value-was.value))
+		if is.differsFrom(was, waitSigmas) {
+			c.addCause(SlowerStage, p, part.stage, c.describeMeans(part, was, is)).addDirect(p, effectOn(part, is.value-was.value))
 		}
 		return
 	}
@@ -72,37 +72,37 @@ func (c *contrast) comparePart(p *pair, part stagePart) {
 	split := fit.split()
 	p.fromLengths += split.input + split.output
 	if split.prefill != 0 {
-		p.slowerPrefill.addOwn(p, effectOn(part, split.prefill))
+		p.slowerPrefill.addDirect(p, effectOn(part, split.prefill))
 	}
 	if lengthsDiffer(p.before.input, p.after.input) {
-		c.addCause(LongerInputs, p, "", p.describeInputs()).addOwn(p, effectOn(part, split.input))
+		c.addCause(LongerInputs, p, "", p.describeInputs()).addDirect(p, effectOn(part, split.input))
 	}
 	if lengthsDiffer(p.before.output, p.after.output) {
-		c.addCause(LongerOutputs, p, "", p.describeOutputs()).addOwn(p, effectOn(part, split.output))
+		c.addCause(LongerOutputs, p, "", p.describeOutputs()).addDirect(p, effectOn(part, split.output))
 	}
 
 	// A formula that is stretched to other lengths or another load is somewhat off, which is not a change of speed.
-	stretch := math.Abs(split.input) + math.Abs(split.output) + math.Abs(split.crowding)/2
-	least := min(0.03+0.06*math.Abs(c.moreLoad()), 0.2)
+	stretch := math.Abs(split.input) + math.Abs(split.output) + math.Abs(split.contention)/2
+	least := min(0.03+0.06*math.Abs(c.loadGrowth()), 0.2)
 	if math.Abs(math.Log(split.slowdown)) > least && math.Abs(split.speed) > 0.15*stretch {
 		c.compareSpeed(p, part, fit, split)
-	} else if split.crowdedBefore > 0 {
-		split.crowding += split.speed
+	} else if split.contentionBefore > 0 {
+		split.contention += split.speed
 	}
-	if split.crowding != 0 {
-		p.crowding = append(p.crowding, crowding{
-			stage: part.stage, change: effectOn(part, split.crowding), was: split.crowdedBefore,
-			before: fit.beyondSize(0), after: fit.beyondSize(1), ambiguous: fit.ambiguous,
+	if split.contention != 0 {
+		p.contention = append(p.contention, contention{
+			stage: part.stage, change: effectOn(part, split.contention), was: split.contentionBefore,
+			before: fit.timeBeyondLengths(0), after: fit.timeBeyondLengths(1), ambiguous: fit.ambiguous,
 		})
 	}
 }
 
-func lengthsDiffer(before, after tokens) bool {
-	return math.Abs(growth(before, after)) > 0.03 && after.differsFrom(before.estimate, provenMean)
+func lengthsDiffer(before, after tokenCounts) bool {
+	return math.Abs(lengthGrowth(before, after)) > 0.03 && after.differsFrom(before.estimate, meanSigmas)
 }
 
 // compareSpeed accounts for a part that takes another time on like requests.
-func (c *contrast) compareSpeed(p *pair, part stagePart, fit *partFit, split split) {
+func (c *comparison) compareSpeed(p *seriesPair, part stagePart, fit *partFit, split causeSplit) {
 	change := math.Log(split.slowdown)
 	rest := change
 	if shift, found := fit.groupShift(); found && shift.change*change > 0 {
@@ -110,25 +110,25 @@ func (c *contrast) compareSpeed(p *pair, part stagePart, fit *partFit, split spl
 		if rest*change < 0 || math.Abs(rest) < 0.25*math.Abs(change) {
 			rest = 0
 		}
-		c.addCause(TrafficShift, p, "", shift.describe()).addOwn(p, effectOn(part, split.speed*(1-rest/change)))
+		c.addCause(TrafficShift, p, "", shift.describe()).addDirect(p, effectOn(part, split.speed*(1-rest/change)))
 	}
 	if rest == 0 {
 		return
 	}
 	rule, evidence := SlowerStage, c.describeSpeed(part, math.Exp(rest), fit)
 	loadKnown := p.before.hasLoad && p.after.hasLoad
-	if !loadKnown && c.mayBeCrowding(p, change) {
+	if !loadKnown && c.mayBeContention(p, change) {
 		rule, evidence = UnexplainedChange, c.describeUnknownLoad(part, math.Exp(rest))
 	}
 	cause := c.addCause(rule, p, part.stage, evidence)
-	cause.addOwn(p, effectOn(part, split.speed*rest/change))
+	cause.addDirect(p, effectOn(part, split.speed*rest/change))
 	if p.prefillsIn(part) {
 		p.slowerPrefill, p.prefillSlowdown = cause, math.Exp(rest)
 	}
 }
 
 // prefillsIn reports whether a part is, as far as the series' stages tell, where prompts are read.
-func (p *pair) prefillsIn(part stagePart) bool {
+func (p *seriesPair) prefillsIn(part stagePart) bool {
 	for _, stage := range []string{span.Prefill, span.Inference, span.Upstream} {
 		if p.after.Stage(stage).Count() > 0 {
 			return part == stagePart{stage, beforeChunk}
@@ -137,10 +137,10 @@ func (p *pair) prefillsIn(part stagePart) bool {
 	return part == stagePart{span.Other, beforeChunk}
 }
 
-// mayBeCrowding reports whether the work that arrives has changed in the same direction as a speed.
+// mayBeContention reports whether the work that arrives has changed in the same direction as a speed.
 // Without each request's load, a server that batches would then look slower or faster.
-func (c *contrast) mayBeCrowding(p *pair, change float64) bool {
-	for _, more := range []float64{c.moreLoad(), growth(p.before.input, p.after.input), growth(p.before.output, p.after.output)} {
+func (c *comparison) mayBeContention(p *seriesPair, change float64) bool {
+	for _, more := range []float64{c.loadGrowth(), lengthGrowth(p.before.input, p.after.input), lengthGrowth(p.before.output, p.after.output)} {
 		if more*change > 0 && math.Abs(more) > 0.1 {
 			return true
 		}

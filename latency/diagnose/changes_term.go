@@ -79,7 +79,7 @@ func power(x float64, n int) float64 {
 	return product
 }
 
-func (t term) loadOf(r *request, second bool, bend float64) float64 {
+func (t term) loadOf(r *sampledRequest, second bool, bend float64) float64 {
 	load := r.running
 	if t.phases == beforeChunk {
 		load = r.atStart

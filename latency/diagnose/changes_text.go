@@ -15,41 +15,41 @@ import (
 
 // This file turns the causes of a comparison into findings.
 
-// A summary is the causes of one kind, in one direction, in all the series that they matter to.
-type summary struct {
-	rule         Rule
-	stage        string
-	rise         bool
-	causes       []*cause
-	own, knockOn effect           // on all requests
-	series       map[*pair]effect // for each series that it matters to
+// A causeGroup is the causes of one kind, in one direction, in all the series that they matter to.
+type causeGroup struct {
+	rule             Rule
+	stage            string
+	rise             bool
+	causes           []*cause
+	direct, indirect effect                 // on all requests
+	series           map[*seriesPair]effect // for each series that it matters to
 }
 
-func (s *summary) effect() effect { return s.own.plus(s.knockOn, 1) }
+func (s *causeGroup) effect() effect { return s.direct.plus(s.indirect, 1) }
 
-func (c *contrast) findings() []Finding {
-	var summaries []*summary
+func (c *comparison) findings() []Finding {
+	var summaries []*causeGroup
 	for _, cause := range c.causes {
-		own, knockOn := c.overall(cause.own), c.overall(cause.knockOn)
+		own, knockOn := c.overall(cause.direct), c.overall(cause.indirect)
 		sum := own.plus(knockOn, 1)
 		rise := cmp.Or(sum.total, sum.ttft) > 0
-		i := slices.IndexFunc(summaries, func(s *summary) bool { return s.rule == cause.rule && s.stage == cause.stage && s.rise == rise })
+		i := slices.IndexFunc(summaries, func(s *causeGroup) bool { return s.rule == cause.rule && s.stage == cause.stage && s.rise == rise })
 		if i < 0 {
 			i = len(summaries)
-			summaries = append(summaries, &summary{rule: cause.rule, stage: cause.stage, rise: rise, series: map[*pair]effect{}})
+			summaries = append(summaries, &causeGroup{rule: cause.rule, stage: cause.stage, rise: rise, series: map[*seriesPair]effect{}})
 		}
 		s := summaries[i]
-		s.causes, s.own, s.knockOn = append(s.causes, cause), s.own.plus(own, 1), s.knockOn.plus(knockOn, 1)
+		s.causes, s.direct, s.indirect = append(s.causes, cause), s.direct.plus(own, 1), s.indirect.plus(knockOn, 1)
 		for _, p := range c.pairs {
 			if cause.on(p).matters(p.before.Series, p.after.Series) {
 				s.series[p] = s.series[p].plus(cause.on(p), 1)
 			}
 		}
 	}
-	summaries = slices.DeleteFunc(summaries, func(s *summary) bool {
+	summaries = slices.DeleteFunc(summaries, func(s *causeGroup) bool {
 		return len(s.series) == 0 && !s.effect().matters(c.before.whole, c.after.whole)
 	})
-	slices.SortStableFunc(summaries, func(a, b *summary) int { return cmp.Compare(math.Abs(b.effect().total), math.Abs(a.effect().total)) })
+	slices.SortStableFunc(summaries, func(a, b *causeGroup) int { return cmp.Compare(math.Abs(b.effect().total), math.Abs(a.effect().total)) })
 
 	var findings []Finding
 	for _, s := range summaries {
@@ -61,8 +61,8 @@ func (c *contrast) findings() []Finding {
 	return findings
 }
 
-func (c *contrast) finding(s *summary) Finding {
-	weight := func(of *cause) float64 { return math.Abs(c.overall(of.own).total + c.overall(of.knockOn).total) }
+func (c *comparison) finding(s *causeGroup) Finding {
+	weight := func(of *cause) float64 { return math.Abs(c.overall(of.direct).total + c.overall(of.indirect).total) }
 	main := slices.MaxFunc(s.causes, func(a, b *cause) int { return cmp.Compare(weight(a), weight(b)) })
 	wording := c.wordingOf(s.rule, s.rise, s.stage)
 	f := Finding{Rule: wording.rule, Stage: s.stage, Effect: nanos.FromSeconds(s.effect().total), Remedy: wording.remedy}
@@ -76,13 +76,13 @@ func (c *contrast) finding(s *summary) Finding {
 	if alone, found := s.series[main.about]; found && len(s.series) == 1 {
 		f.Statement = main.about.name() + ": " + wording.subject + " " + describeEffect(alone, wording.plural) + "."
 		if main.about.after.share < 0.9 {
-			f.Evidence += fmt.Sprintf(" Over all requests that is %s.", length(s.effect().total))
+			f.Evidence += fmt.Sprintf(" Over all requests that is %s.", formatSeconds(s.effect().total))
 		}
 	} else if main.about != nil {
 		f.Evidence = "In " + main.about.name() + ", which counts most: " + f.Evidence
 	}
 
-	if share := ratio(s.knockOn.total, s.effect().total); s.rule != MoreLoad && share >= 0.1 && share < 1 {
+	if share := ratio(s.indirect.total, s.effect().total); s.rule != MoreLoad && share >= 0.1 && share < 1 {
 		f.Evidence += fmt.Sprintf(" %s of the effect is in waiting for other requests or sharing the model with them.", text.Percent(share))
 	}
 	if math.Abs(main.ambiguous) > weight(main)/4 {
@@ -98,7 +98,7 @@ type changeWording struct {
 	plural          bool
 }
 
-func (c *contrast) wordingOf(rule Rule, rise bool, stage string) changeWording {
+func (c *comparison) wordingOf(rule Rule, rise bool, stage string) changeWording {
 	var up, down changeWording
 	switch rule {
 	case LongerInputs:
@@ -132,7 +132,7 @@ func (c *contrast) wordingOf(rule Rule, rise bool, stage string) changeWording {
 }
 
 // stageName names a stage in a sentence. If no stages are recorded, "other" is all that the server does.
-func (c *contrast) stageName(stage string) string {
+func (c *comparison) stageName(stage string) string {
 	switch {
 	case stage != span.Other:
 		return stage
@@ -142,7 +142,7 @@ func (c *contrast) stageName(stage string) string {
 	return "work outside any stage"
 }
 
-func (c *contrast) partName(p stagePart) string {
+func (c *comparison) partName(p stagePart) string {
 	switch {
 	case p.stage == span.Prefill || p.stage == span.Decode || p.phase == unstreamed:
 		return c.stageName(p.stage)
@@ -152,14 +152,16 @@ func (c *contrast) partName(p stagePart) string {
 	return c.stageName(p.stage) + " after the first chunk"
 }
 
-func (p *pair) name() string {
+func (p *seriesPair) name() string {
 	return Finding{Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind}.series()
 }
 
 func capitalized(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 
-// length returns a time in seconds as text, without its sign.
-func length(seconds float64) string { return text.Duration(nanos.FromSeconds(math.Abs(seconds))) }
+// formatSeconds returns a time in seconds as text, without its sign.
+func formatSeconds(seconds float64) string {
+	return text.Duration(nanos.FromSeconds(math.Abs(seconds)))
+}
 
 // describeEffect returns a text such as "adds 420ms to the mean total, and 300ms to the mean TTFT".
 func describeEffect(e effect, plural bool) string {
@@ -171,33 +173,33 @@ func describeEffect(e effect, plural bool) string {
 		if !plural {
 			verb += "s"
 		}
-		return fmt.Sprintf("%s %s %s the mean %s", verb, length(seconds), preposition, measure)
+		return fmt.Sprintf("%s %s %s the mean %s", verb, formatSeconds(seconds), preposition, measure)
 	}
 	total := describe(e.total, "total")
 	switch {
 	case math.Abs(e.ttft) < 0.02*math.Abs(e.total) || e.ttft == 0:
 		return total
-	case length(e.ttft) == length(e.total) && e.ttft*e.total > 0:
+	case formatSeconds(e.ttft) == formatSeconds(e.total) && e.ttft*e.total > 0:
 		return total + " and TTFT"
 	case e.ttft > 0 && e.total > 0:
-		return total + " and " + length(e.ttft) + " to the mean TTFT"
+		return total + " and " + formatSeconds(e.ttft) + " to the mean TTFT"
 	case e.ttft < 0 && e.total < 0:
-		return total + " and " + length(e.ttft) + " off the mean TTFT"
+		return total + " and " + formatSeconds(e.ttft) + " off the mean TTFT"
 	}
 	return total + " and " + describe(e.ttft, "TTFT")
 }
 
-func (c *contrast) describeWhole() string {
+func (c *comparison) describeWhole() string {
 	was, is := c.before.whole, c.after.whole
 	s := fmt.Sprintf("In all, the mean total went from %s to %s and its p99 from %s to %s",
-		text.Duration(was.Total.Mean()), text.Duration(is.Total.Mean()), text.Duration(at(was.Total, 0.99)), text.Duration(at(is.Total, 0.99)))
+		text.Duration(was.Total.Mean()), text.Duration(is.Total.Mean()), text.Duration(quantileOf(was.Total, 0.99)), text.Duration(quantileOf(is.Total, 0.99)))
 	if was.TTFT.Count() > 0 && is.TTFT.Count() > 0 {
-		s += fmt.Sprintf("; the p99 of TTFT went from %s to %s", text.Duration(at(was.TTFT, 0.99)), text.Duration(at(is.TTFT, 0.99)))
+		s += fmt.Sprintf("; the p99 of TTFT went from %s to %s", text.Duration(quantileOf(was.TTFT, 0.99)), text.Duration(quantileOf(is.TTFT, 0.99)))
 	}
 	return s + "."
 }
 
-func describeLengths(what string, before, after tokens) string {
+func describeLengths(what string, before, after tokenCounts) string {
 	s := fmt.Sprintf("The mean %s went from %.0f to %.0f tokens.", what, before.value, after.value)
 	if before.constant && after.constant {
 		s += " It does not vary within either period, so a change in the server's speed would look the same."
@@ -205,7 +207,7 @@ func describeLengths(what string, before, after tokens) string {
 	return s
 }
 
-func (p *pair) describeInputs() string {
+func (p *seriesPair) describeInputs() string {
 	if p.before.CachedTokens+p.after.CachedTokens == 0 {
 		return describeLengths("input", p.before.input, p.after.input)
 	}
@@ -213,24 +215,24 @@ func (p *pair) describeInputs() string {
 		text.Percent(ratio(p.before.CachedTokens, p.before.InputTokens)), text.Percent(ratio(p.after.CachedTokens, p.after.InputTokens)))
 }
 
-func (p *pair) describeOutputs() string {
+func (p *seriesPair) describeOutputs() string {
 	return describeLengths("output", p.before.output, p.after.output)
 }
 
-func (p *pair) describeUnsampled() string {
-	perRequest := func(s *side, sum uint64) float64 { return ratio(sum, s.Outcomes.Total()) }
+func (p *seriesPair) describeUnsampled() string {
+	perRequest := func(s *periodSeries, sum uint64) float64 { return ratio(sum, s.Outcomes.Total()) }
 	return fmt.Sprintf("Too few of its requests were kept whole to compare like with like. "+
 		"Its mean input went from %.0f to %.0f tokens, and its mean output from %.0f to %.0f.",
 		perRequest(p.before, p.before.InputTokens), perRequest(p.after, p.after.InputTokens),
 		perRequest(p.before, p.before.OutputTokens), perRequest(p.after, p.after.OutputTokens))
 }
 
-func (c *contrast) describeMeans(part stagePart, was, is estimate) string {
-	return fmt.Sprintf("The mean time of %s went from %s to %s.", c.partName(part), length(was.value), length(is.value))
+func (c *comparison) describeMeans(part stagePart, was, is estimate) string {
+	return fmt.Sprintf("The mean time of %s went from %s to %s.", c.partName(part), formatSeconds(was.value), formatSeconds(is.value))
 }
 
-func (c *contrast) describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
-	before, after := fit.sides[0], fit.sides[1]
+func (c *comparison) describeSpeed(part stagePart, slowdown float64, fit *partFit) string {
+	before, after := fit.series[0], fit.series[1]
 	s := fmt.Sprintf("For requests of like lengths under like load, %s takes %s times as long.", c.partName(part), text.Number(slowdown))
 	if !before.hasLoad || !after.hasLoad {
 		s = fmt.Sprintf("For requests of like lengths, %s takes %s times as long.", c.partName(part), text.Number(slowdown))
@@ -239,18 +241,18 @@ func (c *contrast) describeSpeed(part stagePart, slowdown float64, fit *partFit)
 		s = fmt.Sprintf("%s takes %s times as long. Input tokens are not counted in both periods, so longer or shorter prompts would look the same.",
 			capitalized(c.partName(part)), text.Number(slowdown))
 	}
-	if g := fit.culprit(); g != nil {
+	if g := fit.changedGroup(); g != nil {
 		s += fmt.Sprintf(" Nearly all of that is in the requests with %s %q.", g.key, g.value)
 	}
 	return s
 }
 
-func (c *contrast) describeUnknownLoad(part stagePart, slowdown float64) string {
+func (c *comparison) describeUnknownLoad(part stagePart, slowdown float64) string {
 	return fmt.Sprintf("For requests of like lengths, %s takes %s times as long. The work that arrives has changed too, and a snapshot "+
 		"does not say what ran beside each request, so this may be the effect of load on a server that batches.", c.partName(part), text.Number(slowdown))
 }
 
-func (c *contrast) describeLoad(before, after float64) string {
+func (c *comparison) describeLoad(before, after float64) string {
 	s := fmt.Sprintf("Arrivals went from %s to %s a second", text.Number(before), text.Number(after))
 	if c.burstGrowth() != 0 {
 		s += fmt.Sprintf(", and those of the busiest second from %.0f to %.0f", c.before.snap.Rates.Peak, c.after.snap.Rates.Peak)
@@ -258,9 +260,9 @@ func (c *contrast) describeLoad(before, after float64) string {
 	return s + "."
 }
 
-func (c *contrast) describeCrowding(crowd crowding) string {
+func (c *comparison) describeContention(crowd contention) string {
 	s := fmt.Sprintf("The mean time lost to other requests in %s went from %s to %s.",
-		c.stageName(crowd.stage), length(crowd.was), length(max(crowd.was+crowd.change.total, 0)))
+		c.stageName(crowd.stage), formatSeconds(crowd.was), formatSeconds(max(crowd.was+crowd.change.total, 0)))
 	if c.before.rate.value == 0 || c.after.rate.value == 0 {
 		return s + " The load is not known in both periods, so it may be the cause."
 	}
@@ -268,7 +270,7 @@ func (c *contrast) describeCrowding(crowd crowding) string {
 		text.Number(c.before.rate.value), text.Number(c.after.rate.value))
 }
 
-func (c *contrast) describeMix(p *pair) string {
+func (c *comparison) describeShift(p *seriesPair) string {
 	return fmt.Sprintf("The share of %s went from %s to %s of the requests. Their mean total is %s, and that of all requests was %s.",
 		p.name(), text.Percent(p.before.share), text.Percent(p.after.share),
 		text.Duration(p.after.Total.Mean()), text.Duration(c.before.whole.Total.Mean()))
@@ -278,10 +280,10 @@ func (s groupShift) describe() string {
 	g := s.group
 	return fmt.Sprintf("The share of %s %q went from %s to %s of the requests. Like requests already took %s times as long there as on average.",
 		g.key, g.value, text.Percent(g.requests[0]/s.all.requests[0]), text.Percent(g.requests[1]/s.all.requests[1]),
-		text.Number(ratio(g.pace(), s.all.pace())))
+		text.Number(ratio(g.relativeTime(), s.all.relativeTime())))
 }
 
-func (c *contrast) tailFinding(p *pair, measure, stage string, was, is time.Duration) Finding {
+func (c *comparison) tailFinding(p *seriesPair, measure, stage string, was, is time.Duration) Finding {
 	return Finding{
 		Rule: UnexplainedChange, Op: p.after.Op, Model: p.after.Model, Kind: p.after.Kind, Stage: stage,
 		Effect: nanos.FromSeconds(p.after.share * (p.after.QueueExcluded.Total.Mean() - p.before.QueueExcluded.Total.Mean()).Seconds()),
@@ -292,9 +294,9 @@ func (c *contrast) tailFinding(p *pair, measure, stage string, was, is time.Dura
 	}
 }
 
-// failures tells of a rise in the requests that did not end ok. Those are in none of the means, so a
+// moreFailures tells of a rise in the requests that did not end ok. Those are in none of the means, so a
 // service that now fails its slow requests would otherwise look the same or faster.
-func (c *contrast) failures() []Finding {
+func (c *comparison) moreFailures() []Finding {
 	failed := func(p *period) estimate {
 		stuck, _ := p.snap.Stuck()
 		all := p.whole.Outcomes.Total() + stuck.Requests
@@ -302,7 +304,7 @@ func (c *contrast) failures() []Finding {
 	}
 	was, is := failed(c.before), failed(c.after)
 	// Failures come in runs, as when a queue is full, so they must also have more than doubled.
-	if is.value < 2*was.value+0.02 || !is.differsFrom(was, provenWait) {
+	if is.value < 2*was.value+0.02 || !is.differsFrom(was, waitSigmas) {
 		return nil
 	}
 	var counts []string

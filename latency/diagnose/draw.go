@@ -34,15 +34,15 @@ type donor struct {
 	weight  float64
 }
 
-// A margin is one measure, as a series' sketch and its donors have it.
-type margin struct {
-	all    *quantile.Sketch
+// A marginal is one measure, as a series' sketch and its donors have it.
+type marginal struct {
+	sketch *quantile.Sketch
 	values []time.Duration // by donor
 	order  []int           // the donors that have the measure, by value
 }
 
-func newMargin(all *quantile.Sketch, sample []*span.Record, donors []donor, measure func(*span.Record) (time.Duration, bool)) *margin {
-	m := &margin{all: all, values: make([]time.Duration, len(donors))}
+func newMarginal(all *quantile.Sketch, sample []*span.Record, donors []donor, measure func(*span.Record) (time.Duration, bool)) *marginal {
+	m := &marginal{sketch: all, values: make([]time.Duration, len(donors))}
 	for i, d := range donors {
 		var ok bool
 		m.values[i], ok = measure(sample[d.request])
@@ -62,9 +62,9 @@ type stratum struct {
 
 // strata groups the donors by bands of the measure, two to a doubling, and those without it.
 // A request in a band with no donor counts for the nearest one.
-func (m *margin) strata(requests uint64) (list []stratum) {
-	band := func(d time.Duration) float64 { return math.Floor(2 * math.Log2(float64(max(d, m.all.Mean()/4, 1)))) }
-	having, below, from := min(ratio(m.all.Count(), requests), 1), 0.0, 0
+func (m *marginal) strata(requests uint64) (list []stratum) {
+	band := func(d time.Duration) float64 { return math.Floor(2 * math.Log2(float64(max(d, m.sketch.Mean()/4, 1)))) }
+	having, below, from := min(ratio(m.sketch.Count(), requests), 1), 0.0, 0
 	for i, d := range m.order {
 		upTo := 1.0
 		if i+1 < len(m.order) {
@@ -72,7 +72,7 @@ func (m *margin) strata(requests uint64) (list []stratum) {
 			if band(v) == band(next) {
 				continue
 			}
-			upTo, _ = m.all.ShareAtOrBelow(nanos.Round(math.Exp2((band(v) + 1 + band(next)) / 4)))
+			upTo, _ = m.sketch.ShareAtOrBelow(nanos.Round(math.Exp2((band(v) + 1 + band(next)) / 4)))
 		}
 		list = append(list, stratum{m.order[from : i+1], (upTo - below) * having})
 		below, from = upTo, i+1
@@ -107,23 +107,23 @@ func rake(donors []donor, strata []stratum) {
 
 // spread shares the sketch out among the donors, in their order. Each gets as many evenly spaced
 // quantiles as its count, or none if it lacks the measure.
-func (m *margin) spread(counts []int) [][]float64 {
+func (m *marginal) spread(counts []int) [][]float64 {
 	n := 0
 	for _, d := range m.order {
 		n += counts[d]
 	}
 	quantiles := make([]float64, n)
-	below, next := float64(m.all.Zeros()), 0
+	below, next := float64(m.sketch.Zeros()), 0
 	fill := func(v time.Duration) {
-		for ; next < n && (float64(next)+0.5)/float64(n)*float64(m.all.Count()) <= below; next++ {
+		for ; next < n && (float64(next)+0.5)/float64(n)*float64(m.sketch.Count()) <= below; next++ {
 			quantiles[next] = float64(v)
 		}
 	}
 	fill(0)
-	for b := range m.all.Buckets() {
+	for b := range m.sketch.Buckets() {
 		lo, hi := b.Bounds()
 		below += float64(b.Count)
-		fill(min(max(lo+(hi-lo)/2, m.all.Min()), m.all.Max()))
+		fill(min(max(lo+(hi-lo)/2, m.sketch.Min()), m.sketch.Max()))
 	}
 	byDonor := make([][]float64, len(counts))
 	for _, d := range m.order {
@@ -134,13 +134,13 @@ func (m *margin) spread(counts []int) [][]float64 {
 
 // drawsOf returns about n draws for a series.
 func drawsOf(series *latency.Series, sample []*span.Record, donors []donor, n float64) (draws []draw) {
-	stage := func(name string) *margin {
-		return newMargin(series.Stage(name), sample, donors, func(r *span.Record) (time.Duration, bool) { return r.StageTime(name) })
+	stage := func(name string) *marginal {
+		return newMarginal(series.Stage(name), sample, donors, func(r *span.Record) (time.Duration, bool) { return r.StageTime(name) })
 	}
-	total := newMargin(series.QueueExcluded.Total, sample, donors, func(r *span.Record) (time.Duration, bool) {
+	total := newMarginal(series.QueueExcluded.Total, sample, donors, func(r *span.Record) (time.Duration, bool) {
 		return r.Excluding(span.QueueTime).Total(), r.Outcome == span.OK
 	})
-	ttft := newMargin(series.QueueExcluded.TTFT, sample, donors, func(r *span.Record) (time.Duration, bool) {
+	ttft := newMarginal(series.QueueExcluded.TTFT, sample, donors, func(r *span.Record) (time.Duration, bool) {
 		return r.Excluding(span.QueueTime).TTFT()
 	})
 	var strata []stratum

@@ -14,38 +14,38 @@ import (
 
 // slowExecution explains the first objective that is missed even without the queue. Only an
 // objective can say that a model is slow: it is meant to take most of the time.
-func (s *subject) slowExecution() {
-	if s.has(Buffering) { // which makes decoding look like part of the TTFT
+func (s *seriesCheck) slowExecution() {
+	if s.hasFound(Buffering) { // which makes decoding look like part of the TTFT
 		return
 	}
 	for _, status := range s.snap.Objectives {
-		o, late := status.Objective, lateIn(status, span.QueueTime)
+		o, late := status.Objective, lateRequests(status, span.QueueTime)
 		m := s.measureOf(o)
 		switch {
 		case !s.misses(status, span.QueueTime):
-		case o.Measure == slo.StageTime && !slices.Contains(work(), o.Stage):
-		case m.name == s.total.name && s.has(Stalls, SlowClient):
-		case s.has(ColdStarts) && !o.ExcludeColdStarts && !tooMany(status, late-min(s.Cold.Total.Count(), late)):
+		case o.Measure == slo.StageTime && !slices.Contains(workStages(), o.Stage):
+		case m.name == s.total.name && s.hasFound(Stalls, SlowClient):
+		case s.hasFound(ColdStarts) && !o.ExcludeColdStarts && !isMissedWith(status, late-min(s.Cold.Total.Count(), late)):
 		case s.picksSome(o):
 			narrow, m := s.narrowedTo(o)
-			if narrow.explain(status, m) {
+			if narrow.blameModelOrUpstream(status, m) {
 				s.found = narrow.found
 				return
 			}
-		case s.explain(status, m):
+		case s.blameModelOrUpstream(status, m):
 			return
 		}
 	}
 }
 
-// explain adds a finding if the model and the upstream have most of the slow requests' working time.
-func (s *subject) explain(status slo.Status, m measure) bool {
-	o, tail := status.Objective, tails(max(m.requests, minRequests))[0]
-	working := 1 - s.part(m, tail, 1, span.Queue).share
-	model, upstream := s.part(m, tail, 1, modelStages()...), s.part(m, tail, 1, span.Upstream)
+// blameModelOrUpstream adds a finding if the model and the upstream have most of the slow requests' working time.
+func (s *seriesCheck) blameModelOrUpstream(status slo.Status, m measure) bool {
+	o, tail := status.Objective, tailQuantiles(max(m.requests, minRequests))[0]
+	working := 1 - s.timeIn(m, tail, 1, span.Queue).share
+	model, upstream := s.timeIn(m, tail, 1, modelStages()...), s.timeIn(m, tail, 1, span.Upstream)
 	late := fmt.Sprintf("Even without queue time, %d of %d requests are over the budget of SLO %q.",
-		lateIn(status, span.QueueTime), status.QueueExcluded.Total(), o.Name)
-	evidence := func(who string, p part) string {
+		lateRequests(status, span.QueueTime), status.QueueExcluded.Total(), o.Name)
+	evidence := func(who string, p stageTime) string {
 		return fmt.Sprintf("%s From the %s on, %s averages %s, %s of the %s that is not queue time.",
 			late, text.Quantile(tail), who, text.Duration(p.mean), text.Percent(min(ratio(p.share, working), 1)), m.name)
 	}
@@ -54,18 +54,18 @@ func (s *subject) explain(status slo.Status, m measure) bool {
 		return false
 	case model.share >= upstream.share:
 		f := Finding{
-			Rule: SlowExecution, Objective: o.Name, Stage: s.largest(m, tail, modelStages()),
+			Rule: SlowExecution, Objective: o.Name, Stage: s.largestStage(m, tail, modelStages()),
 			Statement: "the model itself is too slow, so more instances alone will not meet the SLO.",
 			Evidence:  evidence("the model", model),
 			Remedy:    "Use a smaller or quantized model, smaller batches or faster hardware; or set a budget that fits this model.",
 		}
-		if prompts, ok := s.longPrompts(o); ok && m.name == s.response().name {
+		if prompts, ok := s.longPrompts(o); ok && m.name == s.responseTime().name {
 			f.Rule, f.Stage, f.Statement, f.Evidence = LongPrompts, span.Prefill, "prefill makes long prompts late.", late+" "+prompts
 			f.Remedy = "Shorten prompts, cache shared prefixes, or send long prompts to a pool of their own; or allow more time per input token."
 		}
-		s.report(s.part(m, 0, 1, modelStages()...).share, f)
-	case !s.has(SlowNetwork):
-		s.report(s.part(m, 0, 1, span.Upstream).share, Finding{
+		s.report(s.timeIn(m, 0, 1, modelStages()...).share, f)
+	case !s.hasFound(SlowNetwork):
+		s.report(s.timeIn(m, 0, 1, span.Upstream).share, Finding{
 			Rule: SlowUpstream, Objective: o.Name, Stage: span.Upstream,
 			Statement: "the SLO is missed in time that the upstream does not explain.",
 			Evidence:  evidence("the unexplained time", upstream),
@@ -75,11 +75,11 @@ func (s *subject) explain(status slo.Status, m measure) bool {
 	return true
 }
 
-// largest returns the stage with the most time from a quantile on.
-func (s *subject) largest(m measure, from float64, stages []string) (name string) {
+// largestStage returns the stage with the most time from a quantile on.
+func (s *seriesCheck) largestStage(m measure, from float64, stages []string) (name string) {
 	var most time.Duration
 	for _, stage := range stages {
-		if p := s.part(m, from, 1, stage); p.mean > most {
+		if p := s.timeIn(m, from, 1, stage); p.mean > most {
 			name, most = stage, p.mean
 		}
 	}
@@ -88,7 +88,7 @@ func (s *subject) largest(m measure, from float64, stages []string) (name string
 
 // longPrompts reports whether the late requests of the sample are a minority with longer prompts,
 // in which prefill takes most of the time.
-func (s *subject) longPrompts(o slo.Objective) (evidence string, ok bool) {
+func (s *seriesCheck) longPrompts(o slo.Objective) (evidence string, ok bool) {
 	o.ExcludeQueue = true
 	var late, timely []stats.Point // prefill in X, tokens in Y
 	var prefilling, measured float64

@@ -103,12 +103,12 @@ func Findings(snap *latency.Snapshot) []Finding {
 		return nil
 	}
 	var found []ranked
-	for _, s := range subjects(snap) {
+	for _, s := range seriesChecks(snap) {
 		found = append(found, s.examine()...)
 	}
-	found = withQueueGrowth(snap.Timeline, withoutEchoes(found))
+	found = withQueueGrowth(snap.Timeline, withoutDuplicates(found))
 	for _, status := range snap.Objectives {
-		found = append(found, flattered(status)...)
+		found = append(found, metOnlyInPart(status)...)
 	}
 	found = append(found, dominantGroups(snap)...)
 	found = append(found, unanswered(snap)...)
@@ -122,7 +122,7 @@ func Findings(snap *latency.Snapshot) []Finding {
 
 // examine runs the rules for one series. Causes come first, so that later rules can keep quiet
 // about their symptoms.
-func (s *subject) examine() []ranked {
+func (s *seriesCheck) examine() []ranked {
 	for _, rule := range []func(){
 		s.slowClient, s.buffering, s.stalls,
 		s.newConnections, s.slowNetwork, s.retransmits,
@@ -133,9 +133,9 @@ func (s *subject) examine() []ranked {
 	return s.found
 }
 
-// withoutEchoes drops what a gateway sees twice, in a served request and in its call. The heavier
+// withoutDuplicates drops what a gateway sees twice, in a served request and in its call. The heavier
 // finding stays, or the call's if they are close, since that is nearer to the cause.
-func withoutEchoes(found []ranked) []ranked {
+func withoutDuplicates(found []ranked) []ranked {
 	const margin = 1.05
 	return slices.DeleteFunc(slices.Clone(found), func(f ranked) bool {
 		return slices.ContainsFunc(found, func(other ranked) bool {

@@ -89,14 +89,14 @@ func describeWaiting(g groupSum) (string, bool) {
 	if n < minRequests {
 		return "", false
 	}
-	median, p90 := at(g.Queue, 0.5), at(g.Queue, 0.9)
+	median, p90 := quantileOf(g.Queue, 0.5), quantileOf(g.Queue, 0.9)
 	response := g.Total
 	if g.TTFT.Count() > n/2 {
 		response = g.TTFT
 	}
 	// A wait counts if it is much of the response time: 200 ms is nothing beside a minute's work.
-	mostWait := median >= negligible && 2*median > at(response, 0.5)
-	someWait := p90 >= noticeable && 2*p90 > at(response, 0.9)
+	mostWait := median >= negligible && 2*median > quantileOf(response, 0.5)
+	someWait := p90 >= noticeable && 2*p90 > quantileOf(response, 0.9)
 	switch {
 	case g.Queue.Count() >= minRequests && (mostWait || someWait):
 		return fmt.Sprintf("the median waits %s in the queue and the p90 %s", text.Duration(median), text.Duration(p90)), true

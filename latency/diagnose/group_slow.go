@@ -24,29 +24,29 @@ const (
 	slowByChance = 0.001
 )
 
-// A pace is a measure on which groups are compared. Queue time is no part of it, since who waits is
+// A groupMeasure is a measure on which groups are compared. Queue time is no part of it, since who waits is
 // a matter of load and priority.
-type pace struct {
-	name       string
-	sketch     func(*latency.Group) *quantile.Sketch
-	of         func(span.View) (time.Duration, bool)
-	queued     bool // the sketch includes queue time
-	needsInput bool // it grows with the prompt
-	needsAll   bool // it grows with the answer too
-	negligible time.Duration
+type groupMeasure struct {
+	name            string
+	sketch          func(*latency.Group) *quantile.Sketch
+	of              func(span.View) (time.Duration, bool)
+	queued          bool // the sketch includes queue time
+	growsWithInput  bool // it grows with the prompt
+	growsWithOutput bool // it grows with the answer too
+	negligible      time.Duration
 }
 
-func (s *subject) paces() []pace {
-	if !s.streams() {
-		return []pace{{
-			name: "total time", queued: true, needsInput: true, needsAll: true, negligible: negligible,
+func (s *seriesCheck) groupMeasures() []groupMeasure {
+	if !s.isStreamed() {
+		return []groupMeasure{{
+			name: "total time", queued: true, growsWithInput: true, growsWithOutput: true, negligible: negligible,
 			sketch: func(g *latency.Group) *quantile.Sketch { return g.Total },
 			of:     func(v span.View) (time.Duration, bool) { return v.Total(), true },
 		}}
 	}
-	return []pace{
+	return []groupMeasure{
 		{
-			name: "TTFT", queued: true, needsInput: true, negligible: negligible,
+			name: "TTFT", queued: true, growsWithInput: true, negligible: negligible,
 			sketch: func(g *latency.Group) *quantile.Sketch { return g.TTFT }, of: span.View.TTFT,
 		},
 		{
@@ -66,7 +66,7 @@ type slowness struct {
 func (s slowness) ratio() float64 { return ratio(s.ours, s.peers) }
 
 // slowGroups finds the groups that are much slower than their peers on like requests, as a bad replica is.
-func (s *subject) slowGroups() {
+func (s *seriesCheck) slowGroups() {
 	const mostForAKey = 3
 	for _, key := range s.GroupKeys() {
 		groups := s.By(key)
@@ -76,10 +76,10 @@ func (s *subject) slowGroups() {
 				candidates = append(candidates, &groups[i])
 			}
 		}
-		c := comparison{subject: s, key: key, groups: groups, chance: slowByChance / float64(max(len(candidates), 1))}
+		c := groupComparison{seriesCheck: s, key: key, groups: groups, chance: slowByChance / float64(max(len(candidates), 1))}
 		named := 0
 		for _, g := range candidates { // the busiest first
-			if slow, ok := c.worstPace(g); ok && named < mostForAKey {
+			if slow, ok := c.slowestMeasure(g); ok && named < mostForAKey {
 				s.reportSlowGroup(span.Label{Key: key, Value: g.Value}, g, slow)
 				named++
 			}
@@ -87,7 +87,7 @@ func (s *subject) slowGroups() {
 	}
 }
 
-func (s *subject) reportSlowGroup(label span.Label, g *latency.Group, slow slowness) {
+func (s *seriesCheck) reportSlowGroup(label span.Label, g *latency.Group, slow slowness) {
 	requests := ratio(g.Outcomes.Total(), s.Outcomes.Total())
 	evidence := fmt.Sprintf("Without queue time, its %s is %s times that of %s: %s against %s. It has %s of the requests.",
 		slow.measure, text.Number(slow.ratio()), slow.basis, text.Duration(slow.ours), text.Duration(slow.peers), text.Percent(requests))
@@ -103,9 +103,9 @@ func (s *subject) reportSlowGroup(label span.Label, g *latency.Group, slow slown
 	})
 }
 
-// A comparison holds the groups of one series for one key.
-type comparison struct {
-	*subject
+// A groupComparison holds the groups of one series for one key.
+type groupComparison struct {
+	*seriesCheck
 	key    string
 	groups []latency.Group
 	chance float64                   // of a false finding, for each group
@@ -113,8 +113,8 @@ type comparison struct {
 	timed  map[string][]timedRequest // the usable part of the sample, by the name of a pace
 }
 
-func (c *comparison) worstPace(g *latency.Group) (worst slowness, found bool) {
-	for _, p := range c.paces() {
+func (c *groupComparison) slowestMeasure(g *latency.Group) (worst slowness, found bool) {
+	for _, p := range c.groupMeasures() {
 		slow, decided, ok := c.bySample(g, p)
 		if !decided {
 			slow, ok = c.bySketches(g, p)
@@ -134,14 +134,14 @@ type timedRequest struct {
 }
 
 // timedSample returns the requests in the order of their starts.
-func (c *comparison) timedSample(p pace) []timedRequest {
+func (c *groupComparison) timedSample(p groupMeasure) []timedRequest {
 	if list, known := c.timed[p.name]; known {
 		return list
 	}
 	var list []timedRequest
 	for _, rec := range c.sample {
 		d, measured := p.of(rec.Excluding(span.QueueTime))
-		if measured && d > 0 && rec.Outcome == span.OK && !rec.Cold && rec.Streamed == c.streams() && rec.Label(c.key) != "" {
+		if measured && d > 0 && rec.Outcome == span.OK && !rec.Cold && rec.Streamed == c.isStreamed() && rec.Label(c.key) != "" {
 			list = append(list, timedRequest{rec, rec.Label(c.key), float64(d)})
 		}
 	}
@@ -155,7 +155,7 @@ func (c *comparison) timedSample(p pace) []timedRequest {
 
 // bySample compares each sampled request of a group with the other groups' requests of its size that
 // are nearest in time, and so met the same load. It cannot decide if there are too few such requests.
-func (c *comparison) bySample(g *latency.Group, p pace) (slow slowness, decided, ok bool) {
+func (c *groupComparison) bySample(g *latency.Group, p groupMeasure) (slow slowness, decided, ok bool) {
 	sample := c.timedSample(p)
 	var ratios, expected []float64
 	var clearlySlower float64
@@ -190,7 +190,7 @@ func (c *comparison) bySample(g *latency.Group, p pace) (slow slowness, decided,
 }
 
 // likePeers returns the like requests of other groups that arrived nearest before and after sample[at].
-func likePeers(sample []timedRequest, at int, p pace) (peers []timedRequest) {
+func likePeers(sample []timedRequest, at int, p groupMeasure) (peers []timedRequest) {
 	ours := sample[at]
 	for step := 1; step < len(sample) && len(peers) < enoughPeers; step++ {
 		for _, i := range [...]int{at - step, at + step} {
@@ -203,18 +203,18 @@ func likePeers(sample []timedRequest, at int, p pace) (peers []timedRequest) {
 }
 
 // alike reports whether two requests asked for about the same work, as far as a pace depends on it.
-func alike(a, b *span.Record, p pace) bool {
+func alike(a, b *span.Record, p groupMeasure) bool {
 	within := func(x, y int, factor float64) bool { return float64(max(x, y)) <= factor*float64(min(x, y)) }
-	if !p.needsInput {
+	if !p.growsWithInput {
 		return within(a.InputTokens, b.InputTokens, 2) // a much longer context slows each token a little
 	}
 	uncached := func(r *span.Record) int { return max(r.InputTokens-r.CachedTokens, 0) }
-	return within(uncached(a), uncached(b), likeSize) && (!p.needsAll || within(a.OutputTokens, b.OutputTokens, likeSize))
+	return within(uncached(a), uncached(b), likeSize) && (!p.growsWithOutput || within(a.OutputTokens, b.OutputTokens, likeSize))
 }
 
 // bySketches is for a group that the sample has too little of. It compares all its requests with all
 // the labeled ones, which is fair only if its requests are no larger on average.
-func (c *comparison) bySketches(g *latency.Group, p pace) (slowness, bool) {
+func (c *groupComparison) bySketches(g *latency.Group, p groupMeasure) (slowness, bool) {
 	if c.all == nil {
 		c.all = new(newGroupSum())
 		for i := range c.groups {
@@ -245,14 +245,14 @@ func (c *comparison) bySketches(g *latency.Group, p pace) (slowness, bool) {
 	return slow, err == nil && float64(median.Lo) >= likeSize*float64(c.medianOfPeers(g, p))
 }
 
-func (c *comparison) medianOfPeers(g *latency.Group, p pace) time.Duration {
+func (c *groupComparison) medianOfPeers(g *latency.Group, p groupMeasure) time.Duration {
 	var peers quantile.Sketch
 	for i := range c.groups {
 		if other := &c.groups[i]; other != g && other.Value != "" {
 			peers.Merge(p.sketch(other))
 		}
 	}
-	return at(&peers, 0.5)
+	return quantileOf(&peers, 0.5)
 }
 
 // meanOfRest returns the mean of the values in all that are not in part.
@@ -261,18 +261,18 @@ func meanOfRest(all, part *quantile.Sketch) time.Duration {
 }
 
 // noLarger reports whether a group's requests are known to be no more work than the others' on average.
-func (c *comparison) noLarger(g *latency.Group, p pace) bool {
+func (c *groupComparison) noLarger(g *latency.Group, p groupMeasure) bool {
 	ours := float64(g.Outcomes[span.OK])
 	theirs := float64(c.all.Outcomes[span.OK]) - ours
 	within := func(tokens, allTokens uint64, factor float64) bool {
 		uncounted := tokens == 0 && allTokens > 0
 		return !uncounted && float64(tokens)*theirs <= factor*float64(allTokens-tokens)*ours
 	}
-	if !p.needsInput {
+	if !p.growsWithInput {
 		return within(g.InputTokens, c.all.InputTokens, 2)
 	}
 	// Groups do not count cached tokens or cold starts, either of which could explain the difference.
 	unexplained := c.CachedTokens <= c.InputTokens/10 && c.Cold.Total.Count() < g.Outcomes.Total()/4
 	return unexplained && within(g.InputTokens, c.all.InputTokens, likeSize) &&
-		(!p.needsAll || within(g.OutputTokens, c.all.OutputTokens, likeSize))
+		(!p.growsWithOutput || within(g.OutputTokens, c.all.OutputTokens, likeSize))
 }

@@ -23,14 +23,14 @@ const (
 
 // unanswered finds what keeps requests from being answered: the faults that no measure of time shows.
 func unanswered(snap *latency.Snapshot) []ranked {
-	found := stuck(snap)
+	found := stuckRequests(snap)
 	for _, rule := range symptomRules() {
 		found = append(found, rule.examine(snap)...)
 	}
 	return found
 }
 
-func stuck(snap *latency.Snapshot) []ranked {
+func stuckRequests(snap *latency.Snapshot) []ranked {
 	all, ok := snap.Stuck()
 	if !ok {
 		return nil
@@ -67,39 +67,39 @@ type symptomRule struct {
 	limit   float64
 	weight  float64
 
-	statement, counted, unseen, remedy string
+	statement, cases, whyHidden, remedy string
 }
 
 func symptomRules() []symptomRule {
 	return []symptomRule{{
 		rule: AbandonedStreams, symptom: slo.Abandoned, limit: 0.02, weight: abandonedWeight,
 		statement: "streams go silent until their callers give up.",
-		counted:   "streams were canceled after 5 seconds or more of silence",
-		unseen:    "An objective counts such a stream as good if its first chunk came in time.",
+		cases:     "streams were canceled after 5 seconds or more of silence",
+		whyHidden: "An objective counts such a stream as good if its first chunk came in time.",
 		remedy:    "Look for an engine or a proxy that drops streams without closing them. End a silent stream with an error, so that callers can retry.",
 	}, {
 		rule: ShedLoad, symptom: slo.Shed, limit: 0.05, weight: shedWeight,
 		statement: "load is being shed.",
-		counted:   "requests were rejected",
-		unseen:    "The percentiles are of those that were let in.",
+		cases:     "requests were rejected",
+		whyHidden: "The percentiles are of those that were let in.",
 		remedy:    "Add capacity for the offered load, or raise the limit if there is room. Have callers back off rather than retry at once.",
 	}, {
 		rule: DeferredFailures, symptom: slo.DeferredFailed, limit: 0.1, weight: deferredWeight,
 		statement: "deferred jobs fail.",
-		counted:   "jobs did not end ok",
-		unseen:    "Their callers were told that they were accepted, and those requests count as ok.",
+		cases:     "jobs did not end ok",
+		whyHidden: "Their callers were told that they were accepted, and those requests count as ok.",
 		remedy:    "If the jobs were rejected, add capacity or let them wait longer. Otherwise look at the errors that they ended with.",
 	}, {
 		rule: Fallbacks, symptom: slo.Fallback, limit: 0.2, weight: fallbackWeight,
 		statement: "many requests get the fallback's answer.",
-		counted:   "requests went to the fallback",
-		unseen:    "They count as ok if it answered.",
+		cases:     "requests went to the fallback",
+		whyHidden: "They count as ok if it answered.",
 		remedy:    "Add capacity for the main model, or let that tier wait longer.",
 	}, {
 		rule: InvalidRequests, symptom: slo.Invalid, limit: 0.15, weight: invalidWeight,
 		statement: "many requests are refused as the caller's fault.",
-		counted:   "requests were invalid",
-		unseen:    "Objectives leave them out.",
+		cases:     "requests were invalid",
+		whyHidden: "Objectives leave them out.",
 		remedy:    "Look at their status codes: an expired key, a removed route or a renamed model may be this service's fault.",
 	}}
 }
@@ -112,7 +112,7 @@ func (r symptomRule) examine(snap *latency.Snapshot) []ranked {
 	}
 	f := Finding{
 		Rule: r.rule, Statement: "In this service, " + r.statement, Remedy: r.remedy,
-		Evidence: fmt.Sprintf("%d of %d %s (%s). %s", t.Bad, t.Total(), r.counted, text.Percent(ratio(t.Bad, t.Total())), r.unseen),
+		Evidence: fmt.Sprintf("%d of %d %s (%s). %s", t.Bad, t.Total(), r.cases, text.Percent(ratio(t.Bad, t.Total())), r.whyHidden),
 	}
 	// The finding is about one series if that has nearly all the cases.
 	serves := slices.ContainsFunc(snap.Series, func(s latency.Series) bool { return s.Kind == span.Served })

@@ -25,26 +25,26 @@ type model struct {
 	all, picked *latency.Series
 	sample      []*span.Record
 	complete    bool // the sample holds every request, so they are replayed as they came
-	dissector   *dissector
+	meter       *stageMeter
 
 	draws     []draw
 	arrivals  []float64 // by draw; nil if the waits stay as they were
 	waitScale float64   // makes the simulated waits as long as the measured ones
 	fullScale float64   // the mean simulated wait from which all of waitScale applies
 
-	before   simulation
+	baseline simulation
 	warnings []string
 }
 
 func newModel(snap *latency.Snapshot, cfg Config) (*model, error) {
-	m := &model{cfg: cfg, snap: snap, picked: snap.Select(cfg.Op, cfg.Model), dissector: newDissector()}
+	m := &model{cfg: cfg, snap: snap, picked: snap.Select(cfg.Op, cfg.Model), meter: newStageMeter()}
 	m.all = snap.Select("", "")
 	if m.all.Kind != m.picked.Kind {
 		m.all = snap.SelectCalls("", "")
 	}
 	m.sample = m.ofKind(snap.Sample())
 	m.complete = uint64(len(m.sample)) >= m.all.Outcomes.Total()
-	n := m.sampled(func(rec *span.Record) bool { return rec.Outcome == span.OK })
+	n := m.countSampled(func(rec *span.Record) bool { return rec.Outcome == span.OK })
 	if n == 0 {
 		return nil, fmt.Errorf("the sample has no ok request with op %q and model %q: %w", cfg.Op, cfg.Model, quantile.ErrEmpty)
 	}
@@ -65,8 +65,8 @@ func (m *model) picks(rec *span.Record) bool {
 	return (m.cfg.Op == "" || rec.Op == m.cfg.Op) && (m.cfg.Model == "" || rec.Model == m.cfg.Model)
 }
 
-// sampled counts the picked requests of the sample for which ok holds.
-func (m *model) sampled(ok func(*span.Record) bool) (n int) {
+// countSampled counts the picked requests of the sample for which ok holds.
+func (m *model) countSampled(ok func(*span.Record) bool) (n int) {
 	for _, rec := range m.sample {
 		if m.picks(rec) && ok(rec) {
 			n++
@@ -89,7 +89,7 @@ func (m *model) calibrate() {
 	if m.cfg.Slots > 0 {
 		m.fitQueue(rng)
 	}
-	m.before = m.simulate(Change{Speedup: 1})
+	m.baseline = m.simulate(Change{Speedup: 1})
 }
 
 // stretchSample gives each series draws in proportion to its requests. The slowest requests join the
@@ -129,7 +129,7 @@ func (m *model) ofKind(records []*span.Record) []*span.Record {
 
 // fitQueue finds arrivals at which the slots make requests wait as long as they did.
 func (m *model) fitQueue(rng *rand.Rand) {
-	holds := m.holds(Change{Speedup: 1})
+	holds := m.slotTimes(Change{Speedup: 1})
 	var measured, working float64
 	for i, d := range m.draws {
 		if holds[i] != noSlot {
@@ -142,7 +142,7 @@ func (m *model) fitQueue(rng *rand.Rand) {
 			m.arrivals = append(m.arrivals, float64(rec.Start.Sub(m.sample[0].Start)))
 		}
 	} else {
-		m.arrivals = newTraffic(m.snap, len(m.draws), rng).fit(measured, meanWait)
+		m.arrivals = newArrivalModel(m.snap, len(m.draws), rng).fit(measured, meanWait)
 	}
 	simulated := meanWait(m.arrivals)
 	m.waitScale, m.fullScale = 1, min(simulated, 5*working)
@@ -162,9 +162,9 @@ func (m *model) fitQueue(rng *rand.Rand) {
 	}
 }
 
-// holds returns for how long each draw holds a slot.
-func (m *model) holds(c Change) []float64 {
-	held, holds := m.after(c, m.cfg.OutsideSlot...), make([]float64, len(m.draws))
+// slotTimes returns for how long each draw holds a slot.
+func (m *model) slotTimes(c Change) []float64 {
+	held, holds := m.workAfter(c, m.cfg.OutsideSlot...), make([]float64, len(m.draws))
 	for i, d := range m.draws {
 		holds[i] = held[d.request].times(d.stretch).sum()
 		if m.sample[d.request].Outcome == span.Rejected {
@@ -174,11 +174,11 @@ func (m *model) holds(c Change) []float64 {
 	return holds
 }
 
-// after returns each sampled request's working time outside some stages, once the change is made.
-func (m *model) after(c Change, outside ...string) []phases {
+// workAfter returns each sampled request's working time outside some stages, once the change is made.
+func (m *model) workAfter(c Change, outside ...string) []phases {
 	times := make([]phases, len(m.sample))
 	for i, rec := range m.sample {
-		times[i] = m.dissector.after(c, rec, outside...)
+		times[i] = m.meter.after(c, rec, outside...)
 	}
 	return times
 }
@@ -192,13 +192,13 @@ func (m *model) predict(c Change) Prediction {
 	p.Before.Total, p.Before.TTFT = percentiles(m.picked.Total), percentiles(m.picked.TTFT)
 
 	// What error remains is mostly in the queue, and goes as the queue does.
-	lasting := remaining(m.before.meanWait, after.meanWait)
-	p.After.Total = corrected(p.Before.Total, m.before.total, after.total, lasting)
-	p.After.TTFT = corrected(p.Before.TTFT, m.before.ttft, after.ttft, lasting)
+	lasting := shareLeft(m.baseline.meanWait, after.meanWait)
+	p.After.Total = corrected(p.Before.Total, m.baseline.total, after.total, lasting)
+	p.After.TTFT = corrected(p.Before.TTFT, m.baseline.ttft, after.ttft, lasting)
 	p.Saved = p.Before.Total.Mean - p.After.Total.Mean
 	p.Before.Objectives, p.After.Objectives = m.attainments(after)
 
-	n := m.sampled(func(rec *span.Record) bool {
+	n := m.countSampled(func(rec *span.Record) bool {
 		return slices.Contains(c.Stages, span.Other) || slices.ContainsFunc(rec.StageTotals(), func(t span.StageTotal) bool { return slices.Contains(c.Stages, t.Name) })
 	})
 	if n < minRequests && !m.complete {
@@ -207,8 +207,8 @@ func (m *model) predict(c Change) Prediction {
 	return p
 }
 
-// remaining returns the part of before that is left after, up to 1.
-func remaining(before, after float64) float64 {
+// shareLeft returns the part of before that is left after, up to 1.
+func shareLeft(before, after float64) float64 {
 	if after >= before {
 		return 1
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-func (s *subject) newConnections() {
-	m, dials := s.response(), s.Stage(span.Connect).Count()
-	cost, typical := s.part(m, 0, 1, dialStages()...), s.part(m, 0.25, 0.75, dialStages()...)
+func (s *seriesCheck) newConnections() {
+	m, dials := s.responseTime(), s.Stage(span.Connect).Count()
+	cost, typical := s.timeIn(m, 0, 1, dialStages()...), s.timeIn(m, 0.25, 0.75, dialStages()...)
 	// Requests that run at once need a connection each, however well those are kept.
 	if dials <= s.total.requests/2 || float64(dials) < 4*s.concurrency() || typical.mean < time.Millisecond || typical.share < 0.05 {
 		return
@@ -25,7 +25,7 @@ func (s *subject) newConnections() {
 }
 
 // concurrency returns the series' requests in flight by Little's law, while the service was busy.
-func (s *subject) concurrency() float64 {
+func (s *seriesCheck) concurrency() float64 {
 	var busy float64
 	for i := range s.snap.Timeline {
 		if p := &s.snap.Timeline[i]; p.Ended > 0 {
@@ -35,19 +35,19 @@ func (s *subject) concurrency() float64 {
 	return ratio(s.Total.SumSeconds()+s.Failed.SumSeconds(), busy)
 }
 
-func (s *subject) slowNetwork() {
+func (s *seriesCheck) slowNetwork() {
 	f := Finding{
 		Rule: SlowNetwork, Stage: span.Network,
 		Statement: "the network takes much of the time.",
 		Remedy:    "Move the caller and the model closer together, remove a hop, or send less.",
 	}
 	stages := []string{span.Network}
-	if !s.has(NewConnections) {
+	if !s.hasFound(NewConnections) {
 		stages = append(stages, dialStages()...)
 	}
-	m, rtt := s.response(), at(s.RTT, 0.5)
-	response := at(m.sketch, 0.5)
-	if b, ok := s.blame(stages...); ok {
+	m, rtt := s.responseTime(), quantileOf(s.RTT, 0.5)
+	response := quantileOf(m.sketch, 0.5)
+	if b, ok := s.dominates(stages...); ok {
 		f.Evidence = "It is " + b.evidence + "."
 		s.report(b.share, f)
 	} else if share := ratio(rtt, response); s.RTT.Count() >= minRequests && rtt >= negligible && share > 1.0/3 {
@@ -56,13 +56,13 @@ func (s *subject) slowNetwork() {
 	}
 }
 
-func (s *subject) retransmits() {
+func (s *seriesCheck) retransmits() {
 	rate := ratio(s.Retransmits, s.total.requests)
 	if s.Retransmits < 2*minCases || rate < 0.05 {
 		return
 	}
 	// Each costs a round trip at the least.
-	s.report(rate*ratio(s.RTT.Mean(), s.response().sketch.Mean()), Finding{
+	s.report(rate*ratio(s.RTT.Mean(), s.responseTime().sketch.Mean()), Finding{
 		Rule:      Retransmits,
 		Statement: "the network loses packets.",
 		Evidence: fmt.Sprintf("TCP sent %d segments again in %d requests. That counts only the caller's own resends, so loss in a response is not seen.",

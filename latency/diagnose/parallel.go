@@ -15,17 +15,17 @@ import (
 // Attributed time goes to the stage that started last. But of stages that run side by side, it is the one
 // that ends last that holds the request up, and making any other faster saves nothing.
 
-// A sideStage is a stage of the user's own that mostly runs beside another, which ends after it.
-type sideStage struct {
-	holder string
-	lead   time.Duration // how much earlier it ends, on average
+// A parallelStage is a stage of the user's own that mostly runs beside another, which ends after it.
+type parallelStage struct {
+	critical string
+	lead     time.Duration // how much earlier it ends, on average
 }
 
 // maxParallelRuns bounds the work for one request, which grows with the square of its stages.
 const maxParallelRuns = 64
 
-// sideStagesOf returns the stages that spend over half of their time beside one that ends later.
-func sideStagesOf(records []*span.Record) map[string]sideStage {
+// parallelStages returns the stages that spend over half of their time beside one that ends later.
+func parallelStages(records []*span.Record) map[string]parallelStage {
 	type pair struct{ stage, holder string }
 	type sums struct{ time, lead, runs float64 }
 	beside, inAll := map[pair]sums{}, map[string]float64{}
@@ -33,12 +33,12 @@ func sideStagesOf(records []*span.Record) map[string]sideStage {
 		runs := rec.Stages()
 		runs = runs[:min(len(runs), maxParallelRuns)]
 		for i, run := range runs {
-			if isKnown(run.Name) {
+			if isStandard(run.Name) {
 				continue
 			}
 			length := float64(run.End - run.Start)
 			inAll[run.Name] += length
-			holder, found := holderOf(runs, i)
+			holder, found := criticalRun(runs, i)
 			if found {
 				key := pair{run.Name, holder.Name}
 				sum := beside[key]
@@ -46,17 +46,17 @@ func sideStagesOf(records []*span.Record) map[string]sideStage {
 			}
 		}
 	}
-	sides := map[string]sideStage{}
+	sides := map[string]parallelStage{}
 	for key, sum := range beside {
 		if sum.time > inAll[key.stage]/2 {
-			sides[key.stage] = sideStage{key.holder, nanos.Round(sum.lead / sum.runs)}
+			sides[key.stage] = parallelStage{key.holder, nanos.Round(sum.lead / sum.runs)}
 		}
 	}
 	return sides
 }
 
-// holderOf returns the last to end of the stages that began with runs[i] and outlasted it.
-func holderOf(runs []span.StageRun, i int) (holder span.StageRun, found bool) {
+// criticalRun returns the last to end of the stages that began with runs[i] and outlasted it.
+func criticalRun(runs []span.StageRun, i int) (holder span.StageRun, found bool) {
 	run := runs[i]
 	for _, other := range runs {
 		together := (other.Start - run.Start).Abs() <= (other.End-other.Start)/10
@@ -75,23 +75,23 @@ func holderOf(runs []span.StageRun, i int) (holder span.StageRun, found bool) {
 	return holder, found
 }
 
-// homeOf returns the stage whose time a stage's counts as: the one that holds it up, the known one
+// countedAs returns the stage whose time a stage's counts as: the one that holds it up, the known one
 // that it runs inside, or else itself.
-func (s *subject) homeOf(stage string) string {
-	if side, ok := s.sides[stage]; ok {
-		stage = side.holder
+func (s *seriesCheck) countedAs(stage string) string {
+	if side, ok := s.parallel[stage]; ok {
+		stage = side.critical
 	}
-	if home := s.homes[stage]; home != "" {
+	if home := s.enclosing[stage]; home != "" {
 		return home
 	}
 	return stage
 }
 
-// besideOf returns a sentence on the stages that run beside one, or nothing if there are none.
-func (s *subject) besideOf(holder string) string {
+// describeParallel returns a sentence on the stages that run beside one, or nothing if there are none.
+func (s *seriesCheck) describeParallel(holder string) string {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(s.sides)) {
-		if side := s.sides[name]; side.holder == holder {
+	for _, name := range slices.Sorted(maps.Keys(s.parallel)) {
+		if side := s.parallel[name]; side.critical == holder {
 			parts = append(parts, fmt.Sprintf("%q ends %s before it", name, text.Duration(side.lead)))
 		}
 	}

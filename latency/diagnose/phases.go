@@ -42,17 +42,17 @@ func phasesOf(rec *span.Record, v span.View) phases {
 	return phases{float64(v.Between(0, first)), float64(v.Between(first, last)), float64(v.Between(last, rec.Total))}
 }
 
-// A dissector measures the time that requests spent in sets of stages. It is for one goroutine.
-type dissector struct {
-	tracer *span.Tracer
-	of     *span.Record
-	result phases
+// A stageMeter measures the time that requests spent in sets of stages. It is for one goroutine.
+type stageMeter struct {
+	tracer    *span.Tracer
+	measuring *span.Record
+	result    phases
 }
 
-func newDissector() *dissector {
-	d := new(dissector)
+func newStageMeter() *stageMeter {
+	d := new(stageMeter)
 	d.tracer = span.NewTracer(span.Config{Sinks: []span.Sink{span.SinkFunc(func(replay *span.Record) {
-		d.result = phasesOf(d.of, replay.Excluding(span.QueueTime|span.NetworkTime))
+		d.result = phasesOf(d.measuring, replay.Excluding(span.QueueTime|span.NetworkTime))
 	})}})
 	return d
 }
@@ -60,7 +60,7 @@ func newDissector() *dissector {
 // without returns rec's time less its queue time, and less the time in which every open leaf is
 // one of the picked stages or inside one. That is how package span defines network time, so the
 // request is replayed with those stages as the network.
-func (d *dissector) without(rec *span.Record, picked func(stage string) bool) phases {
+func (d *stageMeter) without(rec *span.Record, picked func(stage string) bool) phases {
 	if !slices.ContainsFunc(rec.StageTotals(), func(t span.StageTotal) bool { return picked(t.Name) }) {
 		return phasesOf(rec, rec.Excluding(span.QueueTime))
 	}
@@ -76,13 +76,13 @@ func (d *dissector) without(rec *span.Record, picked func(stage string) bool) ph
 		}
 		contexts = append(contexts, span.Add(contexts[in.Parent+1], name, origin.Add(in.Start), in.End-in.Start))
 	}
-	d.of = rec
+	d.measuring = rec
 	replay.EndAt(origin.Add(rec.Total))
 	return d.result
 }
 
 // outside returns rec's time that is neither queue time nor in the stages.
-func (d *dissector) outside(rec *span.Record, stages []string) phases {
+func (d *stageMeter) outside(rec *span.Record, stages []string) phases {
 	p := d.without(rec, func(stage string) bool { return slices.Contains(stages, stage) })
 	if slices.Contains(stages, span.Other) {
 		p = p.plus(-1, d.without(rec, func(string) bool { return true }))
@@ -91,7 +91,7 @@ func (d *dissector) outside(rec *span.Record, stages []string) phases {
 }
 
 // after returns what [dissector.outside] would once the change is made.
-func (d *dissector) after(c Change, rec *span.Record, stages ...string) phases {
+func (d *stageMeter) after(c Change, rec *span.Record, stages ...string) phases {
 	all := d.outside(rec, stages)
 	if len(c.Stages) == 0 {
 		return all

@@ -16,10 +16,10 @@ import (
 // An objective for a class or a label may pick only some of a series' requests. The series' own figures
 // then say nothing about it, and the rules go by the sampled requests that it picks.
 
-// inClass returns how many of a series' requests are in an objective's class, if it names one.
-func inClass(series *latency.Series, o slo.Objective) (n uint64) {
+// requestsInClass returns how many of a series' requests are in an objective's class, if it names one.
+func requestsInClass(series *latency.Series, o slo.Objective) (n uint64) {
 	if o.Class == "" {
-		return worked(series)
+		return attributedRequests(series)
 	}
 	for _, class := range series.Classes {
 		if class.Name == o.Class || strings.HasPrefix(class.Name, o.Class+"/") {
@@ -30,13 +30,13 @@ func inClass(series *latency.Series, o slo.Objective) (n uint64) {
 }
 
 // picksSome reports whether an objective may leave out some of the series' requests.
-func (s *subject) picksSome(o slo.Objective) bool {
-	return inClass(s.Series, o) < s.total.requests || o.Labels != slo.Labels{}
+func (s *seriesCheck) picksSome(o slo.Objective) bool {
+	return requestsInClass(s.Series, o) < s.total.requests || o.Labels != slo.Labels{}
 }
 
 // pickedSample returns the sampled requests that an objective judges, and how many of them ran late
 // with the given waiting taken out.
-func (s *subject) pickedSample(o slo.Objective, without span.Wait) (picked []*span.Record, late uint64) {
+func (s *seriesCheck) pickedSample(o slo.Objective, without span.Wait) (picked []*span.Record, late uint64) {
 	o.ExcludeQueue = without != 0
 	for _, rec := range s.sample {
 		j := o.Judge(rec)
@@ -53,11 +53,11 @@ func (s *subject) pickedSample(o slo.Objective, without span.Wait) (picked []*sp
 
 // narrowedTo returns the subject and its measure for only the requests that an objective picks.
 // What the new subject finds is to be added to s.found.
-func (s *subject) narrowedTo(o slo.Objective) (*subject, measure) {
+func (s *seriesCheck) narrowedTo(o slo.Objective) (*seriesCheck, measure) {
 	narrow := *s
 	narrow.found = slices.Clone(s.found)
 	narrow.sample, _ = s.pickedSample(o, span.QueueTime)
-	picked := inClass(s.Series, o)
+	picked := requestsInClass(s.Series, o)
 	if o.Labels != (slo.Labels{}) { // a series does not count by label, so this is an estimate
 		picked = uint64(ratio(uint64(len(narrow.sample)), uint64(len(s.sample))) * float64(s.total.requests))
 	}
@@ -79,7 +79,7 @@ func sampleShares(records []*span.Record, untilFirstChunk bool) func(from, to fl
 	}
 	records = slices.DeleteFunc(slices.Clone(records), func(rec *span.Record) bool { return lengthOf(rec) == 0 })
 	slices.SortFunc(records, func(a, b *span.Record) int { return cmp.Compare(lengthOf(a), lengthOf(b)) })
-	return remembered(func(from, to float64) (shares []latency.Share, _ error) {
+	return memoized(func(from, to float64) (shares []latency.Share, _ error) {
 		n := uint64(len(records))
 		if n == 0 {
 			return nil, nil

@@ -20,18 +20,18 @@ const (
 	exclusionWeight = 0.5
 )
 
-func (s *subject) queueHigh() {
-	b, ok := s.blame(span.Queue)
+func (s *seriesCheck) queueHigh() {
+	b, ok := s.dominates(span.Queue)
 	if !ok {
 		return
 	}
 	m, executing := s.total, s.QueueExcluded.Total
-	if s.streams() {
+	if s.isStreamed() {
 		m, executing = s.ttft, s.QueueExcluded.TTFT
 	}
 	evidence := "The queue is " + b.evidence + "."
 	if executing.Count() > 0 {
-		evidence += fmt.Sprintf(" The p99 %s is %s, and %s without it.", m.name, text.Duration(at(m.sketch, 0.99)), text.Duration(at(executing, 0.99)))
+		evidence += fmt.Sprintf(" The p99 %s is %s, and %s without it.", m.name, text.Duration(quantileOf(m.sketch, 0.99)), text.Duration(quantileOf(executing, 0.99)))
 	}
 	s.report(b.share, Finding{
 		Rule: QueueHigh, Stage: span.Queue,
@@ -105,17 +105,17 @@ func queueByTenth(timeline []latency.Point) (blocks []stats.Point) {
 	return blocks
 }
 
-// flattered finds an objective that is met, but would be missed end to end.
-func flattered(s slo.Status) (found []ranked) {
+// metOnlyInPart finds an objective that is met, but would be missed end to end.
+func metOnlyInPart(s slo.Status) (found []ranked) {
 	o, n, shed := s.Objective, s.EndToEnd.Total(), s.LeftOut.Rejected
-	if s.Verdict != slo.Met || !tooMany(s, s.EndToEnd.Bad) {
+	if s.Verdict != slo.Met || !isMissedWith(s, s.EndToEnd.Bad) {
 		return nil
 	}
 	served := s.EndToEnd.Bad - min(shed, s.EndToEnd.Bad)
 	queued := served - min(s.QueueExcluded.Bad, served)
 	attainment, _ := s.EndToEnd.Attainment()
 	overall := fmt.Sprintf("End to end, %s are good, against a target of %s.", text.Percent(attainment), text.Target(o.Target))
-	if shed > 0 && (tooMany(s, shed) || shed >= queued) {
+	if shed > 0 && (isMissedWith(s, shed) || shed >= queued) {
 		found = append(found, ranked{Finding{
 			Rule: MetByShedding, Objective: o.Name,
 			Statement: fmt.Sprintf("SLO %q is met only because load is shed.", o.Name),
@@ -123,7 +123,7 @@ func flattered(s slo.Status) (found []ranked) {
 			Remedy:    "Add capacity for the offered load, and alert on availability as well.",
 		}, sheddingWeight})
 	}
-	if tooMany(s, queued) || queued > shed {
+	if isMissedWith(s, queued) || queued > shed {
 		found = append(found, ranked{Finding{
 			Rule: MetByExclusion, Objective: o.Name, Stage: span.Queue,
 			Statement: fmt.Sprintf("SLO %q is met only because queue time is excluded.", o.Name),

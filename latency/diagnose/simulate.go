@@ -19,7 +19,7 @@ type simulation struct {
 }
 
 func (m *model) simulate(c Change) simulation {
-	waits, work := m.waits(c), m.after(c)
+	waits, work := m.waits(c), m.workAfter(c)
 	var total, ttft quantile.Sketch
 	sums := make([]float64, len(waits))
 	for i, d := range m.draws {
@@ -48,9 +48,9 @@ func (m *model) waits(c Change) []phases {
 	var lengths []float64
 	var scale float64
 	if m.arrivals != nil {
-		lengths = waitsFor(m.cfg.Slots, m.arrivals, m.holds(c))
+		lengths = waitsFor(m.cfg.Slots, m.arrivals, m.slotTimes(c))
 		// What the model misses of a long queue says little about a short one.
-		scale = min(m.waitScale, math.Pow(m.waitScale, remaining(m.fullScale, stats.Mean(lengths))))
+		scale = min(m.waitScale, math.Pow(m.waitScale, shareLeft(m.fullScale, stats.Mean(lengths))))
 	}
 	shapes := make([]phases, len(m.sample))
 	for i, rec := range m.sample {
@@ -82,16 +82,16 @@ func (m *model) judge(o slo.Objective, c Change, work, waits []phases) (tallies 
 		in.ExcludeQueue = view == 1
 		// As in a Status, network time stays in the end-to-end view unless that is binding.
 		in.ExcludeNetwork = o.ExcludeNetwork && (in.ExcludeQueue || !o.ExcludeQueue)
-		trials := make([]trial, len(m.sample))
+		trials := make([]judgedRequest, len(m.sample))
 		for i, rec := range m.sample {
-			trials[i] = m.newTrial(in, c, rec, work[i])
+			trials[i] = m.judgeRequest(in, c, rec, work[i])
 		}
 		for i, d := range m.draws {
 			t := &trials[d.request]
 			measured := t.fixed + t.work.times(d.stretch).sum() + t.wait.times(waits[i]).sum()
 			switch {
 			case t.Verdict == slo.NoData:
-			case t.open && nanos.Round(measured) <= t.Budget, !t.open && t.Verdict == slo.Met:
+			case t.canChange && nanos.Round(measured) <= t.Budget, !t.canChange && t.Verdict == slo.Met:
 				tallies[view].Good++
 			default:
 				tallies[view].Bad++
@@ -101,40 +101,40 @@ func (m *model) judge(o slo.Objective, c Change, work, waits []phases) (tallies 
 	return tallies
 }
 
-// A trial is a sampled request before an objective. Its measure after the change is linear in a
+// A judgedRequest is a sampled request before an objective. Its measure after the change is linear in a
 // draw's stretch and wait.
-type trial struct {
+type judgedRequest struct {
 	slo.Judgment
-	open       bool // if not, it failed or has no such measure, and keeps its verdict
+	canChange  bool // if not, it failed or has no such measure, and keeps its verdict
 	fixed      float64
 	work, wait phases // the coefficients
 }
 
-func (m *model) newTrial(o slo.Objective, c Change, rec *span.Record, work phases) trial {
-	t := trial{Judgment: o.Judge(rec)}
+func (m *model) judgeRequest(o slo.Objective, c Change, rec *span.Record, work phases) judgedRequest {
+	t := judgedRequest{Judgment: o.Judge(rec)}
 	_, begun := rec.TTFT()
 	byFirst := o.Measure == slo.TTFT || o.Measure == slo.ResponseTime && rec.Streamed
 	if t.Verdict == slo.NoData || rec.Outcome != span.OK || o.Measure == slo.Availability || byFirst && !begun {
 		return t
 	}
-	t.open = true
+	t.canChange = true
 	var excluded []string
 	if o.ExcludeNetwork {
 		excluded = []string{span.Network}
-		work = m.dissector.after(c, rec, excluded...)
+		work = m.meter.after(c, rec, excluded...)
 	}
 	counted := phases{1, 1, 1}
 	switch {
 	case byFirst:
 		counted = phases{untilFirst: 1}
 	case o.Measure == slo.TPOT, o.Measure == slo.LongestGap: // these shrink as the stream does
-		was := m.dissector.outside(rec, excluded)[streaming]
+		was := m.meter.outside(rec, excluded)[streaming]
 		t.fixed = float64(t.Measured) * (1 + ratio(work[streaming]-was, was))
 		return t
 	case o.Measure == slo.StageTime && o.Stage != span.Queue:
 		others := append([]string{o.Stage}, excluded...)
-		was := m.dissector.outside(rec, excluded).sum() - m.dissector.outside(rec, others).sum()
-		t.fixed = float64(t.Measured) + work.sum() - m.dissector.after(c, rec, others...).sum() - was
+		was := m.meter.outside(rec, excluded).sum() - m.meter.outside(rec, others).sum()
+		t.fixed = float64(t.Measured) + work.sum() - m.meter.after(c, rec, others...).sum() - was
 		return t
 	case o.Measure == slo.StageTime:
 		work = phases{}
@@ -149,16 +149,16 @@ func (m *model) newTrial(o slo.Objective, c Change, rec *span.Record, work phase
 // attainments returns the objectives' measured and predicted attainments.
 func (m *model) attainments(after simulation) (measured, predicted []Attainment) {
 	for i, status := range m.snap.Objectives {
-		if m.before.tallies[i][0].Total() == 0 || status.EndToEnd.Total() == 0 {
+		if m.baseline.tallies[i][0].Total() == 0 || status.EndToEnd.Total() == 0 {
 			continue
 		}
 		var was, will [2]float64
 		for view, tally := range []slo.Tally{status.EndToEnd, status.QueueExcluded} {
 			was[view], _ = tally.Attainment()
-			from, _ := m.before.tallies[i][view].Attainment()
+			from, _ := m.baseline.tallies[i][view].Attainment()
 			to, _ := after.tallies[i][view].Attainment()
 			// The simulation's error is taken to shrink with the share of bad requests.
-			will[view] = min(max(was[view]+(to-from)-(was[view]-from)*(1-remaining(1-from, 1-to)), 0), 1)
+			will[view] = min(max(was[view]+(to-from)-(was[view]-from)*(1-shareLeft(1-from, 1-to)), 0), 1)
 		}
 		measured = append(measured, Attainment{status.Objective.Name, was[0], was[1]})
 		predicted = append(predicted, Attainment{status.Objective.Name, will[0], will[1]})

@@ -27,16 +27,16 @@ func waitsFor(slots int, arrivals, holds []float64) []float64 {
 	return waits
 }
 
-// traffic makes up arrivals for the draws, since a sample has lost the real ones. Their rate follows
+// arrivalModel makes up arrivals for the draws, since a sample has lost the real ones. Their rate follows
 // the timeline, and their gaps have a Weibull distribution.
-type traffic struct {
+type arrivalModel struct {
 	times, counts []float64 // so many requests had arrived by each time
 	logGaps       []float64 // of a Poisson process
 }
 
-func newTraffic(snap *latency.Snapshot, n int, rng *rand.Rand) *traffic {
+func newArrivalModel(snap *latency.Snapshot, n int, rng *rand.Rand) *arrivalModel {
 	timeline, period := snap.Timeline, snap.Rates
-	t := &traffic{times: []float64{0}, counts: []float64{0}, logGaps: make([]float64, n)}
+	t := &arrivalModel{times: []float64{0}, counts: []float64{0}, logGaps: make([]float64, n)}
 	for i := range t.logGaps {
 		t.logGaps[i] = math.Log(rng.ExpFloat64())
 	}
@@ -54,7 +54,7 @@ func newTraffic(snap *latency.Snapshot, n int, rng *rand.Rand) *traffic {
 		t.times = append(t.times, max(float64(end)-float64(waited), t.times[i]))
 		t.counts = append(t.counts, t.counts[i]+float64(p.Ended))
 	}
-	keep := append(t.bends(0, len(timeline)), len(timeline))
+	keep := append(t.rateChanges(0, len(timeline)), len(timeline))
 	for i, at := range keep {
 		t.times[i], t.counts[i] = t.times[at], t.counts[at]
 	}
@@ -62,10 +62,10 @@ func newTraffic(snap *latency.Snapshot, n int, rng *rand.Rand) *traffic {
 	return t
 }
 
-// bends returns the steps, from one on and before another, at which the rate changes by more than
+// rateChanges returns the steps, from one on and before another, at which the rate changes by more than
 // chance: the Kolmogorov-Smirnov distance from a steady rate is one that 1 in 1,000 would show.
 // What is left of the timeline's noise would otherwise count twice.
-func (t *traffic) bends(from, to int) []int {
+func (t *arrivalModel) rateChanges(from, to int) []int {
 	n, widest, at := t.counts[to]-t.counts[from], 0.0, from
 	for i := from + 1; i < to; i++ {
 		steady := t.counts[from] + n*ratio(t.times[i]-t.times[from], t.times[to]-t.times[from])
@@ -76,13 +76,13 @@ func (t *traffic) bends(from, to int) []int {
 	if widest <= 1.95*math.Sqrt(n) {
 		return []int{from}
 	}
-	return append(t.bends(from, at), t.bends(at, to)...)
+	return append(t.rateChanges(from, at), t.rateChanges(at, to)...)
 }
 
 // arrivals returns a time for each draw. At a burstiness of 0 they are evenly spaced, at 1 they are
 // a Poisson process, and above that they come in clumps. If there are more draws than there were
 // requests the period is run several times, and if there are fewer it is shortened.
-func (t *traffic) arrivals(burstiness float64) []float64 {
+func (t *arrivalModel) arrivals(burstiness float64) []float64 {
 	requests, all := t.counts[len(t.counts)-1], make([]float64, len(t.logGaps))
 	if requests == 0 {
 		return all
@@ -109,7 +109,7 @@ func (t *traffic) arrivals(burstiness float64) []float64 {
 }
 
 // fit returns the arrivals with the burstiness at which the mean wait comes nearest to want.
-func (t *traffic) fit(want float64, meanWait func(arrivals []float64) float64) []float64 {
+func (t *arrivalModel) fit(want float64, meanWait func(arrivals []float64) float64) []float64 {
 	// With no queue, or in an overload, the wait says next to nothing about the burstiness.
 	poisson := t.arrivals(1)
 	if usual := meanWait(poisson); usual == want || usual > 0 && meanWait(t.arrivals(0)) > 0.8*usual {

@@ -10,17 +10,19 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// work lists the stages in which a model runs, here or on another server.
-func work() []string { return append(modelStages(), span.Upstream) }
+// workStages lists the stages in which a model runs, here or on another server.
+func workStages() []string { return append(modelStages(), span.Upstream) }
 
-func (s *subject) starvedModel() {
-	cpu := func(from, to float64) part { return s.part(s.total, from, to, span.Preprocess, span.Postprocess) }
-	model := func(from, to float64) part { return s.part(s.total, from, to, work()...) }
+func (s *seriesCheck) starvedModel() {
+	cpu := func(from, to float64) stageTime {
+		return s.timeIn(s.total, from, to, span.Preprocess, span.Postprocess)
+	}
+	model := func(from, to float64) stageTime { return s.timeIn(s.total, from, to, workStages()...) }
 	around, inside, typical := cpu(0, 1), model(0, 1), cpu(0.25, 0.75)
 	if inside.mean == 0 || around.mean <= inside.mean || typical.mean <= model(0.25, 0.75).mean || typical.mean < negligible {
 		return
 	}
-	pre, post := s.part(s.total, 0, 1, span.Preprocess), s.part(s.total, 0, 1, span.Postprocess)
+	pre, post := s.timeIn(s.total, 0, 1, span.Preprocess), s.timeIn(s.total, 0, 1, span.Postprocess)
 	stage := span.Preprocess
 	if post.mean > pre.mean {
 		stage = span.Postprocess
@@ -36,25 +38,25 @@ func (s *subject) starvedModel() {
 
 // slowStages looks at the stages that have no rule of their own. If each objective that the series misses
 // picks only some of its requests, it looks at those of the first.
-func (s *subject) slowStages() {
+func (s *seriesCheck) slowStages() {
 	picksAll := func(status slo.Status) bool { return !s.picksSome(status.Objective) }
 	if len(s.missed) == 0 || slices.ContainsFunc(s.missed, picksAll) {
-		s.blameOwnStages()
+		s.checkRemainingStages()
 		return
 	}
 	narrow, _ := s.narrowedTo(s.missed[0].Objective)
-	narrow.blameOwnStages()
+	narrow.checkRemainingStages()
 	s.found = narrow.found
 }
 
-func (s *subject) blameOwnStages() {
+func (s *seriesCheck) checkRemainingStages() {
 	// With no stage known to be the model, the largest may well be it.
-	if s.part(s.total, 0, 1, work()...).mean == 0 && len(s.missed) == 0 || len(s.Stages) == 0 {
+	if s.timeIn(s.total, 0, 1, workStages()...).mean == 0 && len(s.missed) == 0 || len(s.Stages) == 0 {
 		return
 	}
 	names := []string{span.Other}
 	for _, stage := range s.Stages {
-		if name := s.homeOf(stage.Name); !slices.Contains(names, name) {
+		if name := s.countedAs(stage.Name); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -66,7 +68,7 @@ func (s *subject) blameOwnStages() {
 		}
 		switch name {
 		case span.Preprocess, span.Postprocess:
-			if s.has(StarvedModel) {
+			if s.hasFound(StarvedModel) {
 				continue
 			}
 		case "unsent": // of capacity/load
@@ -74,53 +76,53 @@ func (s *subject) blameOwnStages() {
 		case span.ConnWait:
 			f.Statement, f.Remedy = "calls wait for a free connection.", "Raise the transport's MaxConnsPerHost, or use HTTP/2."
 		case span.Other:
-			if s.has(Buffering, Stalls, ColdStarts) || s.streams() && !s.timesDecoding() {
+			if s.hasFound(Buffering, Stalls, ColdStarts) || s.isStreamed() && !s.timesDecoding() {
 				continue
 			}
 			f.Statement, f.Remedy = "most of the time is in no stage.", "Time the rest of the request with span.Time, to see where it goes."
 		default:
-			if isKnown(name) {
+			if isStandard(name) {
 				continue
 			}
 		}
-		if b, ok := s.blame(name); ok {
-			f.Evidence = "It is " + b.evidence + "." + s.besideOf(name)
+		if b, ok := s.dominates(name); ok {
+			f.Evidence = "It is " + b.evidence + "." + s.describeParallel(name)
 			s.report(b.share, f)
 		}
 	}
 }
 
 // timesDecoding reports whether some stage covers the time in which a stream is generated.
-func (s *subject) timesDecoding() bool {
+func (s *seriesCheck) timesDecoding() bool {
 	return slices.ContainsFunc(s.Stages, func(stage latency.Stage) bool {
-		return stage.Name != span.Prefill && slices.Contains(work(), stage.Name)
+		return stage.Name != span.Prefill && slices.Contains(workStages(), stage.Name)
 	})
 }
 
-func (s *subject) coldStarts() {
+func (s *seriesCheck) coldStarts() {
 	f := Finding{
 		Rule:      ColdStarts,
 		Statement: "requests pay for cold starts.",
 		Remedy:    "Load and warm the model before the instance reports ready, and keep a warm instance running.",
 	}
 	m, cold, steady := s.total, s.Cold.Total, s.Steady.Total
-	if s.streams() {
+	if s.isStreamed() {
 		m, cold, steady = s.ttft, s.Cold.TTFT, s.Steady.TTFT
 	}
-	slow, usual := at(cold, 0.5), at(steady, 0.5)
+	slow, usual := quantileOf(cold, 0.5), quantileOf(steady, 0.5)
 	share := ratio(cold.SumSeconds(), m.sketch.SumSeconds())
 
 	// A few cold requests can hold every slot, and then most of the harm is the queue behind them.
 	queue := slices.IndexFunc(s.found, func(f ranked) bool { return f.Rule == QueueHigh })
-	blocked := queue >= 0 && slow >= at(s.Stage(span.Queue), 0.99)/2
+	blocked := queue >= 0 && slow >= quantileOf(s.Stage(span.Queue), 0.99)/2
 
 	if (blocked || ratio(cold.Count(), m.requests) >= 0.01) && steady.Count() >= minCases && slow/2 >= usual && slow-usual >= noticeable {
 		f.Evidence = fmt.Sprintf("%d of %d requests were cold. Their median %s is %s, against %s for the rest.",
 			cold.Count(), m.requests, m.name, text.Duration(slow), text.Duration(usual))
 		if blocked {
-			share += s.found[queue].weight / s.traffic
+			share += s.found[queue].weight / s.trafficShare
 		}
-	} else if b, ok := s.blame(loadStage); ok {
+	} else if b, ok := s.dominates(loadStage); ok {
 		f.Stage, f.Evidence, share = loadStage, "Loading is "+b.evidence+".", b.share
 	} else {
 		return

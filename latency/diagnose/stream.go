@@ -10,8 +10,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-func (s *subject) slowClient() {
-	if b, ok := s.blame(span.Client); ok {
+func (s *seriesCheck) slowClient() {
+	if b, ok := s.dominates(span.Client); ok {
 		s.report(b.share, Finding{
 			Rule: SlowClient, Stage: span.Client,
 			Statement: "clients read more slowly than the answer is written.",
@@ -21,19 +21,19 @@ func (s *subject) slowClient() {
 	}
 }
 
-func (s *subject) buffering() {
-	if s.has(SlowClient) { // chunks pile up behind each blocked write
+func (s *seriesCheck) buffering() {
+	if s.hasFound(SlowClient) { // chunks pile up behind each blocked write
 		return
 	}
 	const flush = "Call Flush after each event, and keep compression off for streams."
-	held, holds := s.blame(span.Hold)
+	held, holds := s.dominates(span.Hold)
 	bursts := ratio(s.BurstChunks, s.Chunks)
-	bursty := bursts >= 0.8 && s.ttft.requests >= minRequests && at(s.Total, 0.5) >= negligible
+	bursty := bursts >= 0.8 && s.ttft.requests >= minRequests && quantileOf(s.Total, 0.5) >= negligible
 	f := Finding{
 		Rule:      Buffering,
 		Statement: "something seems to buffer the stream.",
 		Evidence: fmt.Sprintf("%s of the %d chunks of %d streams came in bursts of 8 or more. The median TTFT is %s, of a total of %s.",
-			text.Percent(bursts), s.Chunks, s.ttft.requests, text.Duration(at(s.TTFT, 0.5)), text.Duration(at(s.Total, 0.5))),
+			text.Percent(bursts), s.Chunks, s.ttft.requests, text.Duration(quantileOf(s.TTFT, 0.5)), text.Duration(quantileOf(s.Total, 0.5))),
 		Remedy: flush,
 	}
 	switch {
@@ -49,15 +49,15 @@ func (s *subject) buffering() {
 	}
 }
 
-func (s *subject) stalls() {
+func (s *seriesCheck) stalls() {
 	streams := s.LongestGap.Count()
-	if streams < minRequests || s.has(SlowClient, Buffering) { // both leave gaps
+	if streams < minRequests || s.hasFound(SlowClient, Buffering) { // both leave gaps
 		return
 	}
 	// The pace is the median gap, but for those within a batch of tokens. The p90 stands in for a
 	// model so fast that all its gaps look like those.
 	batched, _ := s.ITL.ShareAtOrBelow(250 * time.Microsecond)
-	pace := at(s.ITL, min((1+batched)/2, 0.9))
+	pace := quantileOf(s.ITL, min((1+batched)/2, 0.9))
 	limit := 500 * time.Millisecond
 	for _, status := range s.missed {
 		if o := status.Objective; o.Measure == slo.LongestGap {

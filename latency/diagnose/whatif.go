@@ -146,7 +146,7 @@ func (c Change) name() string {
 func (p Prediction) perCost() float64 { return float64(p.Saved) / cmp.Or(p.Change.Cost, 1) }
 
 func percentiles(s *quantile.Sketch) Percentiles {
-	return Percentiles{at(s, 0.5), at(s, 0.99), s.Mean()}
+	return Percentiles{quantileOf(s, 0.5), quantileOf(s, 0.99), s.Mean()}
 }
 
 // String gives the saving, and then each figure before and after, 100 columns wide.

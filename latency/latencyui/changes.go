@@ -28,7 +28,7 @@ func newChanges(src source, links view) *changes {
 	if src.rec == nil || !src.recent || src.rec.Meter().Rates().Ended <= src.snap.Rates.Ended {
 		return nil
 	}
-	if len(src.snap.Series) > maxSeriesToCompare && src.choice.Get("changes") != "on" {
+	if len(src.snap.Series) > maxSeriesToCompare && src.query.Get("changes") != "on" {
 		if links == nil {
 			return nil
 		}
@@ -46,7 +46,7 @@ func newChanges(src source, links view) *changes {
 	}
 	return &changes{
 		None:    none,
-		Note:    "the recent window against the " + roughly(earlier.Rates.Period()) + " before it",
+		Note:    "the recent window against the " + formatRough(earlier.Rates.Period()) + " before it",
 		Figures: append(compareFigures(before, after), offered),
 		Causes:  findingList("causes", "cause", diagnose.Changes(earlier, recent)),
 	}
@@ -80,5 +80,5 @@ func meanInput(s *latency.Series) string {
 	if requests == 0 {
 		return ""
 	}
-	return grouped(tokens / requests)
+	return withCommas(tokens / requests)
 }

@@ -89,7 +89,7 @@ func newLogAxis(lo, hi time.Duration) logAxis {
 
 func (a logAxis) at(d time.Duration) frac { return a.place(float64(d)) }
 
-func (a logAxis) place(v float64) frac { return part(math.Log(v/a.lo), math.Log(a.hi/a.lo)) }
+func (a logAxis) place(v float64) frac { return fractionOf(math.Log(v/a.lo), math.Log(a.hi/a.lo)) }
 
 // marks returns the finest series of round durations that has at most 6 on the axis.
 func (a logAxis) marks() (marks []mark) {
@@ -130,7 +130,7 @@ func linearMarks(top float64) (marks []mark) {
 		}
 	}
 	for i := 0.0; i <= 5 && i*step <= top; i++ {
-		marks = append(marks, mark{At: part(i*step, top), Label: text.Number(i * step)})
+		marks = append(marks, mark{At: fractionOf(i*step, top), Label: text.Number(i * step)})
 	}
 	return marks
 }
@@ -158,7 +158,7 @@ func timeMarks(from, to time.Time) (marks []mark) {
 			layout = "15:04"
 		}
 		if !t.Before(from) {
-			marks = append(marks, mark{At: part(t.Sub(from), length), Label: t.Format(layout)})
+			marks = append(marks, mark{At: fractionOf(t.Sub(from), length), Label: t.Format(layout)})
 		}
 	}
 	return marks

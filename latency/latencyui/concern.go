@@ -38,7 +38,7 @@ func alertList(now situation) concernList {
 			ID: anchor("alert", e.Name), Tone: tones[e.Severity], Label: e.Severity.String(), Statement: text.Printable(e.Name),
 			Evidence: "since " + now.clock().format(e.Since) + ": " + text.Printable(e.Detail),
 		}
-		if now.hasRecovered() && now.isOnABudget(e) {
+		if now.hasRecovered() && now.isBudgetAlert(e) {
 			c.Tone = toneWarn
 			c.Evidence += ". It still counts the trouble that is over."
 		}

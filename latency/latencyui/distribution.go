@@ -80,7 +80,7 @@ func distribution(m attributedMeasure) *chart {
 	n := m.sketch.Count()
 	c := &chart{
 		ID: "distribution-" + m.name, Title: m.name + " distribution", X: x.marks(),
-		Note:  joined(", ", counted(n, "request"), some(m.sketch.Zeros(), "at zero")),
+		Note:  joined(", ", counted(n, "request"), countIfAny(m.sketch.Zeros(), "at zero")),
 		Paths: []path{{Class: "area values"}, {Class: "line unqueued", Label: "queue-excluded"}}[:len(sketches)],
 	}
 	var histograms [][]bin
@@ -92,7 +92,7 @@ func distribution(m attributedMeasure) *chart {
 		}
 	}
 	// Heights go by the square root of the count, so that the tail can be seen beside the mode.
-	y := func(count uint64) frac { return 1 - max(0.84*frac(math.Sqrt(float64(part(count, top)))), 0.02) }
+	y := func(count uint64) frac { return 1 - max(0.84*frac(math.Sqrt(float64(fractionOf(count, top)))), 0.02) }
 	unit := uint64(1)
 	for unit <= top/10 {
 		unit *= 10
@@ -108,14 +108,14 @@ func distribution(m attributedMeasure) *chart {
 		c.Paths[0].box(left, right-(right-left)/8, y(b.count), 1)
 		below += b.count
 		c.Zones = append(c.Zones, zone{left, right - left, joined("\n",
-			text.Duration(b.lo)+" to "+text.Duration(b.hi), counted(b.count, "request"), text.Percent(float64(part(n-below, n)))+" are slower")})
+			text.Duration(b.lo)+" to "+text.Duration(b.hi), counted(b.count, "request"), text.Percent(float64(fractionOf(n-below, n)))+" are slower")})
 	}
 	for _, outline := range histograms[1:] {
 		for i, b := range outline {
 			c.Paths[1].point((x.at(b.lo)+x.at(b.hi))/2, y(b.count), i > 0 && b.lo-outline[i-1].hi <= 1)
 		}
 	}
-	c.Markers = []mark{marker(m.sketch, 0.5, x), marker(m.sketch, tailFrom, x)}
+	c.Markers = []mark{quantileMarker(m.sketch, 0.5, x), quantileMarker(m.sketch, tailFrom, x)}
 	median, tail := &c.Markers[0], &c.Markers[1]
 	if tail.At-median.At < 0.7 { // the labels could collide
 		if median.At > 0.15 {
@@ -128,7 +128,7 @@ func distribution(m attributedMeasure) *chart {
 	return c
 }
 
-func marker(s *quantile.Sketch, q float64, x logAxis) mark {
+func quantileMarker(s *quantile.Sketch, q float64, x logAxis) mark {
 	d, _ := s.Quantile(q)
 	return mark{x.at(d), text.Quantile(q) + " " + text.Duration(d), when(x.at(d) > 0.8, "leftward")}
 }

@@ -24,7 +24,7 @@ func (s *step) add(more step) {
 	s.bad += more.bad
 }
 
-func (s step) badShare() float64 { return float64(part(s.bad, s.total)) }
+func (s step) badShare() float64 { return float64(fractionOf(s.bad, s.total)) }
 
 func sumOf(steps []step) (sum step) {
 	for _, s := range steps {

@@ -30,7 +30,7 @@ func figures(snap *latency.Snapshot, picked *pick, capacityQPS float64) (list []
 		ended, ok = rates.Ended, rates.OK
 	}
 	if ended > 0 {
-		success := figure{Name: "Success", Value: text.Percent(float64(part(ok, ended))), Note: grouped(ended-ok) + " of " + grouped(ended) + " not ok"}
+		success := figure{Name: "Success", Value: text.Percent(float64(fractionOf(ok, ended))), Note: withCommas(ended-ok) + " of " + withCommas(ended) + " not ok"}
 		if len(snap.Overdue) > 0 {
 			success.Tone, success.Note = toneNone, success.Note+", of those that ended"
 		}
@@ -54,10 +54,10 @@ func figures(snap *latency.Snapshot, picked *pick, capacityQPS float64) (list []
 			Tone: map[capacity.Level]string{capacity.Orange: toneWarn, capacity.Red: toneBad}[level],
 		})
 	}
-	inFlight := figure{Name: "In flight", Value: grouped(rates.InFlight), Note: "mean " + text.Number(rates.MeanInFlight()), Tag: picked.wholeProcess()}
+	inFlight := figure{Name: "In flight", Value: withCommas(rates.InFlight), Note: "mean " + text.Number(rates.MeanInFlight()), Tag: picked.wholeProcess()}
 	stuck, anyStuck := snap.Stuck()
 	if anyStuck {
-		inFlight.Note, inFlight.Tone = grouped(stuck.Requests)+" stuck", toneBad
+		inFlight.Note, inFlight.Tone = withCommas(stuck.Requests)+" stuck", toneBad
 	}
 	return append(list, inFlight)
 }
@@ -67,14 +67,14 @@ func hiddenBySuccess(snap *latency.Snapshot, picked *pick) (list []figure) {
 	fallback := picked.sum.Symptom(slo.Fallback)
 	if fallback.Bad > 0 {
 		list = append(list, figure{
-			Name: "Fallback", Value: badShare(fallback), Note: grouped(fallback.Bad) + " of " + counted(fallback.Total(), "request"),
+			Name: "Fallback", Value: badShare(fallback), Note: withCommas(fallback.Bad) + " of " + counted(fallback.Total(), "request"),
 			Tone: toneWarn, Tag: picked.allGroups(),
 		})
 	}
 	jobs := snap.Symptom(slo.DeferredFailed)
 	if jobs.Total() > 0 {
 		list = append(list, figure{
-			Name: "Deferred jobs failed", Value: badShare(jobs), Note: grouped(jobs.Bad) + " of " + grouped(jobs.Total()),
+			Name: "Deferred jobs failed", Value: badShare(jobs), Note: withCommas(jobs.Bad) + " of " + withCommas(jobs.Total()),
 			Tone: when(jobs.Bad > 0, toneBad), Tag: picked.wholeProcess(),
 		})
 	}
@@ -92,5 +92,5 @@ func keyMeasures() (list []latency.Measure) {
 
 func percentile(s *quantile.Sketch, q float64) string {
 	d, err := s.Quantile(q)
-	return known(d, err == nil)
+	return durationIf(d, err == nil)
 }

@@ -26,24 +26,24 @@ func newFlame(sample []*span.Record, order func(a, b string) int) *flame {
 	if !slices.ContainsFunc(sample, func(r *span.Record) bool { return len(r.Stages()) > 0 }) {
 		return nil
 	}
-	var root node
+	var root stageNode
 	for _, rec := range sample {
-		root.child(rec.Op, true).grow(rec, true)
+		root.child(rec.Op, true).addStages(rec, true)
 		root.weight += float64(rec.Total)
 	}
 	f := &flame{Count: counted(len(sample), "sampled request")}
-	var draw func(parent *node, x frac)
-	draw = func(parent *node, x frac) {
-		slices.SortFunc(parent.children, func(a, b *node) int { return order(a.name, b.name) })
+	var draw func(parent *stageNode, x frac)
+	draw = func(parent *stageNode, x frac) {
+		slices.SortFunc(parent.children, func(a, b *stageNode) int { return order(a.name, b.name) })
 		for _, n := range parent.children {
-			width := part(n.weight, root.weight)
+			width := fractionOf(n.weight, root.weight)
 			if width >= narrowestFrame && n.depth <= maxFlameDepth {
 				name := cmp.Or(when(n.depth == 1, opName(n.name)), text.Printable(n.name))
 				mean := nanos.Round(n.weight / float64(len(sample)))
 				f.Blocks = append(f.Blocks, block{
-					X: x, Width: width, Y: (n.depth - 1) * flameRow, Color: cmp.Or(when(n.depth == 1, "s-op"), color(n.name)),
-					Label: when(width > 0.04, share(float64(width))+" "+name),
-					Tip:   name + "\n" + share(float64(width)) + " of the time\n" + text.Duration(mean) + " per sampled request",
+					X: x, Width: width, Y: (n.depth - 1) * flameRow, Color: cmp.Or(when(n.depth == 1, "s-op"), stageColor(n.name)),
+					Label: when(width > 0.04, formatShare(float64(width))+" "+name),
+					Tip:   name + "\n" + formatShare(float64(width)) + " of the time\n" + text.Duration(mean) + " per sampled request",
 				})
 				f.Height = max(f.Height, n.depth*flameRow)
 				draw(n, x)

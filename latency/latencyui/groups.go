@@ -44,7 +44,7 @@ func groupTable(label string, picked *pick, objectives []slo.Status, v view) *ta
 		t.Spans = append(t.Spans, cell{Text: "Good, by objective", Span: len(judges)})
 	}
 	for i, o := range judges {
-		t.Heads = append(t.Heads, cell{Text: fitted(o.Name, 12), Class: "wide" + when(i == 0, " first")})
+		t.Heads = append(t.Heads, cell{Text: shortened(o.Name, 12), Class: "wide" + when(i == 0, " first")})
 	}
 
 	for i := range groups {
@@ -58,7 +58,7 @@ func groupTable(label string, picked *pick, objectives []slo.Status, v view) *ta
 			r.Link = v.With("label", "", "value", "")
 		}
 		r.Cells = append(outcomeCells(g.Outcomes),
-			cell{Text: share(float64(part(g.ModelSeconds, modelSeconds))), Class: "mid", Tip: "Its share of the time that all groups spent in the model"},
+			cell{Text: formatShare(float64(fractionOf(g.ModelSeconds, modelSeconds))), Class: "mid", Tip: "Its share of the time that all groups spent in the model"},
 			percentileCell(g.Queue, tailFrom, "wide"))
 		for _, c := range columns {
 			r.Cells = append(r.Cells, c.cells(series[i])...)
@@ -89,7 +89,7 @@ func attainmentCell(o slo.Objective, t slo.Tally, class string) cell {
 	return cell{
 		Text:  attainment(t, o.Target),
 		Class: joined(" ", class, when(o.Verdict(t) == slo.Missed, toneBad)),
-		Tip:   when(t.Total() > 0, text.Printable(o.Name)+": "+grouped(t.Bad)+" of "+grouped(t.Total())+" bad"),
+		Tip:   when(t.Total() > 0, text.Printable(o.Name)+": "+withCommas(t.Bad)+" of "+withCommas(t.Total())+" bad"),
 	}
 }
 

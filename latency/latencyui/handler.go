@@ -28,7 +28,7 @@ import (
 //	format=html     the page as a file, as Write gives it
 func Handler(rec *latency.Recorder, opts ...Option) http.Handler {
 	cfg, err := configure(opts)
-	return &handler{rec: rec, cfg: cfg, problem: err, renderer: newRenderer()}
+	return &handler{rec: rec, cfg: cfg, optionErr: err, renderer: newRenderer()}
 }
 
 // Write writes the page for snap as one HTML file that needs no server. It leaves out what snap
@@ -50,10 +50,10 @@ func Write(w io.Writer, snap *latency.Snapshot, opts ...Option) error {
 }
 
 type handler struct {
-	rec      *latency.Recorder
-	cfg      config
-	problem  error // with the options
-	renderer *renderer
+	rec       *latency.Recorder
+	cfg       config
+	optionErr error // with the options
+	renderer  *renderer
 }
 
 const (
@@ -89,7 +89,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	src := h.take(v)
+	src := h.takeSnapshot(v)
 	format := v.Get("format")
 	if v.isSearch() && (format == "text" || format == "json") {
 		serveRequests(w, src)
@@ -99,12 +99,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer.send(w, err)
 }
 
-// take takes the Snapshot of the window that the reader chose.
-func (h *handler) take(v view) source {
+// takeSnapshot takes the Snapshot of the window that the reader chose.
+func (h *handler) takeSnapshot(v view) source {
 	if v.Get("window") == "all" {
-		return source{snap: h.rec.Snapshot(), rec: h.rec, choice: v}
+		return source{snap: h.rec.Snapshot(), rec: h.rec, query: v}
 	}
-	return source{snap: h.rec.Recent(), rec: h.rec, choice: v, recent: true}
+	return source{snap: h.rec.Recent(), rec: h.rec, query: v, recent: true}
 }
 
 func (a reply) send(w http.ResponseWriter, err error) {
@@ -128,7 +128,7 @@ func jsonReply(v json.Marshaler) (reply, error) {
 func (h *handler) report(src source) (reply, error) {
 	snap := src.snap
 	name := "latency-" + snap.Rates.End.UTC().Format("20060102T150405Z")
-	switch src.choice.Get("format") {
+	switch src.query.Get("format") {
 	case "text":
 		return reply{body: []byte(pickedReport(src).String()), contentType: textType}, nil
 	case "json":
@@ -151,7 +151,7 @@ func (h *handler) report(src source) (reply, error) {
 // the report is empty, since a program would not notice that it got all of them instead.
 func pickedReport(src source) diagnose.Report {
 	picked := &pick{}
-	asked, asks := src.choice.series()
+	asked, asks := src.query.series()
 	if asks {
 		picked.pickSeries(src.snap, asked)
 		picked.bySeries = true
@@ -161,10 +161,10 @@ func pickedReport(src source) diagnose.Report {
 
 func (h *handler) page(src source) ([]byte, error) {
 	p := newPage(src, h.cfg)
-	if h.problem != nil {
-		p.Notices = append(p.Notices, h.problem.Error())
+	if h.optionErr != nil {
+		p.Notices = append(p.Notices, h.optionErr.Error())
 	}
-	if src.choice.isSearch() {
+	if src.query.isSearch() {
 		p.addSearch(src)
 	}
 	var b bytes.Buffer
@@ -182,7 +182,7 @@ func serveRequests(w http.ResponseWriter, src source) {
 		http.Error(w, "latencyui: "+err.Error(), http.StatusBadRequest)
 	case len(found.running) > 0: // it has no outcome yet, and the Record's own text and JSON would say ok
 		http.Error(w, "latencyui: this request is still in flight, after "+text.Duration(found.running[0].Total), http.StatusConflict)
-	case src.choice.Get("format") == "json":
+	case src.query.Get("format") == "json":
 		answer, err := jsonReply(found.representative())
 		answer.send(w, err)
 	default:

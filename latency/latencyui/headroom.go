@@ -29,7 +29,7 @@ func (p *page) addHeadroom(src source, predictor *predictor) {
 	if predictor == nil {
 		return
 	}
-	asked := src.rec == nil || src.choice.Get("headroom") == "on"
+	asked := src.rec == nil || src.query.Get("headroom") == "on"
 	made := predictor.lastWithin(shownFor)
 	if asked {
 		made = predictor.predict(src.snap)
@@ -76,7 +76,7 @@ func newHeadroom(made *prediction) *headroom {
 // describeHeadroom gives the answer in a sentence. It is never green, since it is only a prediction.
 func describeHeadroom(h *engine.Headroom) (tone, answer string) {
 	if h.MaxQPS.Likely == 0 {
-		return toneBad, "No headroom: objective “" + fitted(h.EndedBy, 40) + "” is missed even at the lightest load."
+		return toneBad, "No headroom: objective “" + shortened(h.EndedBy, 40) + "” is missed even at the lightest load."
 	}
 	switch {
 	case h.MaxQPS.Likely < h.QPS:
@@ -92,7 +92,7 @@ func describeHeadroom(h *engine.Headroom) (tone, answer string) {
 func headroomFacts(h *engine.Headroom) []fact {
 	ending := "saturation"
 	if h.EndedBy != "" {
-		ending = "objective “" + fitted(h.EndedBy, 40) + "”"
+		ending = "objective “" + shortened(h.EndedBy, 40) + "”"
 	}
 	extrapolated := "no, a load this high was seen"
 	if h.Beyond > 1.05 {
@@ -142,7 +142,7 @@ func forecastCharts(h *engine.Headroom, curve []*engine.Forecast) (charts []*cha
 	for i, standing := range curve[0].Objectives {
 		o := standing.Objective
 		line := forecastLine{
-			id: anchor("forecast", o.Name), title: "Predicted " + text.Quantile(o.Target) + " of “" + fitted(o.Name, 40) + "”", budget: standing.Budget,
+			id: anchor("forecast", o.Name), title: "Predicted " + text.Quantile(o.Target) + " of “" + shortened(o.Name, 40) + "”", budget: standing.Budget,
 			at: func(f *engine.Forecast) engine.Range[time.Duration] { return f.Objectives[i].Latency },
 		}
 		place := len(lines)
@@ -186,7 +186,7 @@ func (l forecastLine) draw(h *engine.Headroom, curve []*engine.Forecast) *chart 
 	likely, band := path{Class: "line p90", Label: "likely"}, path{Class: "area band", Label: "range"}
 	offChart := false
 	for i, f := range curve {
-		x, latency := part(f.QPS, topQPS), l.at(f)
+		x, latency := fractionOf(f.QPS, topQPS), l.at(f)
 		band.point(x, 1-y.at(latency.High), i > 0)
 		if !offChart { // it leaves through the top, and must not seem to level off there
 			likely.point(x, 1-y.at(latency.Likely), i > 0)
@@ -197,16 +197,16 @@ func (l forecastLine) draw(h *engine.Headroom, curve []*engine.Forecast) *chart 
 		}
 	}
 	for _, f := range slices.Backward(curve) {
-		band.point(part(f.QPS, topQPS), 1-y.at(l.at(f).Low), true)
+		band.point(fractionOf(f.QPS, topQPS), 1-y.at(l.at(f).Low), true)
 	}
 	c.Paths = []path{band, likely}
 
 	if l.budget > 0 {
 		c.Rules = []mark{{At: 1 - y.at(l.budget), Label: "budget " + text.Duration(l.budget), Class: "red"}}
 	}
-	c.Markers = []mark{newMarker(part(h.QPS, topQPS), "now "+text.Number(h.QPS))}
+	c.Markers = []mark{newMarker(fractionOf(h.QPS, topQPS), "now "+text.Number(h.QPS))}
 	if h.MaxQPS.Likely > 0 {
-		limit := newMarker(part(h.MaxQPS.Likely, topQPS), "limit "+text.Number(h.MaxQPS.Likely))
+		limit := newMarker(fractionOf(h.MaxQPS.Likely, topQPS), "limit "+text.Number(h.MaxQPS.Likely))
 		limit.Class += " lower"
 		c.Markers = append(c.Markers, limit)
 	}

@@ -106,7 +106,7 @@ func (p inputPlot) budget(tokens float64) time.Duration {
 // budgetLine draws the budget, which is straight in tokens and so bends on these axes.
 func (p inputPlot) budgetLine() path {
 	const segments = 24
-	line := path{Class: "line allowed", Label: "budget of “" + fitted(p.objective.Name, 24) + "”"}
+	line := path{Class: "line allowed", Label: "budget of “" + shortened(p.objective.Name, 24) + "”"}
 	for i := range segments + 1 {
 		x := float64(i) / segments
 		tokens := p.x.lo * math.Pow(p.x.hi/p.x.lo, x)
@@ -131,11 +131,11 @@ func (p inputPlot) tokenMarks() (marks []mark) {
 }
 
 func (p inputPlot) describe(size latency.InputSize, lines []inputLine) string {
-	tokens := grouped(size.From) + " to " + grouped(size.To) + " tokens"
+	tokens := withCommas(size.From) + " to " + withCommas(size.To) + " tokens"
 	if size.To == math.MaxInt32 {
-		tokens = grouped(size.From) + " tokens or more"
+		tokens = withCommas(size.From) + " tokens or more"
 	}
-	parts := []string{tokens, counted(size.Requests, "request") + ", mean input " + grouped(size.MeanTokens())}
+	parts := []string{tokens, counted(size.Requests, "request") + ", mean input " + withCommas(size.MeanTokens())}
 	for _, line := range lines {
 		parts = append(parts, line.label+" "+percentile(line.sketch(size), line.q))
 	}

@@ -96,7 +96,7 @@ func (l *lister) inFlight() requestList {
 	list := requestList{ID: "in-flight", Title: "In flight", None: "None."}
 	records := l.oldestInFlight()
 	if len(records) > listLength {
-		list.Note = "the oldest " + grouped(listLength) + when(!l.picked.active, " of "+grouped(l.snap.Rates.InFlight))
+		list.Note = "the oldest " + withCommas(listLength) + when(!l.picked.active, " of "+withCommas(l.snap.Rates.InFlight))
 	}
 	if len(records) > listLength && len(l.snap.Overdue) > 0 {
 		list.Note += ", stuck ones first"
@@ -122,7 +122,7 @@ func (l *lister) oldestInFlight() []*span.Record {
 	lookingForStuck := len(l.snap.Overdue) > 0
 	for n := 4 * listLength; ; n *= 8 {
 		all := l.rec.InFlight(n)
-		records := l.withoutEchoes(all)
+		records := l.withoutNestedCalls(all)
 		enough := len(records) > listLength
 		if lookingForStuck {
 			enough = enough && slices.ContainsFunc(records, l.rec.Evaluator().Overdue)
@@ -133,10 +133,10 @@ func (l *lister) oldestInFlight() []*span.Record {
 	}
 }
 
-// withoutEchoes returns the picked ones of the requests in flight, which come oldest first. A call
+// withoutNestedCalls returns the picked ones of the requests in flight, which come oldest first. A call
 // made inside another request is left out, since that request's waterfall already shows it. It stays
 // if its own series is picked, or if it is older than any request that could have made it.
-func (l *lister) withoutEchoes(inFlight []*span.Record) (records []*span.Record) {
+func (l *lister) withoutNestedCalls(inFlight []*span.Record) (records []*span.Record) {
 	wantCalls := l.picked.bySeries && l.picked.sum.Kind == span.Called
 	firstOuter := slices.IndexFunc(inFlight, func(rec *span.Record) bool { return !rec.Nested })
 	for _, rec := range inFlight {

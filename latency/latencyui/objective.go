@@ -49,7 +49,7 @@ func newTally(name string, s slo.Status, t slo.Tally, binding bool) tally {
 	o, verdict := s.Objective, s.VerdictOn(t)
 	view := tally{
 		Name: name, Binding: binding, Share: attainment(t, o.Target), Verdict: verdict.String(), Tone: toneOf(verdict),
-		Counts: grouped(t.Bad) + " bad, " + grouped(o.Allowed(t.Total())) + " allowed",
+		Counts: withCommas(t.Bad) + " bad, " + withCommas(o.Allowed(t.Total())) + " allowed",
 	}
 	if verdict == slo.Met && isTooFew(s) {
 		view.Verdict, view.Tone = "too few", toneNone
@@ -117,7 +117,7 @@ func newErrorBudget(b slo.ErrorBudget) *errorBudget {
 	burn, burning := b.BurnRate()
 	until, ends := b.Exhaustion()
 	e := &errorBudget{
-		Name: "Error budget, " + text.Duration(b.Period), Value: text.Percent(left) + " left", Tone: toneGood, Left: part(left, 1),
+		Name: "Error budget, " + text.Duration(b.Period), Value: text.Percent(left) + " left", Tone: toneGood, Left: fractionOf(left, 1),
 		Note: joined(", ", when(burning, "1h burn rate "+text.Number(burn)), when(ends && until > 0 && burn > 1, "gone in "+text.Duration(until))),
 	}
 	switch {

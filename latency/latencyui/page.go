@@ -59,14 +59,14 @@ type fact struct{ Name, Value string }
 func newPage(src source, cfg config) *page {
 	snap := src.snap
 	p := newBlankPage(cfg)
-	p.Period = period(snap.Rates.Start, snap.Rates.End)
+	p.Period = formatPeriod(snap.Rates.Start, snap.Rates.End)
 	if src.live {
-		p.View, p.Live, p.Paused = src.choice, true, src.choice.Get("refresh") == "off"
+		p.View, p.Live, p.Paused = src.query, true, src.query.Get("refresh") == "off"
 	}
 
 	all := snap.Select("", "")
-	picked := newPick(snap, all, src.choice)
-	p.describe(picked)
+	picked := newPick(snap, all, src.query)
+	p.addScope(picked)
 
 	now := newSituation(src, all, cfg.alerts)
 	p.Summary = now.summary()
@@ -86,7 +86,7 @@ func newPage(src source, cfg config) *page {
 	p.Figures = figures(snap, picked, cfg.capacity)
 	p.Series = seriesTable(snap.Series, picked, p.View)
 	p.Groups = groupTables(picked, snap.Objectives, p.View)
-	p.Timeline = timelineCharts(snap, cfg.capacity, now.story)
+	p.Timeline = timelineCharts(snap, cfg.capacity, now.incident)
 	for _, c := range p.Timeline {
 		c.Tag = p.WholeProcess
 	}
@@ -100,12 +100,12 @@ func newBlankPage(cfg config) *page {
 	return &page{Title: text.Printable(cmp.Or(cfg.title, "Latency"))}
 }
 
-func (p *page) describe(picked *pick) {
+func (p *page) addScope(picked *pick) {
 	p.Scope, p.Picked = picked.name, picked.active
 	p.WholeProcess, p.AllGroups = picked.wholeProcess(), picked.allGroups()
 	p.Unpick = p.View.With("op", "", "model", "", "kind", "", "label", "", "value", "")
-	if picked.missed != "" {
-		p.Notices = append(p.Notices, fitted(picked.missed, 300)+" has no finished requests in this period, so the page shows "+picked.name+".")
+	if picked.notFound != "" {
+		p.Notices = append(p.Notices, shortened(picked.notFound, 300)+" has no finished requests in this period, so the page shows "+picked.name+".")
 	}
 }
 
@@ -151,11 +151,11 @@ func (p *page) addDetails(snap *latency.Snapshot, picked *pick, lister *lister) 
 
 func (p *page) addReadings(snap *latency.Snapshot) {
 	for _, g := range snap.Gauges {
-		spread := " (mean of " + grouped(g.Instances) + ", " + text.Number(g.Min) + " to " + text.Number(g.Max) + ")"
+		spread := " (mean of " + withCommas(g.Instances) + ", " + text.Number(g.Min) + " to " + text.Number(g.Max) + ")"
 		p.Gauges = append(p.Gauges, fact{text.Printable(g.Name), text.Number(g.Value()) + when(g.Instances > 1, spread)})
 	}
 	for _, a := range slices.Sorted(maps.Keys(snap.Anomalies)) {
-		p.Anomalies = append(p.Anomalies, fact{text.Printable(string(a)), grouped(snap.Anomalies[a])})
+		p.Anomalies = append(p.Anomalies, fact{text.Printable(string(a)), withCommas(snap.Anomalies[a])})
 		if advice := a.Advice(); advice != "" {
 			p.Advice = append(p.Advice, advice)
 		}

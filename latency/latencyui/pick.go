@@ -27,18 +27,18 @@ func (id seriesID) covers(s seriesID) bool {
 // A pick is the requests that the reader narrowed the page to: some series, a group in them, or both.
 // One that is not active holds every request.
 type pick struct {
-	active bool
-	name   string
-	missed string // what was asked for, if the Snapshot has none of it
+	active   bool
+	name     string
+	notFound string // what was asked for, if the Snapshot has none of it
 
 	bySeries bool
 	series   []latency.Series
 	sum      *latency.Series
 	isPicked map[seriesID]bool // it has an entry for every series of the Snapshot
 
-	label string
-	group *latency.Group  // nil unless one is picked
-	apart map[string]bool // the label's values that have a group
+	label    string
+	group    *latency.Group  // nil unless one is picked
+	hasGroup map[string]bool // the label's values that have a group
 }
 
 // newPick narrows snap, of which all is the sum, to what the reader asked for.
@@ -68,7 +68,7 @@ func (p *pick) pickSeries(snap *latency.Snapshot, asked seriesID) {
 	}
 	name := joined(" · ", text.Printable(asked.op), text.Printable(asked.model))
 	if len(series) == 0 {
-		p.missed = cmp.Or(name, asked.kind)
+		p.notFound = cmp.Or(name, asked.kind)
 		return
 	}
 
@@ -76,7 +76,7 @@ func (p *pick) pickSeries(snap *latency.Snapshot, asked seriesID) {
 	p.name, p.sum = idOf(&series[0]).String(), &series[0]
 	if len(series) > 1 {
 		p.sum = (&latency.Snapshot{Series: series}).Select("", "")
-		p.name = joined(" · ", name, grouped(len(series))+" "+p.sum.Kind.String()+" series")
+		p.name = joined(" · ", name, withCommas(len(series))+" "+p.sum.Kind.String()+" series")
 	}
 	p.isPicked = map[seriesID]bool{}
 	for i := range snap.Series {
@@ -92,14 +92,14 @@ func (p *pick) pickGroup(label, value string) {
 	groups := p.sum.By(label)
 	i := slices.IndexFunc(groups, func(g latency.Group) bool { return g.Value == value })
 	if i < 0 {
-		p.missed = joined(" · ", p.missed, name)
+		p.notFound = joined(" · ", p.notFound, name)
 		return
 	}
 	p.name = joined(" · ", when(p.bySeries, p.name), name)
 	p.active, p.label, p.group = true, label, &groups[i]
-	p.apart = map[string]bool{}
+	p.hasGroup = map[string]bool{}
 	for _, g := range groups {
-		p.apart[g.Value] = true
+		p.hasGroup[g.Value] = true
 	}
 }
 
@@ -152,7 +152,7 @@ func (p *pick) inGroup(rec *span.Record) bool {
 		return true
 	}
 	value := rec.Label(p.label)
-	if !p.apart[value] {
+	if !p.hasGroup[value] {
 		value = span.Other
 	}
 	return value == p.group.Value

@@ -49,8 +49,8 @@ func (r *renderer) write(w io.Writer, p *page) error {
 // A frac is a position or a length, as a fraction of a drawing. It prints as an SVG percentage.
 type frac float64
 
-// part returns n / of, kept within the drawing.
-func part[T ~int | ~int64 | ~uint64 | ~float64](n, of T) frac {
+// fractionOf returns n / of, kept within the drawing.
+func fractionOf[T ~int | ~int64 | ~uint64 | ~float64](n, of T) frac {
 	if of > 0 && n > 0 { // which a NaN is not
 		return frac(min(float64(n)/float64(of), 1))
 	}

@@ -42,7 +42,7 @@ func (p *page) addReport(r *Report) {
 		return
 	}
 	if r.Headline != "" {
-		p.Summary.yieldTo(toneOf(r.Verdict), text.Printable(r.Headline))
+		p.Summary.leadWith(toneOf(r.Verdict), text.Printable(r.Headline))
 	}
 	for _, note := range r.Notes {
 		p.Notes = append(p.Notes, text.Printable(note))

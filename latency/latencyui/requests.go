@@ -44,14 +44,14 @@ func (l *lister) finishedRequest(rec *span.Record, lanes int, untilFirstChunk bo
 		whole, _ = rec.TTFT()
 		attributed = func(s span.StageTotal) time.Duration { return s.AttributedTTFT }
 	}
-	r.Figure, r.Blocks = text.Duration(whole), miniature(rec, whole, attributed)
+	r.Figure, r.Blocks = text.Duration(whole), stageBar(rec, whole, attributed)
 	stages := rec.StageTotals()
 	switch {
 	case rec.Outcome != span.OK:
 		r.Remark, r.Tone = rec.Outcome.String(), toneBad
 	case len(stages) > 0:
 		largest := slices.MaxFunc(stages, func(a, b span.StageTotal) int { return cmp.Compare(attributed(a), attributed(b)) })
-		r.Remark = text.Printable(largest.Name) + " " + share(float64(part(attributed(largest), whole)))
+		r.Remark = text.Printable(largest.Name) + " " + formatShare(float64(fractionOf(attributed(largest), whole)))
 	}
 	r.Facts = slices.Insert(r.Facts, 0, fact{"Outcome", rec.Outcome.String()}, fact{"Total", text.Duration(rec.Total)})
 	for _, status := range l.snap.Objectives {
@@ -79,7 +79,7 @@ func overBudget(o slo.Objective, rec *span.Record) (fact, bool) {
 
 func (l *lister) runningRequest(rec *span.Record, lanes int) *request {
 	r := l.newRequest(rec, lanes)
-	r.Figure, r.Blocks = text.Duration(rec.Total), miniature(rec, rec.Total, attributedTotal)
+	r.Figure, r.Blocks = text.Duration(rec.Total), stageBar(rec, rec.Total, attributedTotal)
 	r.Remark = "in " + text.Printable(rec.OpenStage())
 	if rec.OpenStage() == span.Other {
 		r.Remark = "in no stage"
@@ -96,7 +96,7 @@ func (l *lister) runningRequest(rec *span.Record, lanes int) *request {
 }
 
 func (l *lister) newRequest(rec *span.Record, lanes int) *request {
-	r := &request{Name: split(seriesID{rec.Op, rec.Model, rec.Kind.String()}.String())}
+	r := &request{Name: splitForEllipsis(seriesID{rec.Op, rec.Model, rec.Kind.String()}.String())}
 	var hidden int
 	r.Lanes, hidden = waterfall(rec, lanes)
 	r.Hidden = when(hidden > 0, counted(hidden, "more stage"))
@@ -108,18 +108,18 @@ func (l *lister) newRequest(rec *span.Record, lanes int) *request {
 		r.Link = l.links.With("trace", rec.TraceID.String(), "request", "")
 	}
 
-	input := some(rec.InputTokens, "in") + when(rec.InputEstimated, " (estimated)")
+	input := countIfAny(rec.InputTokens, "in") + when(rec.InputEstimated, " (estimated)")
 	facts := []fact{
-		{"TTFT", known(rec.TTFT())},
-		{"TPOT", known(rec.TPOT())},
-		{"Longest gap", known(rec.LongestGap())},
-		{"Tokens", joined(", ", input, some(rec.CachedTokens, "cached"), some(rec.OutputTokens, "out"))},
+		{"TTFT", durationIf(rec.TTFT())},
+		{"TPOT", durationIf(rec.TPOT())},
+		{"Longest gap", durationIf(rec.LongestGap())},
+		{"Tokens", joined(", ", input, countIfAny(rec.CachedTokens, "cached"), countIfAny(rec.OutputTokens, "out"))},
 		{"Class", text.Printable(rec.Class)},
 		{"Code", when(rec.Code != 0, strconv.Itoa(rec.Code))},
 		{"Cold start", when(rec.Cold, "yes")},
 		{"Response", when(rec.Unread, "not fully read")},
-		{"Round trip", known(rec.RTT, rec.RTT > 0)},
-		{"Retransmissions", when(rec.Retransmits > 0, grouped(rec.Retransmits))},
+		{"Round trip", durationIf(rec.RTT, rec.RTT > 0)},
+		{"Retransmissions", when(rec.Retransmits > 0, withCommas(rec.Retransmits))},
 		{"Started", when(dated, rec.Start.UTC().Format("2006-01-02 15:04:05.000"))},
 		{"Trace", when(rec.TraceID.IsValid(), rec.TraceID.String())},
 	}
@@ -130,13 +130,13 @@ func (l *lister) newRequest(rec *span.Record, lanes int) *request {
 	return r
 }
 
-// miniature stacks the stages that took at least 1% of whole.
-func miniature(rec *span.Record, whole time.Duration, attributed func(span.StageTotal) time.Duration) (blocks []block) {
+// stageBar stacks the stages that took at least 1% of whole.
+func stageBar(rec *span.Record, whole time.Duration, attributed func(span.StageTotal) time.Duration) (blocks []block) {
 	var x frac
 	for _, s := range rec.StageTotals() {
-		width := part(attributed(s), whole)
+		width := fractionOf(attributed(s), whole)
 		if width >= 0.01 {
-			blocks = append(blocks, block{X: x, Width: width, Color: color(s.Name)})
+			blocks = append(blocks, block{X: x, Width: width, Color: stageColor(s.Name)})
 		}
 		x += width
 	}

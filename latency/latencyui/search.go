@@ -44,7 +44,7 @@ func (v view) wanted() (func(*span.Record) bool, error) {
 
 // find looks among the requests in flight and those that are kept, whatever the window.
 func find(src source) (search, error) {
-	wanted, err := src.choice.wanted()
+	wanted, err := src.query.wanted()
 	if err != nil {
 		return search{}, err
 	}
@@ -88,7 +88,7 @@ const maxFound = 32
 
 // addSearch puts the requests that the reader asked for at the top of the page, with all their stages.
 func (p *page) addSearch(src source) {
-	p.Search = text.Fit(strings.TrimSpace(src.choice.Get("trace")), text.MaxName)
+	p.Search = text.Fit(strings.TrimSpace(src.query.Get("trace")), text.MaxName)
 	found, err := find(src)
 	if err != nil {
 		p.Notices = append(p.Notices, "Nothing found: "+err.Error()+".")
@@ -98,7 +98,7 @@ func (p *page) addSearch(src source) {
 	list := &requestList{ID: "found", Title: "Request"}
 	if total > 1 {
 		list.Title = counted(total, "request") + when(p.Search != "", " of this trace")
-		list.Note = joined(", ", when(total > maxFound, "the first "+grouped(maxFound)), "others may not have been kept")
+		list.Note = joined(", ", when(total > maxFound, "the first "+withCommas(maxFound)), "others may not have been kept")
 	}
 	l := newLister(src, new(pick), p.View)
 	for i, rec := range slices.Concat(found.finished, found.running)[:min(total, maxFound)] {

@@ -13,7 +13,7 @@ type source struct {
 	rec    *latency.Recorder // that snap was just taken from
 	recent bool              // snap is the Recorder's recent window
 	live   bool              // the page is read now, and not from a file
-	choice view              // what the reader picked
+	query  view              // what the reader picked
 }
 
 // now returns when the Snapshot was taken, or the zero time if it does not say.
@@ -21,7 +21,7 @@ func (s source) now() time.Time { return timeAxisOf(s.snap).to }
 
 // ago says how long before now t was, in parentheses. On a saved page that would soon be wrong.
 func (s source) ago(t time.Time) string {
-	return when(s.live, " ("+roughly(s.now().Sub(t))+" ago)")
+	return when(s.live, " ("+formatRough(s.now().Sub(t))+" ago)")
 }
 
 func (s source) clock() clock {
@@ -43,7 +43,7 @@ func (c clock) format(t time.Time) string {
 	return t.Format("Jan 2 15:04:05")
 }
 
-func period(from, to time.Time) string {
+func formatPeriod(from, to time.Time) string {
 	if !to.After(from) {
 		return ""
 	}

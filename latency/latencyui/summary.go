@@ -22,8 +22,8 @@ type summary struct {
 	Reason         string
 }
 
-// yieldTo lets a program's verdict lead. The page's own stays in sight under it.
-func (s *summary) yieldTo(tone, headline string) {
+// leadWith lets a program's verdict lead. The page's own stays in sight under it.
+func (s *summary) leadWith(tone, headline string) {
 	switch {
 	case s.Headline == "", s.Tone == toneGood && tone == toneGood:
 	case s.Tone == toneGood:
@@ -42,7 +42,7 @@ type situation struct {
 	firing   []alert.Event // the most severe first
 	urgent   []alert.Event // those of firing whose severity is above info
 	resolved []alert.Event // urgent ones that resolved in the last hour, the latest first
-	story    *story
+	incident *incident
 }
 
 func newSituation(src source, all *latency.Series, alerts *alert.Watcher) situation {
@@ -52,18 +52,18 @@ func newSituation(src source, all *latency.Series, alerts *alert.Watcher) situat
 		return e.Severity == alert.Info || src.now().Sub(e.At) > time.Hour
 	})
 	slices.SortStableFunc(s.resolved, func(a, b alert.Event) int { return b.At.Compare(a.At) })
-	s.story = newStory(src, s.findings, s.urgent)
+	s.incident = newIncident(src, s.findings, s.urgent)
 	return s
 }
 
 func (s situation) summary() summary {
 	var sum summary
 	sum.Tone, sum.Headline = s.headline()
-	troubled := s.named(isMissedInAView) != "" || len(s.urgent) > 0 || len(s.symptoms()) > 0 || len(s.snap.Overdue) > 0
-	sum.When = s.story.tell(s.source, troubled)
+	troubled := s.nameObjectives(isMissedInAView) != "" || len(s.urgent) > 0 || len(s.symptoms()) > 0 || len(s.snap.Overdue) > 0
+	sum.When = s.incident.describe(s.source, troubled)
 	if !troubled && sum.When == "" && len(s.resolved) > 0 { // such as a hang that no objective counted
 		last := s.resolved[0]
-		sum.When = "Alert " + fitted(last.Name, 80) + " fired at " + s.clock().format(last.Since) + ". Over since " + s.clock().format(last.At) + s.ago(last.At) + "."
+		sum.When = "Alert " + shortened(last.Name, 80) + " fired at " + s.clock().format(last.Since) + ". Over since " + s.clock().format(last.At) + s.ago(last.At) + "."
 	}
 	sum.Reason = s.reason(troubled)
 	return sum
@@ -72,8 +72,8 @@ func (s situation) summary() summary {
 // headline answers "is it all right?" in a line. It is green only if nothing on the page disagrees.
 func (s situation) headline() (tone, line string) {
 	stuck, anyStuck := s.snap.Stuck()
-	missed := s.named(func(status slo.Status) bool { return status.Verdict == slo.Missed })
-	missedInAView := s.named(isMissedInAView)
+	missed := s.nameObjectives(func(status slo.Status) bool { return status.Verdict == slo.Missed })
+	missedInAView := s.nameObjectives(isMissedInAView)
 	recovered := s.hasRecovered()
 	paging, isPaging := s.paging(recovered)
 	symptoms := s.symptoms()
@@ -86,7 +86,7 @@ func (s situation) headline() (tone, line string) {
 	case isPaging && len(symptoms) > 0:
 		return toneBad, capitalized(listed(symptoms))
 	case isPaging:
-		return toneBad, "Alert " + fitted(paging.Name, 80) + " is firing"
+		return toneBad, "Alert " + shortened(paging.Name, 80) + " is firing"
 	case recovered && missedInAView != "":
 		return toneWarn, "Recovered after missing " + missedInAView
 	case recovered && len(s.urgent) > 0:
@@ -101,8 +101,8 @@ func (s situation) headline() (tone, line string) {
 
 // quietHeadline is the headline when nothing is known to be wrong.
 func (s situation) quietHeadline() (tone, line string) {
-	unsure := s.named(func(status slo.Status) bool { return status.Verdict != slo.Met || isTooFew(status) })
-	latest, anyTrouble := s.story.latest()
+	unsure := s.nameObjectives(func(status slo.Status) bool { return status.Verdict != slo.Met || isTooFew(status) })
+	latest, anyTrouble := s.incident.latest()
 	switch {
 	case len(s.snap.Series) == 0:
 		return toneNone, "No requests have ended"
@@ -126,13 +126,13 @@ func (s situation) quietHeadline() (tone, line string) {
 
 // hasRecovered reports whether the headline may be about the present, in which the trouble is over.
 // The headline of any period other than the recent window is a verdict on all of that period.
-func (s situation) hasRecovered() bool { return s.recent && s.story.isOver() }
+func (s situation) hasRecovered() bool { return s.recent && s.incident.isOver() }
 
 // paging returns an alert that should wake someone. After a recovery, the alerts on error budgets
 // do not count: their windows hold an incident for up to half an hour after it has ended.
 func (s situation) paging(recovered bool) (alert.Event, bool) {
 	for _, e := range s.urgent {
-		if e.Severity == alert.Page && (!recovered || !s.isOnABudget(e)) {
+		if e.Severity == alert.Page && (!recovered || !s.isBudgetAlert(e)) {
 			return e, true
 		}
 	}
@@ -143,12 +143,12 @@ func isMissedInAView(s slo.Status) bool {
 	return s.Verdict == slo.Missed || s.Objective.Verdict(s.EndToEnd) == slo.Missed
 }
 
-// named spells the objectives that pick lets through, or returns "" if there are none.
-func (s situation) named(pick func(slo.Status) bool) string {
+// nameObjectives spells the objectives that pick lets through, or returns "" if there are none.
+func (s situation) nameObjectives(pick func(slo.Status) bool) string {
 	var names []string
 	for _, status := range s.snap.Objectives {
 		if pick(status) {
-			names = append(names, "“"+fitted(status.Objective.Name, 40)+"”")
+			names = append(names, "“"+shortened(status.Objective.Name, 40)+"”")
 		}
 	}
 	switch len(names) {
@@ -169,7 +169,7 @@ func describeStuck(stuck latency.Overdue, places int) string {
 	}
 	line := when(stuck.Estimated, "about ") + counted(stuck.Requests, noun) + " stuck"
 	if stuck.Stage != span.Other {
-		line += when(places > 1, ", mostly") + " in " + fitted(stuck.Stage, 40)
+		line += when(places > 1, ", mostly") + " in " + shortened(stuck.Stage, 40)
 	}
 	return capitalized(line)
 }
@@ -194,7 +194,7 @@ func (s situation) symptoms() (phrases []string) {
 	return phrases
 }
 
-func badShare(t slo.Tally) string { return text.Percent(float64(part(t.Bad, t.Total()))) }
+func badShare(t slo.Tally) string { return text.Percent(float64(fractionOf(t.Bad, t.Total()))) }
 
 func hasRule(findings []diagnose.Finding, rules ...diagnose.Rule) bool {
 	return slices.ContainsFunc(findings, func(f diagnose.Finding) bool { return slices.Contains(rules, f.Rule) })
@@ -205,13 +205,13 @@ func (s situation) reason(troubled bool) string {
 	if len(s.snap.Overdue) > 0 { // the requests that have ended say little about those that have not
 		largest := s.snap.Overdue[0]
 		id := seriesID{largest.Op, largest.Model, largest.Kind.String()}
-		return fitted(id.String(), 120) + ": " + text.Printable(largest.String()) + ". They are in no figure below until they end."
+		return shortened(id.String(), 120) + ": " + text.Printable(largest.String()) + ". They are in no figure below until they end."
 	}
 	var finding string
 	if len(s.findings) > 0 {
-		finding = when(s.hasRecovered() && s.named(isMissedInAView) != "", "While it lasted: ") + s.findings[0].Statement
+		finding = when(s.hasRecovered() && s.nameObjectives(isMissedInAView) != "", "While it lasted: ") + s.findings[0].Statement
 	}
-	failed := failures(s.all.Outcomes)
+	failed := describeFailures(s.all.Outcomes)
 	return joined(" ", finding, when(len(s.symptoms()) == 0, describeTail(s.all)), when(troubled && failed != "", "Not ok: "+failed+"."))
 }
 
@@ -224,5 +224,5 @@ func describeTail(s *latency.Series) string {
 	}
 	typical, _ := m.shares(typicalFrom, typicalTo)
 	return fmt.Sprintf("The slowest 1%% spent %s of their %s in %s, against %s for typical requests.",
-		share(tail[0].Fraction), m.prose, fitted(tail[0].Stage, 40), share(shareOf(typical, tail[0].Stage).Fraction))
+		formatShare(tail[0].Fraction), m.prose, shortened(tail[0].Stage, 40), formatShare(shareOf(typical, tail[0].Stage).Fraction))
 }

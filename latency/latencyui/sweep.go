@@ -70,9 +70,9 @@ func (s sweep) latencyChart() *chart {
 			if err != nil {
 				continue
 			}
-			x := part(r.Load, s.topLoad)
+			x := fractionOf(r.Load, s.topLoad)
 			curve.point(x, 1-y.at(d), len(curve.d) > 0)
-			c.Dots = append(c.Dots, dot{X: x, Y: 1 - y.at(d), Class: runClass(r, line.class), Tip: s.describe(r)})
+			c.Dots = append(c.Dots, dot{X: x, Y: 1 - y.at(d), Class: runClass(r, line.class), Tip: s.describeRun(r)})
 		}
 		if len(curve.d) > 0 {
 			c.Paths = append(c.Paths, curve)
@@ -93,9 +93,9 @@ func (s sweep) throughputChart() *chart {
 	c.Y = upward(linearMarks(top))
 	curve := path{Class: "line p90", Label: "ok requests a second"}
 	for i, r := range s.runs {
-		x, y := part(r.Load, s.topLoad), 1-part(r.QPS, top)
+		x, y := fractionOf(r.Load, s.topLoad), 1-fractionOf(r.QPS, top)
 		curve.point(x, y, i > 0)
-		c.Dots = append(c.Dots, dot{X: x, Y: y, Class: runClass(r, "p90"), Tip: s.describe(r)})
+		c.Dots = append(c.Dots, dot{X: x, Y: y, Class: runClass(r, "p90"), Tip: s.describeRun(r)})
 	}
 	c.Paths = []path{curve}
 	return c
@@ -109,7 +109,7 @@ func (s sweep) newChart(id, title string) *chart {
 	}
 	best, found := s.runs.Best()
 	if found {
-		c.Markers = []mark{newMarker(part(best.Load, s.topLoad), "passed up to "+text.Number(best.Load)+when(s.runs.TooShort(), "?"))}
+		c.Markers = []mark{newMarker(fractionOf(best.Load, s.topLoad), "passed up to "+text.Number(best.Load)+when(s.runs.TooShort(), "?"))}
 	}
 	return c
 }
@@ -123,7 +123,7 @@ func runClass(r *load.Result, passed string) string {
 	return "failed"
 }
 
-func (s sweep) describe(r *load.Result) string {
+func (s sweep) describeRun(r *load.Result) string {
 	verdict := "failed"
 	if runPassed(r) {
 		verdict = "passed"

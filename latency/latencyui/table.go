@@ -86,7 +86,7 @@ func quantileName(q float64) string {
 
 func (c measureColumns) cells(s *latency.Series) []cell {
 	sketch := c.In(s)
-	cells := []cell{{Text: when(sketch.Count() > 0, grouped(sketch.Count())), Class: "first wide dim"}}
+	cells := []cell{{Text: when(sketch.Count() > 0, withCommas(sketch.Count())), Class: "first wide dim"}}
 	for _, q := range c.quantiles {
 		cells = append(cells, percentileCell(sketch, q, c.class(q)))
 	}
@@ -98,14 +98,14 @@ func percentileCell(s *quantile.Sketch, q float64, class string) cell {
 	n := s.Count()
 	if n > 0 && q > 0.5 && q < 1 && float64(n)*(1-q) < 0.999 {
 		c.Class += " thin"
-		c.Tip = "Too few values for a " + text.Quantile(q) + ": this is the largest of " + grouped(n)
+		c.Tip = "Too few values for a " + text.Quantile(q) + ": this is the largest of " + withCommas(n)
 	}
 	return c
 }
 
 func seriesTable(all []latency.Series, picked *pick, v view) *table {
 	order := cmp.Or(v.Get("sort"), "requests")
-	series := sorted(all, order)
+	series := sortSeries(all, order)
 	columns := columnsFor(series, func(m latency.Measure) []float64 {
 		switch {
 		case m.AfterFirstChunk:
@@ -119,7 +119,7 @@ func seriesTable(all []latency.Series, picked *pick, v view) *table {
 		return cell{Text: label, Class: joined(" ", class, when(by == order, "sorted")), Link: v.With("sort", by)}
 	}
 	t := &table{
-		ID: "series", Title: "Percentiles", Note: grouped(len(series)) + " series", Tag: picked.allGroups(), Lead: 3,
+		ID: "series", Title: "Percentiles", Note: withCommas(len(series)) + " series", Tag: picked.allGroups(), Lead: 3,
 		Heads: []cell{sortable("Op and model", "label", "name"), sortable("Requests", "count", "requests"), sortable("Not ok", "", "failed")},
 	}
 	for _, c := range columns {
@@ -146,15 +146,17 @@ func seriesTable(all []latency.Series, picked *pick, v view) *table {
 func outcomeCells(o latency.Outcomes) []cell {
 	failed := failedShare(o)
 	return []cell{
-		{Text: grouped(o.Total()), Class: "count"},
-		{Text: text.Percent(failed), Class: cmp.Or(when(failed == 0, "dim"), when(failed >= 0.01, toneBad)), Tip: joined(", ", some(o[span.OK], "ok"), failures(o))},
+		{Text: withCommas(o.Total()), Class: "count"},
+		{Text: text.Percent(failed), Class: cmp.Or(when(failed == 0, "dim"), when(failed >= 0.01, toneBad)), Tip: joined(", ", countIfAny(o[span.OK], "ok"), describeFailures(o))},
 	}
 }
 
-func failedShare(o latency.Outcomes) float64 { return float64(part(o.Total()-o[span.OK], o.Total())) }
+func failedShare(o latency.Outcomes) float64 {
+	return float64(fractionOf(o.Total()-o[span.OK], o.Total()))
+}
 
-// failures counts the outcomes other than ok, the most common first.
-func failures(o latency.Outcomes) string {
+// describeFailures counts the outcomes other than ok, the most common first.
+func describeFailures(o latency.Outcomes) string {
 	var outcomes []span.Outcome
 	for outcome := span.Error; int(outcome) < len(o); outcome++ {
 		outcomes = append(outcomes, outcome)
@@ -162,7 +164,7 @@ func failures(o latency.Outcomes) string {
 	slices.SortStableFunc(outcomes, func(a, b span.Outcome) int { return cmp.Compare(o[b], o[a]) })
 	var counts []string
 	for _, outcome := range outcomes {
-		counts = append(counts, some(o[outcome], outcome.String()))
+		counts = append(counts, countIfAny(o[outcome], outcome.String()))
 	}
 	return joined(", ", counts...)
 }
@@ -176,8 +178,8 @@ func sortOrders() []string {
 	return orders
 }
 
-// sorted puts the largest first. Ties, and the order "name", keep the Snapshot's order.
-func sorted(series []latency.Series, order string) []*latency.Series {
+// sortSeries puts the largest first. Ties, and the order "name", keep the Snapshot's order.
+func sortSeries(series []latency.Series, order string) []*latency.Series {
 	measure, byMeasure := latency.MeasureNamed(order)
 	list, keys := make([]*latency.Series, len(series)), map[*latency.Series]float64{}
 	for i := range series {
@@ -214,7 +216,7 @@ func measureTable(s *latency.Series) *table {
 		}
 		sketch := m.In(s)
 		r := row{ID: "measure-" + m.Name, Name: m.Label, Tip: m.Help, Indented: m.Base != ""}
-		r.Cells = []cell{{Text: grouped(sketch.Count()), Class: "count dim"}}
+		r.Cells = []cell{{Text: withCommas(sketch.Count()), Class: "count dim"}}
 		for _, c := range columns {
 			r.Cells = append(r.Cells, percentileCell(sketch, c.q, c.class))
 		}
@@ -223,7 +225,7 @@ func measureTable(s *latency.Series) *table {
 	}
 	for _, c := range latency.Counters() {
 		if c.Label != "" && c.In(s) > 0 {
-			t.Facts = append(t.Facts, fact{capitalized(c.Label), grouped(c.In(s))})
+			t.Facts = append(t.Facts, fact{capitalized(c.Label), withCommas(c.In(s))})
 		}
 	}
 	return t

@@ -12,7 +12,7 @@ import (
 // A timeAxis runs over the period of a Snapshot.
 type timeAxis struct{ from, to time.Time }
 
-func (a timeAxis) at(t time.Time) frac { return part(t.Sub(a.from), a.to.Sub(a.from)) }
+func (a timeAxis) at(t time.Time) frac { return fractionOf(t.Sub(a.from), a.to.Sub(a.from)) }
 
 // clip cuts a step, which may reach outside the period, to the period.
 func (a timeAxis) clip(p *latency.Point) (from, to time.Time) {
@@ -34,7 +34,7 @@ func timeAxisOf(snap *latency.Snapshot) timeAxis {
 }
 
 // timelineCharts draws the charts over time, and shades the latest trouble in them.
-func timelineCharts(snap *latency.Snapshot, capacity float64, trouble *story) []*chart {
+func timelineCharts(snap *latency.Snapshot, capacity float64, trouble *incident) []*chart {
 	if len(snap.Timeline) == 0 {
 		return nil
 	}
@@ -124,7 +124,7 @@ func trafficChart(points []latency.Point, x timeAxis, capacity float64) *chart {
 	list := bars(points, x)
 	top, worst := 0.0, 0.01 // the highest rate, and share that was not ok
 	for _, b := range list {
-		top, worst = max(top, b.rate(b.ended)), max(worst, float64(part(b.ended-b.ok, b.ended)))
+		top, worst = max(top, b.rate(b.ended)), max(worst, float64(fractionOf(b.ended-b.ok, b.ended)))
 	}
 	if top == 0 {
 		return nil
@@ -141,25 +141,25 @@ func trafficChart(points []latency.Point, x timeAxis, capacity float64) *chart {
 	var zones []zone
 	for i, b := range list {
 		left, right := x.at(b.from), x.at(b.to)
-		gap, okTop := (right-left)/12, 1-part(b.rate(b.ok), top)
+		gap, okTop := (right-left)/12, 1-fractionOf(b.rate(b.ok), top)
 		good.box(left+gap, right-gap, okTop, 1)
 		if b.ok < b.ended {
-			failed.box(left+gap, right-gap, min(1-part(b.rate(b.ended), top), okTop-0.01), okTop)
+			failed.box(left+gap, right-gap, min(1-fractionOf(b.rate(b.ended), top), okTop-0.01), okTop)
 		}
-		share := float64(part(b.ok, b.ended))
+		share := float64(fractionOf(b.ok, b.ended))
 		if b.ended > 0 {
-			success.point((left+right)/2, part(1-share, worst), i > 0 && list[i-1].ended > 0)
+			success.point((left+right)/2, fractionOf(1-share, worst), i > 0 && list[i-1].ended > 0)
 		}
-		zones = append(zones, x.zone(b.from, b.to, text.Number(b.rate(b.ok))+" QPS", some(b.ended-b.ok, "not ok"), when(b.ended > 0, text.Percent(share)+" success")))
+		zones = append(zones, x.zone(b.from, b.to, text.Number(b.rate(b.ok))+" QPS", countIfAny(b.ended-b.ok, "not ok"), when(b.ended > 0, text.Percent(share)+" success")))
 	}
 	c.Paths, c.Zones = []path{good, failed}, zones
 	c.Strip = &chart{Title: "Success rate", X: timeMarks(x.from, x.to), Y: []mark{{Label: "100%"}, {At: 1, Label: text.Target(1 - worst)}}, Paths: []path{success}}
 	if capacity > 0 {
 		roomy := capacity/top > 0.5 // for a label on each line
 		c.Rules = []mark{
-			{1 - part(0.6*capacity, top), when(roomy, "60%"), "yellow"},
-			{1 - part(0.8*capacity, top), when(roomy, "80%"), "orange"},
-			{1 - part(capacity, top), "capacity " + text.Number(capacity), "red"},
+			{1 - fractionOf(0.6*capacity, top), when(roomy, "60%"), "yellow"},
+			{1 - fractionOf(0.8*capacity, top), when(roomy, "80%"), "orange"},
+			{1 - fractionOf(capacity, top), "capacity " + text.Number(capacity), "red"},
 		}
 	}
 	return c

@@ -24,9 +24,9 @@ const (
 // waterfall returns a lane for each stage of rec and one for its stream. If that makes more than
 // limit, the runs of a stage share a lane, and then the shortest lanes are left out and counted.
 func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
-	var root node
-	nodes := root.grow(rec, len(rec.Stages()) > limit)
-	var distinct []*node // parents before their children
+	var root stageNode
+	nodes := root.addStages(rec, len(rec.Stages()) > limit)
+	var distinct []*stageNode // parents before their children
 	for i, in := range rec.Stages() {
 		nodes[i].runs = append(nodes[i].runs, in)
 		if len(nodes[i].runs) == 1 {
@@ -34,18 +34,18 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 		}
 	}
 	// No child outweighs its parent, so the heaviest nodes form a tree.
-	slices.SortStableFunc(distinct, func(a, b *node) int { return cmp.Compare(b.weight, a.weight) })
+	slices.SortStableFunc(distinct, func(a, b *stageNode) int { return cmp.Compare(b.weight, a.weight) })
 	shown := distinct[:min(len(distinct), limit)]
 	for _, n := range distinct[len(shown):] {
 		hidden, n.runs = hidden+len(n.runs), nil
 	}
-	var visit func(parent *node)
-	visit = func(parent *node) {
-		children := slices.DeleteFunc(parent.children, func(n *node) bool { return n.runs == nil })
+	var visit func(parent *stageNode)
+	visit = func(parent *stageNode) {
+		children := slices.DeleteFunc(parent.children, func(n *stageNode) bool { return n.runs == nil })
 		for _, n := range children {
 			slices.SortStableFunc(n.runs, func(a, b span.StageRun) int { return cmp.Compare(a.Start, b.Start) })
 		}
-		slices.SortStableFunc(children, func(a, b *node) int { return cmp.Compare(a.runs[0].Start, b.runs[0].Start) })
+		slices.SortStableFunc(children, func(a, b *stageNode) int { return cmp.Compare(a.runs[0].Start, b.runs[0].Start) })
 		for _, n := range children {
 			lanes = append(lanes, stageLane(n, rec.Total))
 			visit(n)
@@ -62,7 +62,7 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 	return lanes, hidden + rec.DroppedStages
 }
 
-func stageLane(n *node, total time.Duration) lane {
+func stageLane(n *stageNode, total time.Duration) lane {
 	var covered, reached time.Duration // parallel runs count once
 	open := false
 	for _, in := range n.runs {
@@ -70,8 +70,8 @@ func stageLane(n *node, total time.Duration) lane {
 		reached, open = max(reached, in.End), open || in.Open
 	}
 	l := lane{
-		Name:  text.Printable(n.name) + when(len(n.runs) > 1, " ×"+grouped(len(n.runs))),
-		Color: color(n.name), Time: text.Duration(covered) + when(open, "…"), Indent: min(n.depth-1, maxIndent),
+		Name:  text.Printable(n.name) + when(len(n.runs) > 1, " ×"+withCommas(len(n.runs))),
+		Color: stageColor(n.name), Time: text.Duration(covered) + when(open, "…"), Indent: min(n.depth-1, maxIndent),
 	}
 	l.draw(n.runs, total)
 	return l
@@ -81,10 +81,10 @@ func stageLane(n *node, total time.Duration) lane {
 func (l *lane) draw(runs []span.StageRun, total time.Duration) {
 	const thinnest = 0.003
 	for i := 0; i < len(runs); {
-		left := min(part(runs[i].Start, total), 1-thinnest)
+		left := min(fractionOf(runs[i].Start, total), 1-thinnest)
 		right := left + thinnest
-		for ; i < len(runs) && part(runs[i].Start, total) <= right+thinnest; i++ {
-			right = max(right, part(runs[i].End, total))
+		for ; i < len(runs) && fractionOf(runs[i].Start, total) <= right+thinnest; i++ {
+			right = max(right, fractionOf(runs[i].End, total))
 		}
 		l.Bars.box(left, right, 0, 1)
 	}

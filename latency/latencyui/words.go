@@ -11,8 +11,8 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// grouped spells n with a comma between thousands.
-func grouped[T int | uint64](n T) string {
+// withCommas spells n with a comma between thousands.
+func withCommas[T int | uint64](n T) string {
 	s := fmt.Sprint(n)
 	for i := len(s) - 3; i > 0; i -= 3 {
 		s = s[:i] + "," + s[i:]
@@ -21,14 +21,16 @@ func grouped[T int | uint64](n T) string {
 }
 
 func counted[T int | uint64](n T, noun string) string {
-	return grouped(n) + " " + noun + when(n != 1, "s")
+	return withCommas(n) + " " + noun + when(n != 1, "s")
 }
 
-// some returns "3 things", or nothing for none.
-func some[T int | uint64](n T, things string) string { return when(n > 0, grouped(n)+" "+things) }
+// countIfAny returns "3 things", or nothing for none.
+func countIfAny[T int | uint64](n T, things string) string {
+	return when(n > 0, withCommas(n)+" "+things)
+}
 
-// known spells a duration that may be absent.
-func known(d time.Duration, ok bool) string { return when(ok, text.Duration(d)) }
+// durationIf spells a duration that may be absent.
+func durationIf(d time.Duration, ok bool) string { return when(ok, text.Duration(d)) }
 
 func when(ok bool, s string) string {
 	if ok {
@@ -66,9 +68,9 @@ func capitalized(s string) string {
 	return string(unicode.ToUpper(first)) + s[size:]
 }
 
-// fitted makes a name printable, and cuts it to width characters in the middle. Long names tend to
+// shortened makes a name printable, and cuts it to width characters in the middle. Long names tend to
 // differ at the end, in a size, a version or a date.
-func fitted(name string, width int) string {
+func shortened(name string, width int) string {
 	runes := []rune(text.Printable(name))
 	if len(runes) <= width {
 		return string(runes)
@@ -80,7 +82,7 @@ func fitted(name string, width int) string {
 // A splitName lets the browser do what fitted does, to whatever width there is: only Start may shrink.
 type splitName struct{ Start, End string }
 
-func split(name string) splitName {
+func splitForEllipsis(name string) splitName {
 	const kept = 10
 	runes := []rune(name)
 	at := max(len(runes)-kept, 0)

@@ -11,27 +11,27 @@ import (
 	"github.com/inferlat/inferlat/slo/alert"
 )
 
-// A story says when the latest trouble began, and whether it is over. It joins the episodes of all
+// An incident says when the latest trouble began, and whether it is over. It joins the episodes of all
 // the objectives.
-type story struct {
+type incident struct {
 	episodes []episode
-	unplaced bool // some of the trouble could not be placed in time, so nothing may be called over
+	undated  bool // some of the trouble could not be placed in time, so nothing may be called over
 
 	alerts []alert.Event // those to date the trouble by, if the episodes cannot
 }
 
-// newStory reads the history of each objective, and adds what no objective sees.
-func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *story {
-	s := &story{alerts: firing}
+// newIncident reads the history of each objective, and adds what no objective sees.
+func newIncident(src source, findings []diagnose.Finding, firing []alert.Event) *incident {
+	s := &incident{alerts: firing}
 	for _, status := range src.snap.Objectives {
 		s.addObjective(src, status, firing)
 	}
 	if hasRule(findings, diagnose.InvalidRequests, diagnose.AbandonedStreams, diagnose.ShedLoad) {
 		const everydayShare = 0.05 // of requests that are canceled or invalid
-		s.require(timelineHistory(src.snap, everydayShare, notOK).latestEpisode(time.Time{}))
+		s.addKnown(timelineHistory(src.snap, everydayShare, notOK).latestEpisode(time.Time{}))
 	}
 	if hasRule(findings, diagnose.Fallbacks, diagnose.DeferredFailures) {
-		s.unplaced = true
+		s.undated = true
 	}
 	s.addStuck(src)
 	s.addUnexplained(src, firing)
@@ -40,7 +40,7 @@ func newStory(src source, findings []diagnose.Finding, firing []alert.Event) *st
 
 // addUnexplained looks for alerts that an episode which is over does not account for: those that fired
 // after it, or have outlasted it by more than their windows. An error budget's alerts may do both.
-func (s *story) addUnexplained(src source, firing []alert.Event) {
+func (s *incident) addUnexplained(src source, firing []alert.Event) {
 	const toFire, toResolve = time.Minute, 6 * time.Minute
 	e, found := s.latest()
 	if !found || e.state != over {
@@ -48,22 +48,22 @@ func (s *story) addUnexplained(src source, firing []alert.Event) {
 	}
 	unexplained := slices.DeleteFunc(slices.Clone(firing), func(a alert.Event) bool {
 		echoes := a.Since.Sub(e.to) <= toFire && src.now().Sub(e.to) <= toResolve
-		return echoes || src.isOnABudget(a)
+		return echoes || src.isBudgetAlert(a)
 	})
 	if len(unexplained) > 0 {
-		s.unplaced, s.alerts = true, unexplained
+		s.undated, s.alerts = true, unexplained
 	}
 }
 
 // addStuck dates a hang by its longest wait. A few requests that leaked long ago must not date an
 // incident that is under way, but they do keep it from being called over.
-func (s *story) addStuck(src source) {
+func (s *incident) addStuck(src source) {
 	const few = 5
 	stuck, found := src.snap.Stuck()
 	if !found {
 		return
 	}
-	s.unplaced = true
+	s.undated = true
 	underWay := slices.ContainsFunc(s.episodes, func(e episode) bool { return e.state == continues })
 	if src.now().IsZero() || underWay && stuck.Requests < few {
 		return
@@ -72,7 +72,7 @@ func (s *story) addStuck(src source) {
 	s.episodes = append(s.episodes, episode{step: since, state: continues})
 }
 
-func (s *story) addObjective(src source, status slo.Status, firing []alert.Event) {
+func (s *incident) addObjective(src source, status slo.Status, firing []alert.Event) {
 	o := status.Objective
 	missed, missedEndToEnd := status.Verdict == slo.Missed, o.Verdict(status.EndToEnd) == slo.Missed
 	periodStart := timeAxisOf(src.snap).from
@@ -88,7 +88,7 @@ func (s *story) addObjective(src source, status slo.Status, firing []alert.Event
 		}
 		placed = found && e.to.After(periodStart)
 		burning := slices.ContainsFunc(firing, func(e alert.Event) bool { return isBurnOf(o, e) })
-		s.unplaced = s.unplaced || burning && !found
+		s.undated = s.undated || burning && !found
 	}
 
 	// The Evaluator has only the binding view, and a Snapshot on its own has no Evaluator.
@@ -98,13 +98,13 @@ func (s *story) addObjective(src source, status slo.Status, firing []alert.Event
 	}
 	h, trusted := estimatedHistory(src.snap, status)
 	e, found := h.latestEpisode(periodStart)
-	s.require(e, found && trusted)
+	s.addKnown(e, found && trusted)
 }
 
-// require adds the episode of some trouble that is known to have happened.
-func (s *story) require(e episode, found bool) {
+// addKnown adds the episode of some trouble that is known to have happened.
+func (s *incident) addKnown(e episode, found bool) {
 	if !found {
-		s.unplaced = true
+		s.undated = true
 		return
 	}
 	s.episodes = append(s.episodes, e)
@@ -113,13 +113,13 @@ func (s *story) require(e episode, found bool) {
 // isBurnOf reports whether an alert is about the error budget of o.
 func isBurnOf(o slo.Objective, e alert.Event) bool { return strings.HasPrefix(e.Name, o.Name+"/") }
 
-// isOnABudget reports whether an alert is about the error budget of any objective.
-func (s source) isOnABudget(e alert.Event) bool {
+// isBudgetAlert reports whether an alert is about the error budget of any objective.
+func (s source) isBudgetAlert(e alert.Event) bool {
 	return slices.ContainsFunc(s.snap.Objectives, func(status slo.Status) bool { return isBurnOf(status.Objective, e) })
 }
 
 // latest returns the last episode, joined with all those that overlap it or lead up to it.
-func (s *story) latest() (episode, bool) {
+func (s *incident) latest() (episode, bool) {
 	if len(s.episodes) == 0 {
 		return episode{}, false
 	}
@@ -139,14 +139,14 @@ func (s *story) latest() (episode, bool) {
 }
 
 // isOver reports whether all the trouble is known to have ended.
-func (s *story) isOver() bool {
+func (s *incident) isOver() bool {
 	e, found := s.latest()
-	return found && e.state == over && !s.unplaced
+	return found && e.state == over && !s.undated
 }
 
-// tell returns the story in a sentence or two. troubled says whether the page has something wrong
+// describe returns the story in a sentence or two. troubled says whether the page has something wrong
 // to report; if not, only an episode that has passed is worth a word.
-func (s *story) tell(src source, troubled bool) string {
+func (s *incident) describe(src source, troubled bool) string {
 	clock := src.clock()
 	e, found := s.latest()
 	switch {
@@ -154,13 +154,13 @@ func (s *story) tell(src source, troubled bool) string {
 		return "Trouble began at " + clock.format(e.from) + ". Over since " + clock.format(e.to) + src.ago(e.to) + "."
 	case !troubled && (!found || e.state == over):
 		return ""
-	case !found || e.state == over && s.unplaced:
+	case !found || e.state == over && s.undated:
 		return sinceAlerting(src, s.alerts)
 	}
 	began := "Began at " + clock.format(e.from) + when(e.fromTheStart, " or earlier")
 	switch e.state {
 	case over:
-		return began + " and lasted " + roughly(e.to.Sub(e.from)) + ". Over since " + clock.format(e.to) + src.ago(e.to) + "."
+		return began + " and lasted " + formatRough(e.to.Sub(e.from)) + ". Over since " + clock.format(e.to) + src.ago(e.to) + "."
 	case unclear:
 		return began + ". Last seen at " + clock.format(e.to) + src.ago(e.to) + "; too few requests have ended since to call it over."
 	}
@@ -176,8 +176,8 @@ func sinceAlerting(src source, firing []alert.Event) string {
 	return "Alerting since " + src.clock().format(first.Since) + src.ago(first.Since) + ", and not yet resolved."
 }
 
-// roughly spells a duration that is known only to some seconds.
-func roughly(d time.Duration) string {
+// formatRough spells a duration that is known only to some seconds.
+func formatRough(d time.Duration) string {
 	if d >= 10*time.Minute {
 		return strings.TrimSuffix(text.Duration(d.Round(time.Minute)), "0s")
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A subject is a series under examination.
-type subject struct {
+// A seriesCheck is a series under examination.
+type seriesCheck struct {
 	*latency.Series
-	snap    *latency.Snapshot
-	sample  []*span.Record
-	homes   map[string]string    // see homesOf
-	sides   map[string]sideStage // see sideStagesOf
-	traffic float64              // its requests, over those of the busiest series
+	snap         *latency.Snapshot
+	sample       []*span.Record
+	enclosing    map[string]string        // see homesOf
+	parallel     map[string]parallelStage // see sideStagesOf
+	trafficShare float64                  // its requests, over those of the busiest series
 
 	total, ttft measure
 	missed      []slo.Status // the objectives for which its requests are too often late, end to end
@@ -34,8 +34,8 @@ type measure struct {
 	shares   func(from, to float64) []latency.Share
 }
 
-// remembered works out each range's shares once, since every rule asks for the same few.
-func remembered(shares func(from, to float64) ([]latency.Share, error)) func(from, to float64) []latency.Share {
+// memoized works out each range's shares once, since every rule asks for the same few.
+func memoized(shares func(from, to float64) ([]latency.Share, error)) func(from, to float64) []latency.Share {
 	known := map[[2]float64][]latency.Share{}
 	return func(from, to float64) []latency.Share {
 		list, ok := known[[2]float64{from, to}]
@@ -54,10 +54,10 @@ type seriesKey struct {
 
 func keyOf(rec *span.Record) seriesKey { return seriesKey{rec.Op, rec.Model, rec.Kind} }
 
-// subjects returns the series that have requests enough to judge.
-func subjects(snap *latency.Snapshot) (list []*subject) {
+// seriesChecks returns the series that have requests enough to judge.
+func seriesChecks(snap *latency.Snapshot) (list []*seriesCheck) {
 	sample := snap.Sample()
-	homes := homesOf(slices.Concat(sample, snap.Slowest(), snap.SlowestTTFT()))
+	homes := enclosingStages(slices.Concat(sample, snap.Slowest(), snap.SlowestTTFT()))
 	samples := map[seriesKey][]*span.Record{}
 	for _, rec := range sample {
 		samples[keyOf(rec)] = append(samples[keyOf(rec)], rec)
@@ -65,17 +65,17 @@ func subjects(snap *latency.Snapshot) (list []*subject) {
 	var busiest uint64
 	for i := range snap.Series {
 		series := &snap.Series[i]
-		n := worked(series)
+		n := attributedRequests(series)
 		if n < minRequests {
 			continue
 		}
 		busiest = max(busiest, n)
-		s := &subject{
-			Series: series, snap: snap, homes: homes, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
-			total: measure{"total time", n, series.Total, remembered(series.TotalShares)},
-			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, remembered(series.TTFTShares)},
+		s := &seriesCheck{
+			Series: series, snap: snap, enclosing: homes, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
+			total: measure{"total time", n, series.Total, memoized(series.TotalShares)},
+			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, memoized(series.TTFTShares)},
 		}
-		s.sides = sideStagesOf(s.sample)
+		s.parallel = parallelStages(s.sample)
 		for _, status := range snap.Objectives {
 			if s.misses(status, 0) {
 				s.missed = append(s.missed, status)
@@ -84,31 +84,31 @@ func subjects(snap *latency.Snapshot) (list []*subject) {
 		list = append(list, s)
 	}
 	for _, s := range list {
-		s.traffic = float64(s.total.requests) / float64(busiest)
+		s.trafficShare = float64(s.total.requests) / float64(busiest)
 	}
 	return list
 }
 
-// worked returns the number of requests that have a part in a series' shares.
-func worked(s *latency.Series) uint64 {
+// attributedRequests returns the number of requests that have a part in a series' shares.
+func attributedRequests(s *latency.Series) uint64 {
 	return s.Outcomes.Total() - s.Outcomes[span.Rejected] - s.Outcomes[span.Invalid]
 }
 
-func (s *subject) streams() bool { return s.ttft.requests > s.total.requests/2 }
+func (s *seriesCheck) isStreamed() bool { return s.ttft.requests > s.total.requests/2 }
 
-// response returns the measure that most of the requests have as their response time.
-func (s *subject) response() measure {
-	if s.streams() {
+// responseTime returns the measure that most of the requests have as their response time.
+func (s *seriesCheck) responseTime() measure {
+	if s.isStreamed() {
 		return s.ttft
 	}
 	return s.total
 }
 
 // measureOf returns the measure that holds the time which an objective looks at.
-func (s *subject) measureOf(o slo.Objective) measure {
+func (s *seriesCheck) measureOf(o slo.Objective) measure {
 	switch o.Measure {
 	case slo.ResponseTime:
-		return s.response()
+		return s.responseTime()
 	case slo.TTFT:
 		return s.ttft
 	}
@@ -118,9 +118,9 @@ func (s *subject) measureOf(o slo.Objective) measure {
 // misses reports whether an objective has too many late requests in a view, and this series has its
 // part in that. Tallies are not kept by series, so the part is judged by the series' own percentile,
 // or by its sample if the objective picks only some of its requests.
-func (s *subject) misses(status slo.Status, without span.Wait) bool {
+func (s *seriesCheck) misses(status slo.Status, without span.Wait) bool {
 	o := status.Objective
-	if !s.pickedBy(o) || !tooMany(status, lateIn(status, without)) {
+	if !s.pickedBy(o) || !isMissedWith(status, lateRequests(status, without)) {
 		return false
 	}
 	if s.picksSome(o) {
@@ -135,7 +135,7 @@ func (s *subject) misses(status slo.Status, without span.Wait) bool {
 	input, output := int(min(s.InputTokens/n, 1<<30)), 0
 	var sketch *quantile.Sketch
 	switch {
-	case o.Measure == slo.TTFT, o.Measure == slo.ResponseTime && s.streams():
+	case o.Measure == slo.TTFT, o.Measure == slo.ResponseTime && s.isStreamed():
 		sketch = timings.TTFT
 	case o.Measure == slo.Total, o.Measure == slo.ResponseTime:
 		sketch, output = timings.Total, int(min(s.OutputTokens/n, 1<<30))
@@ -148,10 +148,10 @@ func (s *subject) misses(status slo.Status, without span.Wait) bool {
 	default:
 		return false
 	}
-	return at(sketch, o.Target) > o.Budget.For(input, output)
+	return quantileOf(sketch, o.Target) > o.Budget.For(input, output)
 }
 
-func (s *subject) pickedBy(o slo.Objective) bool {
+func (s *seriesCheck) pickedBy(o slo.Objective) bool {
 	if o.Op != "" && o.Op != s.Op || o.Model != "" && o.Model != s.Model {
 		return false
 	}
@@ -161,8 +161,8 @@ func (s *subject) pickedBy(o slo.Objective) bool {
 	return o.Calls || len(s.sample) > 0 // only calls made outside any request are sampled
 }
 
-// lateIn returns how many requests ran late in a view, rather than failed or were rejected.
-func lateIn(s slo.Status, without span.Wait) uint64 {
+// lateRequests returns how many requests ran late in a view, rather than failed or were rejected.
+func lateRequests(s slo.Status, without span.Wait) uint64 {
 	bad, failed := s.EndToEnd.Bad, s.Failed // Failed is of the binding view
 	if s.Objective.ExcludeQueue {
 		failed += s.LeftOut.Rejected
@@ -173,25 +173,25 @@ func lateIn(s slo.Status, without span.Wait) uint64 {
 	return bad - min(failed, bad)
 }
 
-// tooMany reports whether so many bad requests miss an objective, and are enough to go by.
-func tooMany(s slo.Status, bad uint64) bool {
+// isMissedWith reports whether so many bad requests miss an objective, and are enough to go by.
+func isMissedWith(s slo.Status, bad uint64) bool {
 	n := s.EndToEnd.Total()
 	return n >= minRequests && bad >= minCases && bad <= n && s.Objective.Verdict(slo.Tally{Good: n - bad, Bad: bad}) == slo.Missed
 }
 
 // report adds a finding that explains a share of the series' time.
-func (s *subject) report(share float64, f Finding) {
+func (s *seriesCheck) report(share float64, f Finding) {
 	f.Op, f.Model, f.Kind = s.Op, s.Model, s.Kind
 	f.Statement, f.Evidence = f.series()+": "+text.Printable(f.Statement), text.Printable(f.Evidence)
-	s.found = append(s.found, ranked{f, min(share, 1) * s.traffic})
+	s.found = append(s.found, ranked{f, min(share, 1) * s.trafficShare})
 }
 
-func (s *subject) has(rules ...Rule) bool {
+func (s *seriesCheck) hasFound(rules ...Rule) bool {
 	return slices.ContainsFunc(s.found, func(f ranked) bool { return slices.Contains(rules, f.Rule) })
 }
 
-// at returns a quantile, or 0 of an empty sketch.
-func at(s *quantile.Sketch, q float64) time.Duration {
+// quantileOf returns a quantile, or 0 of an empty sketch.
+func quantileOf(s *quantile.Sketch, q float64) time.Duration {
 	d, _ := s.Quantile(q)
 	return d
 }

@@ -46,13 +46,13 @@ func comparisons(s *latency.Series) (list []*comparison) {
 		if len(s.Stages) > 0 && len(all) > 0 {
 			typical, _ := m.shares(typicalFrom, typicalTo)
 			tail, _ := m.shares(tailFrom, 1)
-			list = append(list, compare(m.name, all, typical, tail, stageOrder(s)))
+			list = append(list, compareStages(m.name, all, typical, tail, stageOrder(s)))
 		}
 	}
 	return list
 }
 
-func compare(measure string, all, typical, tail []latency.Share, order func(a, b string) int) *comparison {
+func compareStages(measure string, all, typical, tail []latency.Share, order func(a, b string) int) *comparison {
 	added := func(stage string) time.Duration { return shareOf(tail, stage).Mean - shareOf(typical, stage).Mean }
 	weight := func(stage string) float64 {
 		return max(shareOf(all, stage).Fraction, shareOf(typical, stage).Fraction, shareOf(tail, stage).Fraction)
@@ -69,14 +69,14 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 
 	c := &comparison{ID: "stages-" + measure, Title: measure + " by stage"}
 	for _, stage := range stages {
-		r := stageRow{Name: text.Printable(stage), Color: color(stage), Added: "–"}
+		r := stageRow{Name: text.Printable(stage), Color: stageColor(stage), Added: "–"}
 		d := added(stage)
 		if d.Abs() > meanOf(tail)/200 { // less would draw the eye to noise
 			r.Added = when(d > 0, "+") + text.Duration(d)
 		}
 		for _, shares := range [][]latency.Share{all, typical, tail} {
 			s := shareOf(shares, stage)
-			r.Parts = append(r.Parts, stagePart{cmp.Or(known(s.Mean, s.Fraction > 0), "–"), when(s.Fraction > 0, share(s.Fraction))})
+			r.Parts = append(r.Parts, stagePart{cmp.Or(durationIf(s.Mean, s.Fraction > 0), "–"), when(s.Fraction > 0, formatShare(s.Fraction))})
 		}
 		c.Rows = append(c.Rows, r)
 	}
@@ -87,8 +87,8 @@ func compare(measure string, all, typical, tail []latency.Share, order func(a, b
 	return c
 }
 
-// share spells a stage's share in whole percent, since finer digits would only be noise.
-func share(fraction float64) string {
+// formatShare spells a stage's share in whole percent, since finer digits would only be noise.
+func formatShare(fraction float64) string {
 	switch {
 	case 0 < fraction && fraction < 0.005:
 		return "<1%"
@@ -109,11 +109,11 @@ func newStack(name string, shares []latency.Share) stack {
 	bar := stack{Name: name, Total: text.Duration(meanOf(shares))}
 	var x frac
 	for _, s := range shares {
-		width := part(s.Fraction, 1)
+		width := fractionOf(s.Fraction, 1)
 		name := text.Printable(s.Stage)
 		if width >= 0.001 {
 			bar.Blocks = append(bar.Blocks, block{
-				X: x, Width: width, Color: color(s.Stage), Label: when(width > 0.15, share(s.Fraction)+" "+name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + share(s.Fraction),
+				X: x, Width: width, Color: stageColor(s.Stage), Label: when(width > 0.15, formatShare(s.Fraction)+" "+name), Tip: name + "\n" + text.Duration(s.Mean) + ", " + formatShare(s.Fraction),
 			})
 		}
 		x += width
@@ -130,8 +130,8 @@ func stageOrder(s *latency.Series) func(a, b string) int {
 	return func(a, b string) int { return cmp.Or(fromEnd[b]-fromEnd[a], cmp.Compare(a, b)) }
 }
 
-// color returns the CSS class of a stage, which is the same all over the page and on every refresh.
-func color(stage string) string {
+// stageColor returns the CSS class of a stage, which is the same all over the page and on every refresh.
+func stageColor(stage string) string {
 	switch stage {
 	case span.Queue, span.Prefill, span.Decode, span.Inference, span.Preprocess, span.Postprocess, span.Other,
 		span.Upstream, span.Hold, span.Client:

@@ -14,7 +14,7 @@ import (
 
 // compareUnsampled tells of a series that changed, but has too few whole requests for a formula.
 // Only if its lengths and the load are as they were can a stage be blamed.
-func (c *contrast) compareUnsampled(p *pair) {
+func (c *comparison) compareUnsampled(p *seriesPair) {
 	was, is := p.before.QueueExcluded, p.after.QueueExcluded
 	if !quantileMoved(was.Total, is.Total, 0.5, 1.15) && !quantileMoved(was.TTFT, is.TTFT, 0.5, 1.15) {
 		return
@@ -25,11 +25,11 @@ func (c *contrast) compareUnsampled(p *pair) {
 		return math.Abs(a-b) <= 0.05*max(a, b)
 	}
 	rule := UnexplainedChange
-	if alike(p.before.InputTokens, p.after.InputTokens) && alike(p.before.OutputTokens, p.after.OutputTokens) && c.moreLoad() == 0 {
+	if alike(p.before.InputTokens, p.after.InputTokens) && alike(p.before.OutputTokens, p.after.OutputTokens) && c.loadGrowth() == 0 {
 		rule = SlowerStage
 	}
 	stage := mostChanged(p.before.TotalShares, p.after.TotalShares, 0, change.total)
-	c.addCause(rule, p, stage, p.describeUnsampled()).addOwn(p, change)
+	c.addCause(rule, p, stage, p.describeUnsampled()).addDirect(p, change)
 }
 
 // mostChanged returns the stage, other than the queue, whose time moved most in some direction
@@ -54,11 +54,11 @@ func mostChanged(before, after func(from, to float64) ([]latency.Share, error), 
 }
 
 // compareTails tells of a p99 that has moved far, in a series whose means show no change.
-func (c *contrast) compareTails(p *pair) {
+func (c *comparison) compareTails(p *seriesPair) {
 	const tail, times = 0.99, 2
 	explained := slices.ContainsFunc(c.causes, func(cause *cause) bool { return cause.on(p).matters(p.before.Series, p.after.Series) })
 	// Where requests slow each other down, one busy moment makes the whole tail.
-	crowded := slices.ContainsFunc(p.crowding, func(crowd crowding) bool {
+	crowded := slices.ContainsFunc(p.contention, func(crowd contention) bool {
 		lost := effect{total: crowd.was}
 		if crowd.change.ttft != 0 {
 			lost.ttft = crowd.was
@@ -78,8 +78,8 @@ func (c *contrast) compareTails(p *pair) {
 	if !quantileMoved(before, after, tail, times) {
 		return
 	}
-	stage := mostChanged(sharesBefore, sharesAfter, tail, (at(after, tail) - at(before, tail)).Seconds())
-	c.tails = append(c.tails, c.tailFinding(p, measure, stage, at(before, tail), at(after, tail)))
+	stage := mostChanged(sharesBefore, sharesAfter, tail, (quantileOf(after, tail) - quantileOf(before, tail)).Seconds())
+	c.tails = append(c.tails, c.tailFinding(p, measure, stage, quantileOf(before, tail), quantileOf(after, tail)))
 }
 
 // quantileMoved reports whether a quantile is surely more than some times higher or lower.
@@ -90,6 +90,6 @@ func quantileMoved(before, after *quantile.Sketch, q, times float64) bool {
 	if errBefore != nil || errAfter != nil {
 		return false
 	}
-	moved := math.Abs(math.Log(ratio(at(after, q), at(before, q)))) > math.Log(times)
+	moved := math.Abs(math.Log(ratio(quantileOf(after, q), quantileOf(before, q)))) > math.Log(times)
 	return moved && (is.HasLo && was.HasHi && is.Lo > was.Hi || was.HasLo && is.HasHi && was.Lo > is.Hi)
 }
