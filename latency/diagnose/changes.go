@@ -7,17 +7,17 @@ import (
 	"github.com/inferlat/inferlat/latency"
 )
 
-// The rules of [Changes]. Each of the first four has its opposite for a fall.
+// The rules of [Changes]. The first four explain a rise in latency, and the next four a fall.
 const (
 	LongerInputs  Rule = "longer_inputs"  // prompts are longer, or less of them is cached
 	LongerOutputs Rule = "longer_outputs" // answers are longer
 	MoreLoad      Rule = "more_load"      // more requests arrive, or they come in bursts
 	SlowerStage   Rule = "slower_stage"   // a stage takes longer for like requests under like load
 
-	ShorterInputs  Rule = "shorter_inputs"
-	ShorterOutputs Rule = "shorter_outputs"
-	LessLoad       Rule = "less_load"
-	FasterStage    Rule = "faster_stage"
+	ShorterInputs  Rule = "shorter_inputs"  // prompts are shorter, or more of them is cached
+	ShorterOutputs Rule = "shorter_outputs" // answers are shorter
+	LessLoad       Rule = "less_load"       // fewer requests arrive, or they come more evenly
+	FasterStage    Rule = "faster_stage"    // a stage takes less time for like requests under like load
 
 	TrafficShift      Rule = "traffic_shift"      // requests moved among ops, models or groups that differ in speed
 	UnexplainedChange Rule = "unexplained_change" // the time changed, and the Snapshots do not say why
@@ -30,10 +30,11 @@ const (
 // possible finding is [MoreFailures], and having none does not mean that nothing changed.
 //
 // It compares the mean total and the mean TTFT of the requests that ended ok. A cause is charged
-// with the waiting that it brings about: if longer answers fill the slots, the queue is theirs, and
-// not put down to load. Calls made inside other requests are left out.
+// with the waiting that it brings about: if longer answers fill the slots, the added queue time counts
+// as [LongerOutputs], and not as [MoreLoad]. Calls made inside other requests are left out.
 //
-// The two must not share requests. Recorder.Periods gives a pair from one running service.
+// The two Snapshots must not share requests. [latency.Recorder.Periods] gives such a pair from one
+// running service.
 func Changes(before, after *latency.Snapshot) []Finding {
 	if before == nil || after == nil {
 		return nil
@@ -57,19 +58,19 @@ func Changes(before, after *latency.Snapshot) []Finding {
 	return slices.Concat(c.findings(), c.tails, c.moreFailures())
 }
 
-// How many standard errors two figures must lie apart. A comparison makes a dozen such tests, and the
-// errors of waits are themselves uncertain.
+// Two figures differ beyond noise if they lie this many standard errors apart. The bar is high because a
+// comparison makes a dozen such tests, and higher for waits because their errors are themselves uncertain.
 const (
 	meanSigmas = 3
 	waitSigmas = 4.5
 )
 
-// A comparison is one call of Changes.
+// A comparison holds the state of one call of Changes.
 type comparison struct {
 	before, after *period
 	pairs         []*seriesPair
 	causes        []*cause
-	tails         []Finding
+	tails         []Finding // on a p99 that moved while the mean did not
 }
 
 // A seriesPair is one series in both periods. In one of them it may be empty.
@@ -89,7 +90,8 @@ func (e effect) plus(o effect, times float64) effect {
 	return effect{e.total + times*o.total, e.ttft + times*o.ttft}
 }
 
-// effectOn returns the effect of some more time in a part.
+// effectOn returns the effect of so many more seconds in a part. Only time before the first chunk adds to the
+// TTFT.
 func effectOn(p stagePart, seconds float64) effect {
 	if p.phase == beforeChunk {
 		return effect{seconds, seconds}
@@ -97,7 +99,8 @@ func effectOn(p stagePart, seconds float64) effect {
 	return effect{total: seconds}
 }
 
-// matters reports whether an effect is large enough to tell of, for requests such as these.
+// matters reports whether an effect is worth a finding: 5% of the series' mean total or 10% of its mean TTFT, and
+// at least half a millisecond.
 func (e effect) matters(before, after *latency.Series) bool {
 	const least = 0.0005
 	total := min(before.Total.Mean(), after.Total.Mean()).Seconds()
@@ -107,19 +110,21 @@ func (e effect) matters(before, after *latency.Series) bool {
 
 // A cause is something that changed, and what it did.
 type cause struct {
-	rule      Rule // as for a rise
-	about     *seriesPair
+	rule      Rule        // the rule for a rise, even if this is a fall
+	about     *seriesPair // nil if it is about the whole service
 	toward    *seriesPair // for a shift among series, the one that gained
 	stage     string
 	evidence  string
 	ambiguous float64 // the part of its effect on all requests that a change of speed would explain as well
 
-	// own is its effect on the time that requests work, and knockOn its effect on the time that they
-	// wait for or share the model. Both are by series. The own effect of a shift among series is on
-	// all requests, and is under nil.
+	// direct is its effect on the time that requests work, and indirect its effect on the time that they
+	// wait for or share the model. Both are by series. The direct effect of a shift among series is on
+	// all requests, and has the key nil.
 	direct, indirect map[*seriesPair]effect
 }
 
+// addCause returns the cause with that rule, series and stage. It adds one, with the evidence, if there is none
+// yet.
 func (c *comparison) addCause(rule Rule, about *seriesPair, stage, evidence string) *cause {
 	for _, known := range c.causes {
 		if known.rule == rule && known.about == about && known.stage == stage {
@@ -136,6 +141,7 @@ func (c *cause) on(p *seriesPair) effect { return c.direct[p].plus(c.indirect[p]
 
 func (c *cause) addDirect(p *seriesPair, e effect) { c.direct[p] = c.direct[p].plus(e, 1) }
 
+// pairSeries makes a seriesPair for each op and model that either period has.
 func (c *comparison) pairSeries() {
 	var keys []seriesKey
 	for _, p := range []*period{c.before, c.after} {
@@ -155,7 +161,8 @@ func (c *comparison) pairSeries() {
 // series returns the period's series with that op and model, or an empty one.
 func (p *period) series(key seriesKey) *latency.Series {
 	for i := range p.snap.Series {
-		if s := &p.snap.Series[i]; s.Op == key.op && s.Model == key.model && s.Kind == p.whole.Kind {
+		s := &p.snap.Series[i]
+		if s.Op == key.op && s.Model == key.model && s.Kind == p.whole.Kind {
 			return s
 		}
 	}

@@ -15,12 +15,13 @@ import (
 // The terms depend on a request's lengths and on the load beside it, and no c is negative. speed is 1
 // in the first period. It is 1 in the second too, unless the requests clearly say otherwise.
 
-// A partFit fits the formula to one part. Its arrays of two are by period.
+// A partFit fits the formula to one stagePart. Each of its arrays of two has the earlier period and then the
+// later.
 type partFit struct {
 	series   [2]*periodSeries
 	phase    phase
 	terms    []term
-	loadFree int // how many of the terms need no load
+	loadFree int // how many of the terms do not depend on the load; those come first
 
 	// On an engine that batches, a slower prefill also holds up the other requests' tokens for longer.
 	prefillSlowdown float64
@@ -34,15 +35,15 @@ type partFit struct {
 	ambiguous bool // the load or another speed would explain the change equally well
 }
 
-// A formula is a solution.
+// A formula is one choice of the costs and the speed.
 type formula struct {
 	costs []float64 // by term
 	speed float64   // above 1, the second period is slower
 	gain  float64   // by how much it lowers the sum of squared errors
 }
 
-// How many times the variance of the noise a term must explain before it is believed. One that
-// explains 16 times as much lies four standard errors from nothing.
+// A change of speed, or the load, enters the formula only if it lowers the sum of squared errors by this
+// many times the variance of the noise. 16 times corresponds to four standard errors.
 const (
 	leastSpeedGain = 16
 	leastLoadGain  = 20
@@ -83,7 +84,8 @@ func fitPart(before, after *periodSeries, p stagePart, prefillSlowdown float64) 
 	return f
 }
 
-// bends returns the numbers of running requests at which to try the bend.
+// bends returns the numbers of running requests at which to try the bend: the point beyond which one more request
+// has another cost. See belowBend.
 func (f *partFit) bends() []float64 {
 	if f.loadFree == len(f.terms) {
 		return []float64{0}
@@ -105,6 +107,7 @@ func (f *partFit) bends() []float64 {
 	return slices.Compact(bends)
 }
 
+// setBend works out the value of each term for each request, with the bend at so many running requests.
 func (f *partFit) setBend(bend float64) {
 	n := len(f.terms)
 	for i, s := range f.series {
@@ -123,6 +126,7 @@ func (f *partFit) setBend(bend float64) {
 	}
 }
 
+// pickBend keeps the bend, and its formula, that fits best.
 func (f *partFit) pickBend(bends []float64) {
 	var best formula
 	var bestBend float64
@@ -154,6 +158,7 @@ func (f *partFit) relativeTimes(period int) []float64 {
 	return relative
 }
 
+// sumUp gathers each period's sums for weighted least squares.
 func (f *partFit) sumUp() {
 	for i := range f.series {
 		f.sums[i] = stats.NewLeastSquares(len(f.terms))
@@ -164,6 +169,7 @@ func (f *partFit) sumUp() {
 	}
 }
 
+// reweigh sets each request's typical time, and so its weight, from the current formula.
 func (f *partFit) reweigh() {
 	for i := range f.series {
 		floor := stats.Mean(f.times[i]) / 10
@@ -200,7 +206,8 @@ func (f *partFit) solveWithSpeed(terms int) formula {
 	// Each round looks to both sides of the best so far, half as far as the last.
 	for step := 2.5; step > 0.002; step /= 2 {
 		for _, speed := range []float64{best.speed * math.Exp(step), best.speed / math.Exp(step)} {
-			if solution := f.solve(terms, speed); solution.gain > best.gain*(1+1e-12) {
+			solution := f.solve(terms, speed)
+			if solution.gain > best.gain*(1+1e-12) {
 				best = solution
 				break
 			}
@@ -209,8 +216,8 @@ func (f *partFit) solveWithSpeed(terms int) formula {
 	return best
 }
 
-// noise returns the variance of the relative errors, raised by as much as errors that are close in
-// time go together.
+// noise returns the variance of the formula's relative errors. It is raised if errors that are close in time are
+// correlated, since such requests are less evidence than their number suggests.
 func (f *partFit) noise() float64 {
 	const blocks = 8
 	const floor = 0.01 // no formula is taken to be more exact than this
@@ -241,6 +248,7 @@ func (f *partFit) dropUnproven() {
 	case needsLoad && f.alwaysQueued():
 		f.formula = withLoad
 	case needsSpeed && needsLoad:
+		// The full formula stays.
 	case needsSpeed:
 		f.formula = withSpeed
 	case needsLoad:
@@ -252,8 +260,8 @@ func (f *partFit) dropUnproven() {
 	}
 }
 
-// alwaysQueued reports whether the part seems to hold a queue that never emptied in one of the periods.
-// No request of that period then shows how fast the server itself is.
+// alwaysQueued reports whether the part seems to include an unrecorded queue that never emptied in one of the
+// periods. No request of that period then shows how fast the server itself is.
 func (f *partFit) alwaysQueued() bool {
 	if f.phase != beforeChunk {
 		return false

@@ -63,7 +63,7 @@ func (p *period) rateOf(arrivals float64) estimate {
 	return estimate{arrivals, p.rate.err * math.Sqrt(ratio(arrivals, p.rate.value))}
 }
 
-// ownDrivers returns what changed the work that one series brings.
+// ownDrivers returns the causes that changed how much work one series brings.
 func (c *comparison) ownDrivers(p *seriesPair) []driver {
 	var drivers []driver
 	work := p.before.QueueExcluded.Total.Mean().Seconds()
@@ -97,6 +97,7 @@ func (c *comparison) sharedDrivers() []driver {
 	return drivers
 }
 
+// workGrowth returns the logarithm of the factor by which some added time multiplies the time that there was.
 func workGrowth(added, was float64) float64 { return math.Log1p(max(ratio(added, was), -0.99)) }
 
 // overall returns the effect on the mean of all requests, given that on each series.
@@ -120,51 +121,53 @@ func driversToward(drivers []driver, direction float64) (same []driver, growth f
 	return same, growth
 }
 
-// chargeContention shares out a series' crowding among the drivers that pushed the same way, each by
-// how much work it added. What they cannot account for is a slower stage, if it is beyond noise.
+// chargeContention divides the change in a series' contention among the drivers that changed the work in the same
+// direction, by how much work each added. What they cannot account for is put down to a slower stage, if it is
+// beyond noise.
 func (c *comparison) chargeContention(p *seriesPair) {
-	for _, crowd := range p.contention {
-		direction := crowd.change.total
+	for _, contended := range p.contention {
+		direction := contended.change.total
 		// The series may have a server of its own or share one, so it is the larger push that counts.
 		drivers, growth := driversToward(c.ownDrivers(p), direction)
-		if shared, sharedGrowth := driversToward(c.sharedDrivers(), direction); math.Abs(sharedGrowth) > 1.001*math.Abs(growth) {
+		shared, sharedGrowth := driversToward(c.sharedDrivers(), direction)
+		if math.Abs(sharedGrowth) > 1.001*math.Abs(growth) {
 			drivers, growth = shared, sharedGrowth
 		}
 
-		explained := p.explained(crowd, growth)
+		explained := p.explained(contended, growth)
 		for _, d := range drivers {
 			cause := d.cause()
-			cause.indirect[p] = cause.indirect[p].plus(crowd.change, explained*d.growth/growth)
-			if crowd.ambiguous && cause.rule == MoreLoad {
-				cause.ambiguous += p.after.share * crowd.change.total * explained * d.growth / growth
+			cause.indirect[p] = cause.indirect[p].plus(contended.change, explained*d.growth/growth)
+			if contended.ambiguous && cause.rule == MoreLoad {
+				cause.ambiguous += p.after.share * contended.change.total * explained * d.growth / growth
 			}
 		}
-		if max(explained, p.explained(crowd, c.chanceGrowth(p))) < 0.5 && crowd.proven() {
+		if max(explained, p.explained(contended, c.chanceGrowth(p))) < 0.5 && contended.proven() {
 			rule := SlowerStage
 			if c.before.rate.value == 0 || c.after.rate.value == 0 {
 				rule = UnexplainedChange // the load may have changed unseen
 			}
-			cause := c.addCause(rule, p, crowd.stage, c.describeContention(crowd))
-			cause.indirect[p] = cause.indirect[p].plus(crowd.change, 1-explained)
+			cause := c.addCause(rule, p, contended.stage, c.describeContention(contended))
+			cause.indirect[p] = cause.indirect[p].plus(contended.change, 1-explained)
 		}
 	}
 }
 
-// explained returns the share of some crowding that a growth of the work can account for.
-func (p *seriesPair) explained(crowd contention, growth float64) float64 {
+// explained returns the share of a change in contention that a growth of the work can account for.
+func (p *seriesPair) explained(contended contention, growth float64) float64 {
 	// Even at 96% utilization, each 1% more work makes the waits only a quarter longer.
 	const steepest = 25
-	change := crowd.change.total
+	change := contended.change.total
 	if growth*change <= 0 {
 		return 0
 	}
 	// Where there was no waiting, it starts from a tenth of the time that a request works.
-	lower := min(crowd.was, max(crowd.was+change, 0)) + p.before.QueueExcluded.Total.Mean().Seconds()/10
+	lower := min(contended.was, max(contended.was+change, 0)) + p.before.QueueExcluded.Total.Mean().Seconds()/10
 	return min(lower*math.Expm1(steepest*math.Abs(growth))/math.Abs(change), 1)
 }
 
-// chanceGrowth returns the growth of the work that a series happened to bring, proven or not. Near
-// saturation, what is within noise here can move the waits far.
+// chanceGrowth returns the growth of the work that a series brought, whether or not it is beyond noise. Near
+// saturation, even a growth within noise can move the waits far.
 func (c *comparison) chanceGrowth(p *seriesPair) float64 {
 	if c.before.rate.value == 0 || c.after.rate.value == 0 {
 		return 0

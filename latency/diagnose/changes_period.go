@@ -57,6 +57,7 @@ func newPeriod(snap *latency.Snapshot) *period {
 
 func (p *period) succeeded() float64 { return float64(p.whole.Total.Count()) }
 
+// arrivalRate returns the arrivals a second, or the zero estimate if the Snapshot does not say.
 func (p *period) arrivalRate() estimate {
 	rates := p.snap.Rates
 	if rates.Period() <= 0 || rates.Arrivals == 0 || p.snap.Anomalies[latency.UnevenPeriods] > 0 {
@@ -123,7 +124,7 @@ func (p *period) loadOfSample(model string) *latency.Series {
 	return replay.Snapshot().Select("", model)
 }
 
-// A periodSeries is one series in one period.
+// A periodSeries is one series in one period, with its sampled requests.
 type periodSeries struct {
 	*latency.Series
 	share    float64 // of the period's requests that ended ok
@@ -141,21 +142,24 @@ type tokenCounts struct {
 	constant bool // the counts hardly vary
 }
 
-// A sampledRequest is one of a sample that ended ok.
+// A sampledRequest is a request of the sample that ended ok, with its time split into parts.
 type sampledRequest struct {
 	*span.Record
 	input, output float64 // the input is what was not cached
 	times         map[stagePart]float64
 
-	atStart, running latency.Load // up to the first chunk and after it, or at its start and all along
+	// atStart is the load beside the request when it left the queue, with the prefill rate up to its first
+	// chunk. running is the load from the first chunk on, or from the queue on if it was not streamed.
+	atStart, running latency.Load
 }
 
-// A stagePart is the time of a stage on one side of the first chunk.
+// A stagePart names the time in a stage before the first chunk, after it, or in a request with no chunk.
 type stagePart struct {
 	stage string
 	phase phase
 }
 
+// A phase is a set of the two halves of a request: before its first chunk, and after it.
 type phase uint8
 
 const (
@@ -218,6 +222,8 @@ func newSampledRequest(rec *span.Record) sampledRequest {
 	return r
 }
 
+// findLoad fills in what ran beside the request. It reports false if series is nil, which means that this is
+// unknown.
 func (r *sampledRequest) findLoad(series *latency.Series) bool {
 	if series == nil {
 		return false
@@ -234,7 +240,8 @@ func (r *sampledRequest) findLoad(series *latency.Series) bool {
 	return true
 }
 
-// countTokens describes one of the requests' counts. sum is the series' own sum of it, or 0.
+// countTokens describes the input or the output lengths of the sampled requests. sum is the series' own sum of
+// those tokens, or 0 if that cannot be used.
 func (s *periodSeries) countTokens(sum uint64, count func(*sampledRequest) (float64, bool)) tokenCounts {
 	var values []float64
 	var spread stats.Moments

@@ -42,8 +42,8 @@ func (c *comparison) shiftEffect(p *seriesPair) effect {
 	return e
 }
 
-// shiftCause returns the cause that stands for a shift among the series. It is about the one that gained
-// and moved the mean most.
+// shiftCause returns the cause that stands for a shift of traffic among the series. Of the series that gained
+// requests, it names the one that moved the mean most.
 func (c *comparison) shiftCause() *cause {
 	weight := func(p *seriesPair) float64 {
 		if p.after.share <= p.before.share {
@@ -57,12 +57,12 @@ func (c *comparison) shiftCause() *cause {
 	return mix
 }
 
-// A labelGroup is the requests of a sample that have one value of a label, or one class.
+// A labelGroup sums up the sampled requests that have one value of a label, or one class.
 type labelGroup struct {
 	key, value string
-	requests   [2]float64 // by period, as are the next two
-	time       [2]float64 // in one part, added up
-	predicted  [2]float64 // the same by the formula, at the first period's speed
+	requests   [2]float64 // each array has the earlier period and then the later
+	time       [2]float64 // the sum of their times in one stagePart
+	predicted  [2]float64 // that sum as the formula predicts it, at the first period's speed
 }
 
 // relativeTime returns how many times as long as predicted the requests took in the first period.
@@ -154,7 +154,8 @@ func (f *partFit) groupShift() (best groupShift, found bool) {
 	return best, found
 }
 
-// changedGroup returns a group that has nearly all of a change of speed but not most of the requests, or nil.
+// changedGroup returns a group that accounts for nearly all of a change of speed although it does not have most of
+// the requests, or nil.
 func (f *partFit) changedGroup() *labelGroup {
 	all := f.whole()
 	excess := func(g *labelGroup) float64 {

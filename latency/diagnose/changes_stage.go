@@ -10,7 +10,7 @@ import (
 
 // This file compares one series, part by part.
 
-// compareSeries splits the change in one series' time among its lengths, its stages and crowding.
+// compareSeries splits the change in one series' time among its lengths, its stages and contention.
 func (c *comparison) compareSeries(p *seriesPair) {
 	if min(p.before.Total.Count(), p.after.Total.Count()) < minRequests {
 		return
@@ -54,6 +54,8 @@ func (p *seriesPair) parts() []stagePart {
 	return parts
 }
 
+// comparePart fits the formula to one part of a series' time, and adds the causes of its change. It notes a change
+// in contention for chargeContention, which runs once all the direct causes are known.
 func (c *comparison) comparePart(p *seriesPair, part stagePart) {
 	timeOf := func(r *sampledRequest) float64 { return r.times[part] }
 	was, is := blockMean(p.before.each(timeOf), 8), blockMean(p.after.each(timeOf), 8)
@@ -97,6 +99,7 @@ func (c *comparison) comparePart(p *seriesPair, part stagePart) {
 	}
 }
 
+// lengthsDiffer reports whether two mean lengths differ by over 3%, and beyond noise.
 func lengthsDiffer(before, after tokenCounts) bool {
 	return math.Abs(lengthGrowth(before, after)) > 0.03 && after.differsFrom(before.estimate, meanSigmas)
 }
@@ -105,7 +108,8 @@ func lengthsDiffer(before, after tokenCounts) bool {
 func (c *comparison) compareSpeed(p *seriesPair, part stagePart, fit *partFit, split causeSplit) {
 	change := math.Log(split.slowdown)
 	rest := change
-	if shift, found := fit.groupShift(); found && shift.change*change > 0 {
+	shift, found := fit.groupShift()
+	if found && shift.change*change > 0 {
 		rest -= shift.change
 		if rest*change < 0 || math.Abs(rest) < 0.25*math.Abs(change) {
 			rest = 0

@@ -9,13 +9,14 @@ type term struct {
 	load          loadFigure
 }
 
+// A loadFigure is the figure of the load beside a request by which a term is multiplied.
 type loadFigure uint8
 
 const (
 	noLoad loadFigure = iota
 
-	// The requests that run beside one are split at a bend. Beyond it a batch may be full and get no
-	// slower, or a queue that no stage records may begin.
+	// The number of requests that run beside one is split in two at a point that is fitted, the bend. Above
+	// it, a batch may be full and get no slower, or a queue that no stage records may begin.
 	belowBend
 	aboveBend
 	tokensBelowBend // the input tokens of those requests
@@ -26,7 +27,7 @@ const (
 	prefillSquared
 	prefillByRequests
 
-	// A place in such a queue costs what the requests ahead take, so each period has its own price for it.
+	// A place in an unrecorded queue costs as long as the requests ahead take, so each period has its own term.
 	queuedBefore
 	queuedAfter
 )
@@ -79,6 +80,8 @@ func power(x float64, n int) float64 {
 	return product
 }
 
+// loadOf returns the term's figure of the load for a request. second says whether the request is of the later
+// period.
 func (t term) loadOf(r *sampledRequest, second bool, bend float64) float64 {
 	load := r.running
 	if t.phases == beforeChunk {

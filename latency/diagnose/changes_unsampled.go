@@ -12,8 +12,8 @@ import (
 
 // This file finds what a sample is too small to show, from the sums of a series.
 
-// compareUnsampled tells of a series that changed, but has too few whole requests for a formula.
-// Only if its lengths and the load are as they were can a stage be blamed.
+// compareUnsampled adds a cause for a series that changed, but has too few sampled requests to fit a formula. It
+// blames a stage only if the series' lengths and the load are as they were.
 func (c *comparison) compareUnsampled(p *seriesPair) {
 	was, is := p.before.QueueExcluded, p.after.QueueExcluded
 	if !quantileMoved(was.Total, is.Total, 0.5, 1.15) && !quantileMoved(was.TTFT, is.TTFT, 0.5, 1.15) {
@@ -53,17 +53,18 @@ func mostChanged(before, after func(from, to float64) ([]latency.Share, error), 
 	return most
 }
 
-// compareTails tells of a p99 that has moved far, in a series whose means show no change.
+// compareTails adds a finding if a series' p99 has doubled or halved, and no cause of a change in its means
+// explains that.
 func (c *comparison) compareTails(p *seriesPair) {
 	const tail, times = 0.99, 2
 	explained := slices.ContainsFunc(c.causes, func(cause *cause) bool { return cause.on(p).matters(p.before.Series, p.after.Series) })
 	// Where requests slow each other down, one busy moment makes the whole tail.
-	crowded := slices.ContainsFunc(p.contention, func(crowd contention) bool {
-		lost := effect{total: crowd.was}
-		if crowd.change.ttft != 0 {
-			lost.ttft = crowd.was
+	crowded := slices.ContainsFunc(p.contention, func(contended contention) bool {
+		lost := effect{total: contended.was}
+		if contended.change.ttft != 0 {
+			lost.ttft = contended.was
 		}
-		return crowd.stage != span.Queue && !crowd.ambiguous && lost.matters(p.before.Series, p.after.Series)
+		return contended.stage != span.Queue && !contended.ambiguous && lost.matters(p.before.Series, p.after.Series)
 	})
 	if explained || crowded {
 		return
@@ -82,7 +83,7 @@ func (c *comparison) compareTails(p *seriesPair) {
 	c.tails = append(c.tails, c.tailFinding(p, measure, stage, quantileOf(before, tail), quantileOf(after, tail)))
 }
 
-// quantileMoved reports whether a quantile is surely more than some times higher or lower.
+// quantileMoved reports whether a quantile has risen or fallen by more than the factor times, and beyond noise.
 func quantileMoved(before, after *quantile.Sketch, q, times float64) bool {
 	const confidence = 0.999
 	was, errBefore := before.Interval(q, confidence)

@@ -17,7 +17,7 @@ const loadStage = "load"
 func modelStages() []string { return []string{span.Inference, span.Prefill, span.Decode} }
 func dialStages() []string  { return []string{span.DNS, span.Connect, span.TLS} }
 
-// isStandard reports whether the rules know what a stage is for.
+// isStandard reports whether a stage is one whose purpose the rules know, rather than one of the user's own.
 func isStandard(stage string) bool {
 	switch stage {
 	case span.Network, span.Preprocess, span.Queue, span.Inference, span.Prefill, span.Decode, span.Postprocess,
@@ -27,60 +27,61 @@ func isStandard(stage string) bool {
 	return false
 }
 
-// enclosingStages returns, for each stage of the user's own that mostly runs inside a known one, the nearest
-// such stage. Its time counts as that stage's: "forward" inside "inference" is the model's work.
+// enclosingStages maps each stage of the user's own to the nearest standard stage that it mostly runs inside, if
+// any. Its time counts as that stage's: "forward" inside "inference" is the model's work.
 func enclosingStages(records []*span.Record) map[string]string {
-	type place struct{ stage, home string }
-	times, homes := map[place]float64{}, map[string]string{}
+	type place struct{ stage, outer string }
+	times, enclosing := map[place]float64{}, map[string]string{}
 	var nearest []string
 	for _, rec := range records {
-		nearest = append(nearest[:0], "") // by stage, after that of the request
+		nearest = append(nearest[:0], "") // nearest[i+1] is the standard stage that is or encloses stage i
 		for _, in := range rec.Stages() {
-			home := in.Name
+			outer := in.Name
 			if !isStandard(in.Name) {
-				home = nearest[in.Parent+1]
-				times[place{in.Name, home}] += float64(in.Attributed)
-				if times[place{in.Name, home}] > times[place{in.Name, homes[in.Name]}] {
-					homes[in.Name] = home
+				outer = nearest[in.Parent+1]
+				times[place{in.Name, outer}] += float64(in.Attributed)
+				if times[place{in.Name, outer}] > times[place{in.Name, enclosing[in.Name]}] {
+					enclosing[in.Name] = outer
 				}
 			}
-			nearest = append(nearest, home)
+			nearest = append(nearest, outer)
 		}
 	}
-	return homes
+	return enclosing
 }
 
-// A stageTime is the time that some requests spent in some stages.
+// A stageTime is the time that some requests spent in some stages, as a share of a measure and as a mean.
 type stageTime struct {
 	share float64
 	mean  time.Duration
 }
 
-// timeIn returns the time in some stages of the requests between two quantiles of a measure.
+// timeIn returns the time that the requests between two quantiles of a measure spent in the stages.
 func (s *seriesCheck) timeIn(m measure, from, to float64, stages ...string) (p stageTime) {
 	for _, share := range m.shares(from, to) {
 		if slices.Contains(stages, s.countedAs(share.Stage)) {
 			p.share += share.Fraction
-			p.mean = max(p.mean+share.Mean, p.mean) // which does not wrap
+			p.mean = max(p.mean+share.Mean, p.mean) // max guards against overflow
 		}
 	}
 	return p
 }
 
-// tailQuantiles returns the quantiles from which n requests, at least 20, have enough to go by. The furthest is first.
+// tailQuantiles returns the quantiles beyond which at least minCases of n requests lie, the highest first. There
+// is always one if n is at least minRequests.
 func tailQuantiles(n uint64) []float64 {
 	return slices.DeleteFunc([]float64{0.99, 0.95, 0.9, 0.75}, func(q float64) bool { return n-exact.Rank(q, n) < minCases })
 }
 
-// A dominance says that some stages take too much of the time.
+// A dominance is the evidence that some stages take over half of a measure.
 type dominance struct {
 	share    float64 // of the measure, over all requests
 	evidence string
 }
 
-// dominates reports whether some stages take over half of the total or of the TTFT, in all requests or
-// in a tail. The same must hold for the typical requests, or for the tail's mildest, so that a few
-// outliers decide nothing.
+// dominates reports whether the stages take over half of the total or of the TTFT, in all requests or in a tail.
+// So that a few outliers decide nothing, the same must hold for the typical requests, or for the fastest requests
+// of that tail.
 func (s *seriesCheck) dominates(stages ...string) (dominance, bool) {
 	measures := []measure{s.total, s.ttft}
 	if s.isStreamed() {
@@ -95,14 +96,16 @@ func (s *seriesCheck) dominates(stages ...string) (dominance, bool) {
 		if m.name == s.total.name {
 			floor = negligible
 		}
-		if all := s.timeIn(m, 0, 1, stages...); over(all, 0) && over(s.timeIn(m, 0.25, 0.75, stages...), floor) {
+		all := s.timeIn(m, 0, 1, stages...)
+		if over(all, 0) && over(s.timeIn(m, 0.25, 0.75, stages...), floor) {
 			return dominance{all.share, fmt.Sprintf("%s of the %s of %d requests, %s on average",
 				text.Percent(all.share), m.name, m.requests, text.Duration(all.mean))}, true
 		}
 	}
 	for _, m := range measures {
 		for _, from := range tailQuantiles(m.requests) {
-			if tail := s.timeIn(m, from, 1, stages...); over(tail, 0) && over(s.timeIn(m, from, from, stages...), s.leastToBlame(m)) {
+			tail := s.timeIn(m, from, 1, stages...)
+			if over(tail, 0) && over(s.timeIn(m, from, from, stages...), s.leastToBlame(m)) {
 				all := s.timeIn(m, 0, 1, stages...)
 				return dominance{all.share, fmt.Sprintf("%s of the %s from the %s on, %s on average, and %s over all %d requests",
 					text.Percent(tail.share), m.name, text.Quantile(from), text.Duration(tail.mean), text.Percent(all.share), m.requests)}, true
@@ -112,8 +115,9 @@ func (s *seriesCheck) dominates(stages ...string) (dominance, bool) {
 	return dominance{}, false
 }
 
-// leastToBlame returns the least time that is worth blaming for a TTFT or a tail. Something must be the
-// largest part of those, so it is high unless the series misses an objective on that measure.
+// leastToBlame returns the least mean time for which a stage is blamed for a TTFT or a tail. Even in a healthy
+// service some stage is the largest part of those, so the bar is high unless the series misses an objective on
+// that measure.
 func (s *seriesCheck) leastToBlame(m measure) time.Duration {
 	if slices.ContainsFunc(s.missed, func(status slo.Status) bool { return s.measureOf(status.Objective).name == m.name }) {
 		return negligible

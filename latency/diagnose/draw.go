@@ -12,15 +12,18 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A p99 from 512 requests rests on five of them, and can be far off. But a series' sketches hold
-// every request. So the sampled requests give only the make-up of a request: they are weighted until
-// they agree with the sketches in the large, and their draws are stretched to agree in detail.
+// This file makes the requests that WhatIf simulates when the sample does not hold them all.
+//
+// A p99 from 512 sampled requests rests on five of them, and can be far off, but a series' sketches
+// count every request. So the sample says only how a request's time is divided among stages. Its
+// requests are weighted until they roughly agree with the sketches, as a survey is raked. Each is then
+// copied many times, and the copies are stretched so that their percentiles are those of the sketches.
 
-// A draw is a simulated request: a sampled one, stretched.
+// A draw is one simulated request: a copy of a sampled request, with its times stretched.
 type draw struct {
-	request int    // the index in the sample
-	stretch phases // by which each phase of its working time is multiplied
-	queue   float64
+	request int     // the index in the sample
+	stretch phases  // by which each phase of its working time is multiplied
+	queue   float64 // its queue time, in nanoseconds
 }
 
 // asRecorded returns the draw that is a sampled request itself.
@@ -28,13 +31,14 @@ func asRecorded(sample []*span.Record, i int) draw {
 	return draw{i, phases{1, 1, 1}, float64(sample[i].Waited(span.QueueTime))}
 }
 
-// A donor is a sampled request, and the share of its series that it stands for.
+// A donor is a sampled request that draws are copied from. Its weight is the share of its series that it stands
+// for.
 type donor struct {
 	request int
 	weight  float64
 }
 
-// A marginal is one measure, as a series' sketch and its donors have it.
+// A marginal is the distribution of one measure, both in a series' sketch and among its donors.
 type marginal struct {
 	sketch *quantile.Sketch
 	values []time.Duration // by donor
@@ -54,17 +58,18 @@ func newMarginal(all *quantile.Sketch, sample []*span.Record, donors []donor, me
 	return m
 }
 
-// A stratum is some donors, and the share of the series that is like them.
+// A stratum is the donors in one band of a measure, with the share of the series' requests that lie in that band.
 type stratum struct {
 	donors []int
 	share  float64
 }
 
-// strata groups the donors by bands of the measure, two to a doubling, and those without it.
-// A request in a band with no donor counts for the nearest one.
+// strata groups the donors by bands of the measure, two bands to a doubling. The last stratum has the donors that
+// lack the measure. A request in a band with no donor counts for the nearest band that has one.
 func (m *marginal) strata(requests uint64) (list []stratum) {
 	band := func(d time.Duration) float64 { return math.Floor(2 * math.Log2(float64(max(d, m.sketch.Mean()/4, 1)))) }
-	having, below, from := min(ratio(m.sketch.Count(), requests), 1), 0.0, 0
+	having := min(ratio(m.sketch.Count(), requests), 1) // the share of requests that have the measure
+	below, from := 0.0, 0
 	for i, d := range m.order {
 		upTo := 1.0
 		if i+1 < len(m.order) {
@@ -90,7 +95,8 @@ func (m *marginal) strata(requests uint64) (list []stratum) {
 	return append(list, without)
 }
 
-// rake scales the weights of each stratum to its share, in turn, until they fit all about as well.
+// rake scales the donors' weights so that each stratum in turn has its share. Strata of different measures
+// overlap, so it repeats that until all fit about equally well (iterative proportional fitting).
 func rake(donors []donor, strata []stratum) {
 	for range 20 {
 		for _, s := range strata {
@@ -105,8 +111,8 @@ func rake(donors []donor, strata []stratum) {
 	}
 }
 
-// spread shares the sketch out among the donors, in their order. Each gets as many evenly spaced
-// quantiles as its count, or none if it lacks the measure.
+// spread deals out evenly spaced quantiles of the sketch to the donors, the lowest to the fastest donor. Donor i
+// gets counts[i] of them, or none if it lacks the measure.
 func (m *marginal) spread(counts []int) [][]float64 {
 	n := 0
 	for _, d := range m.order {
@@ -145,12 +151,13 @@ func drawsOf(series *latency.Series, sample []*span.Record, donors []donor, n fl
 	})
 	var strata []stratum
 	for _, s := range series.Stages {
-		if s.Name != span.Other { // which stands for many
+		if s.Name != span.Other { // "other" may stand for many stages
 			strata = append(strata, stage(s.Name).strata(series.Outcomes.Total())...)
 		}
 	}
 	rake(donors, slices.Concat(strata, ttft.strata(series.Outcomes.Total()), total.strata(series.Outcomes.Total())))
 
+	// Each donor gets draws in proportion to its weight. What is rounded off carries over to the next.
 	counts, due := make([]int, len(donors)), 0.5
 	for i, d := range donors {
 		due += d.weight * n
@@ -160,6 +167,7 @@ func drawsOf(series *latency.Series, sample []*span.Record, donors []donor, n fl
 	totals, ttfts, queues := total.spread(counts), ttft.spread(counts), stage(span.Queue).spread(counts)
 	for i, donor := range donors {
 		rec := sample[donor.request]
+		// Each draw is stretched so that its TTFT and its total are the quantiles that it was dealt.
 		work := phasesOf(rec, rec.Excluding(span.QueueTime))
 		first, rest := work[untilFirst], work[streaming]+work[afterLast]
 		inQueue, _ := rec.StageTime(span.Queue)

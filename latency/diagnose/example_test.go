@@ -60,6 +60,20 @@ func ExampleNewReport() {
 	fmt.Print(diagnose.NewReport(rec.Snapshot()))
 }
 
+// A running service looks at its recent window from time to time.
+func Example_runningService() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Serve requests with rec here.
+	for range time.Tick(time.Minute) {
+		for _, f := range diagnose.Findings(rec.Recent()) {
+			fmt.Println(f)
+		}
+	}
+}
+
 func ExampleWhatIf() {
 	rec := busyServer()
 	predictions, err := diagnose.WhatIf(rec.Snapshot(), diagnose.Config{Slots: 1},

@@ -15,17 +15,21 @@ import (
 // slowExecution explains the first objective that is missed even without the queue. Only an
 // objective can say that a model is slow: it is meant to take most of the time.
 func (s *seriesCheck) slowExecution() {
-	if s.hasFound(Buffering) { // which makes decoding look like part of the TTFT
+	if s.hasFound(Buffering) { // buffering makes decoding look like part of the TTFT
 		return
 	}
 	for _, status := range s.snap.Objectives {
-		o, late := status.Objective, lateRequests(status, span.QueueTime)
+		o := status.Objective
+		late := lateRequests(status, span.QueueTime)
 		m := s.measureOf(o)
 		switch {
 		case !s.misses(status, span.QueueTime):
 		case o.Measure == slo.StageTime && !slices.Contains(workStages(), o.Stage):
+			// The objective is about a stage in which no model runs.
 		case m.name == s.total.name && s.hasFound(Stalls, SlowClient):
+			// An earlier finding explains the long totals.
 		case s.hasFound(ColdStarts) && !o.ExcludeColdStarts && !isMissedWith(status, late-min(s.Cold.Total.Count(), late)):
+			// The objective would be met but for the cold starts.
 		case s.picksSome(o):
 			narrow, m := s.narrowedTo(o)
 			if narrow.blameModelOrUpstream(status, m) {
@@ -38,9 +42,11 @@ func (s *seriesCheck) slowExecution() {
 	}
 }
 
-// blameModelOrUpstream adds a finding if the model and the upstream have most of the slow requests' working time.
+// blameModelOrUpstream reports whether the model and the upstream together take most of the slow requests' time
+// outside the queue. If so, it adds a finding on the larger of the two.
 func (s *seriesCheck) blameModelOrUpstream(status slo.Status, m measure) bool {
-	o, tail := status.Objective, tailQuantiles(max(m.requests, minRequests))[0]
+	o := status.Objective
+	tail := tailQuantiles(max(m.requests, minRequests))[0]
 	working := 1 - s.timeIn(m, tail, 1, span.Queue).share
 	model, upstream := s.timeIn(m, tail, 1, modelStages()...), s.timeIn(m, tail, 1, span.Upstream)
 	late := fmt.Sprintf("Even without queue time, %d of %d requests are over the budget of SLO %q.",
@@ -59,8 +65,11 @@ func (s *seriesCheck) blameModelOrUpstream(status slo.Status, m measure) bool {
 			Evidence:  evidence("the model", model),
 			Remedy:    "Use a smaller or quantized model, smaller batches or faster hardware; or set a budget that fits this model.",
 		}
-		if prompts, ok := s.longPrompts(o); ok && m.name == s.responseTime().name {
-			f.Rule, f.Stage, f.Statement, f.Evidence = LongPrompts, span.Prefill, "prefill makes long prompts late.", late+" "+prompts
+		prompts, ok := s.longPrompts(o)
+		if ok && m.name == s.responseTime().name {
+			f.Rule, f.Stage = LongPrompts, span.Prefill
+			f.Statement = "prefill makes long prompts late."
+			f.Evidence = late + " " + prompts
 			f.Remedy = "Shorten prompts, cache shared prefixes, or send long prompts to a pool of their own; or allow more time per input token."
 		}
 		s.report(s.timeIn(m, 0, 1, modelStages()...).share, f)
@@ -75,11 +84,12 @@ func (s *seriesCheck) blameModelOrUpstream(status slo.Status, m measure) bool {
 	return true
 }
 
-// largestStage returns the stage with the most time from a quantile on.
+// largestStage returns the one of the stages in which the requests from a quantile on spent the most time.
 func (s *seriesCheck) largestStage(m measure, from float64, stages []string) (name string) {
 	var most time.Duration
 	for _, stage := range stages {
-		if p := s.timeIn(m, from, 1, stage); p.mean > most {
+		p := s.timeIn(m, from, 1, stage)
+		if p.mean > most {
 			name, most = stage, p.mean
 		}
 	}
@@ -90,7 +100,7 @@ func (s *seriesCheck) largestStage(m measure, from float64, stages []string) (na
 // in which prefill takes most of the time.
 func (s *seriesCheck) longPrompts(o slo.Objective) (evidence string, ok bool) {
 	o.ExcludeQueue = true
-	var late, timely []stats.Point // prefill in X, tokens in Y
+	var late, timely []stats.Point // X is the prefill time, and Y the input tokens
 	var prefilling, measured float64
 	for _, rec := range s.sample {
 		prefill, timed := rec.StageTime(span.Prefill)
@@ -100,18 +110,23 @@ func (s *seriesCheck) longPrompts(o slo.Objective) (evidence string, ok bool) {
 		if !timed || rec.InputTokens == 0 || rec.Outcome != span.OK {
 			continue
 		}
-		switch p, j := (stats.Point{X: float64(prefill), Y: float64(rec.InputTokens)}), o.Judge(rec); j.Verdict {
+		p := stats.Point{X: float64(prefill), Y: float64(rec.InputTokens)}
+		j := o.Judge(rec)
+		switch j.Verdict {
 		case slo.Met:
 			timely = append(timely, p)
 		case slo.Missed:
-			late, prefilling, measured = append(late, p), prefilling+p.X, measured+float64(j.Measured)
+			late = append(late, p)
+			prefilling += p.X
+			measured += float64(j.Measured)
 		}
 	}
 	if len(late) < minCases || 3*len(late) > len(timely) || prefilling <= measured/2 {
 		return "", false
 	}
 	long, short := medians(late), medians(timely)
-	if chance, _ := stats.MannWhitney(timely, late); chance > 0.001 || long.Y < 1.5*short.Y {
+	chance, _ := stats.MannWhitney(timely, late)
+	if chance > 0.001 || long.Y < 1.5*short.Y {
 		return "", false
 	}
 	return fmt.Sprintf("The median late one has %.0f input tokens and %s of prefill; the median of the rest has %.0f and %s.",

@@ -15,14 +15,14 @@ import (
 // their thresholds.
 type Rule string
 
-// The rules.
+// The rules of [Findings]. docs/diagnosing.md gives the thresholds of each.
 const (
 	SlowStage      Rule = "slow_stage"       // a stage other than inference takes over half the time
 	StarvedModel   Rule = "starved_model"    // pre- and post-processing take longer than the model
 	QueueHigh      Rule = "queue_high"       // queue time is over half the time
-	QueueGrowing   Rule = "queue_growing"    // and it is still rising
+	QueueGrowing   Rule = "queue_growing"    // queue time is over half the time, and still rising
 	SlowExecution  Rule = "slow_execution"   // the model misses an objective even without the queue
-	LongPrompts    Rule = "long_prompts"     // it does so only on long prompts
+	LongPrompts    Rule = "long_prompts"     // the model misses an objective only on long prompts
 	SlowUpstream   Rule = "slow_upstream"    // an objective is missed in time that another server does not explain
 	ColdStarts     Rule = "cold_starts"      // requests pay for loading or warming up
 	SlowNetwork    Rule = "slow_network"     // the round trip is a large part of the response time
@@ -32,7 +32,7 @@ const (
 	SlowClient     Rule = "slow_client"      // writes wait for the client to read
 	Buffering      Rule = "buffering"        // a proxy or a missing Flush holds chunks back
 	MetByShedding  Rule = "met_by_shedding"  // an objective is met only because load is shed
-	MetByExclusion Rule = "met_by_exclusion" // or only because queue time is excluded
+	MetByExclusion Rule = "met_by_exclusion" // an objective is met only because queue time is excluded
 
 	StuckRequests    Rule = "stuck_requests"    // requests in flight have gone far too long without output
 	AbandonedStreams Rule = "abandoned_streams" // streams go silent until their callers leave
@@ -45,23 +45,26 @@ const (
 	SlowGroup     Rule = "slow_group"     // one group, such as a replica, is much slower than its peers on like requests
 )
 
-// A Finding is one reason why a service is slow, or worse than it looks. It is a plain value.
+// A Finding is one reason why a service is slow, is worse than it looks, or has changed. Print it for
+// people; in code, match on Rule and the fields that follow it. It may be copied, and compared with ==.
 type Finding struct {
 	Rule Rule `json:"rule"`
 
-	// What it is about. Op, Model and Kind are those of a series, or zero for the whole service.
+	// These say what the finding is about, and are zero where they do not apply. Op, Model and Kind
+	// name a series, and are all zero for a finding about the whole service.
 	Op        string     `json:"op,omitempty"`
 	Model     string     `json:"model,omitempty"`
 	Kind      span.Kind  `json:"kind,omitzero"`
 	Stage     string     `json:"stage,omitempty"`
 	Objective string     `json:"objective,omitempty"`
-	Label     span.Label `json:"label,omitzero"` // of the group that it is about
+	Label     span.Label `json:"label,omitzero"` // names the group, for DominantGroup and SlowGroup
 
 	// Effect is set by [Changes]: what the cause adds to the mean total of all ok requests. It is
 	// negative for a fall.
 	Effect time.Duration `json:"effect_ns,omitempty"`
 
-	// Sentences for people, whose wording may change.
+	// These are sentences for people: what is wrong, the figures that show it, and what usually helps.
+	// Their wording may change.
 	Statement string `json:"statement"`
 	Evidence  string `json:"evidence"`
 	Remedy    string `json:"remedy"`
@@ -81,14 +84,15 @@ func (f Finding) series() string {
 
 // The thresholds that several rules share.
 const (
-	minRequests = stats.MinRequests // in a series or an objective's tally
-	minCases    = 5                 // of something that only some requests suffer
+	minRequests = stats.MinRequests // the fewest requests in a series or a tally that are judged
+	minCases    = 5                 // the fewest cases of something that only some requests suffer
 
 	negligible = 10 * time.Millisecond  // not worth a finding, whatever its share
 	noticeable = 200 * time.Millisecond // worth one even while the objectives are met
 )
 
-// A ranked finding weighs about as much as the share of the time that it explains.
+// A ranked is a finding with the weight by which findings are ordered. For a finding about time, the weight is
+// about the share of all requests' time that it explains.
 type ranked struct {
 	Finding
 	weight float64
@@ -97,7 +101,7 @@ type ranked struct {
 // Findings returns what snap shows to be wrong, most important first. There are none for a healthy
 // service or a nil snap, and none about the time of a series of fewer than 20 requests.
 //
-// Give it Recorder.Recent for a running service: over a long time, an incident is averaged away.
+// Give it [latency.Recorder.Recent] for a running service: over a long time, an incident is averaged away.
 func Findings(snap *latency.Snapshot) []Finding {
 	if snap == nil {
 		return nil
@@ -133,8 +137,8 @@ func (s *seriesCheck) examine() []ranked {
 	return s.found
 }
 
-// withoutDuplicates drops what a gateway sees twice, in a served request and in its call. The heavier
-// finding stays, or the call's if they are close, since that is nearer to the cause.
+// withoutDuplicates drops what a gateway finds twice, once in a served request and once in its call. The finding
+// with the greater weight stays, or the call's if they are close, since the call is nearer to the cause.
 func withoutDuplicates(found []ranked) []ranked {
 	const margin = 1.05
 	return slices.DeleteFunc(slices.Clone(found), func(f ranked) bool {

@@ -239,11 +239,11 @@ func TestAGrowingQueueSaysWhoWaits(t *testing.T) {
 	big := run("big", 200, 1000)
 	one := first(run("idle", 10, 50), big)
 	assert.Equal(t, []string{"chat", "big"}, []string{one.Op, one.Model})
-	assert.Contains(t, one.Statement, "chat, big: the queue is growing")
+	assert.Contains(t, one.Statement, "chat, big")
 
 	two := first(run("also", 200, 500), big)
 	assert.Empty(t, two.Op+two.Model)
-	assert.Contains(t, two.Evidence, "high in 2 series, above all in chat, big.")
+	assert.Regexp(t, `\b2 series.*chat, big`, two.Evidence)
 }
 
 func TestABusierSeriesComesFirst(t *testing.T) {

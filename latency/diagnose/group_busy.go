@@ -46,6 +46,8 @@ func dominantGroups(snap *latency.Snapshot) (found []ranked) {
 	return found
 }
 
+// dominantGroup returns a finding if one of a key's groups has over half of the time in the model, and twice as
+// much as the next, while the others wait or are rejected.
 func dominantGroup(key string, groups []latency.Group) (Finding, bool) {
 	top := &groups[0]
 	for i := range groups {
@@ -111,7 +113,7 @@ func isNamed(g *latency.Group) bool { return g.Value != "" && g.Value != span.Ot
 
 func describeLabel(l span.Label) string { return fmt.Sprintf("%s %q", text.Printable(l.Key), l.Value) }
 
-// A groupSum adds up several groups, but for their tallies.
+// A groupSum adds up several groups. It leaves out their objectives' tallies.
 type groupSum struct{ *latency.Group }
 
 func newGroupSum() groupSum {

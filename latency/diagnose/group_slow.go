@@ -17,8 +17,8 @@ import (
 const (
 	muchSlower  = 1.5  // the least ratio to its peers that makes a group slow
 	likeSize    = 1.25 // the most by which the token counts of like requests differ
-	minMatches  = 15   // sampled requests with like peers, for those to decide
-	enoughPeers = 5    // to compare a sampled request with
+	minMatches  = 15   // how many of a group's sampled requests need like peers for the sample to decide
+	enoughPeers = 5    // how many like requests each sampled request is compared with
 
 	// slowByChance is how often a key may name a group that is no slower, whatever the number of groups.
 	slowByChance = 0.001
@@ -31,11 +31,12 @@ type groupMeasure struct {
 	sketch          func(*latency.Group) *quantile.Sketch
 	of              func(span.View) (time.Duration, bool)
 	queued          bool // the sketch includes queue time
-	growsWithInput  bool // it grows with the prompt
-	growsWithOutput bool // it grows with the answer too
+	growsWithInput  bool // a longer prompt makes the measure longer
+	growsWithOutput bool // a longer answer does so too
 	negligible      time.Duration
 }
 
+// groupMeasures returns TTFT and TPOT for a streamed series, and the total for any other.
 func (s *seriesCheck) groupMeasures() []groupMeasure {
 	if !s.isStreamed() {
 		return []groupMeasure{{
@@ -79,7 +80,8 @@ func (s *seriesCheck) slowGroups() {
 		c := groupComparison{seriesCheck: s, key: key, groups: groups, chance: slowByChance / float64(max(len(candidates), 1))}
 		named := 0
 		for _, g := range candidates { // the busiest first
-			if slow, ok := c.slowestMeasure(g); ok && named < mostForAKey {
+			slow, ok := c.slowestMeasure(g)
+			if ok && named < mostForAKey {
 				s.reportSlowGroup(span.Label{Key: key, Value: g.Value}, g, slow)
 				named++
 			}
@@ -94,7 +96,7 @@ func (s *seriesCheck) reportSlowGroup(label span.Label, g *latency.Group, slow s
 	if s.InputTokens == 0 && slow.measure != "TPOT" {
 		evidence += " No request has a token count, so its requests may simply be larger."
 	}
-	// It says where to look, so it ranks with what most requests suffer even if it has few of them.
+	// The finding says where to look, so it ranks high even if the group has few of the requests.
 	s.report(max(requests*(1-1/slow.ratio()), exclusionWeight), Finding{
 		Rule: SlowGroup, Label: label,
 		Statement: describeLabel(label) + " is much slower than its peers.",
@@ -103,16 +105,17 @@ func (s *seriesCheck) reportSlowGroup(label span.Label, g *latency.Group, slow s
 	})
 }
 
-// A groupComparison holds the groups of one series for one key.
+// A groupComparison compares the groups that one series has for one label key.
 type groupComparison struct {
 	*seriesCheck
 	key    string
 	groups []latency.Group
-	chance float64                   // of a false finding, for each group
-	all    *groupSum                 // of the groups that have a label, once it is needed
-	timed  map[string][]timedRequest // the usable part of the sample, by the name of a pace
+	chance float64                   // the allowed chance of a false finding, for each group
+	all    *groupSum                 // the sum of the groups that have a label; nil until it is needed
+	timed  map[string][]timedRequest // the usable part of the sample, by the name of a groupMeasure
 }
 
+// slowestMeasure returns the measure on which a group is furthest behind its peers, if it is much slower on any.
 func (c *groupComparison) slowestMeasure(g *latency.Group) (worst slowness, found bool) {
 	for _, p := range c.groupMeasures() {
 		slow, decided, ok := c.bySample(g, p)
@@ -126,14 +129,14 @@ func (c *groupComparison) slowestMeasure(g *latency.Group) (worst slowness, foun
 	return worst, found
 }
 
-// A timedRequest is a sampled request with its value for a pace.
+// A timedRequest is a sampled request with its time on one groupMeasure, in nanoseconds.
 type timedRequest struct {
 	*span.Record
 	value string // of the label
 	time  float64
 }
 
-// timedSample returns the requests in the order of their starts.
+// timedSample returns the sampled requests that can be compared on a measure, in the order of their starts.
 func (c *groupComparison) timedSample(p groupMeasure) []timedRequest {
 	if list, known := c.timed[p.name]; known {
 		return list
@@ -170,10 +173,12 @@ func (c *groupComparison) bySample(g *latency.Group, p groupMeasure) (slow slown
 		}
 		times := make([]float64, len(peers))
 		for i, peer := range peers {
-			times[i], used[peer.Record] = peer.time, true
+			times[i] = peer.time
+			used[peer.Record] = true
 		}
 		typical := stats.Median(times)
-		ratios, expected = append(ratios, ours.time/typical), append(expected, typical)
+		ratios = append(ratios, ours.time/typical)
+		expected = append(expected, typical)
 		if ours.time > likeSize*typical {
 			clearlySlower++
 		}
@@ -202,7 +207,7 @@ func likePeers(sample []timedRequest, at int, p groupMeasure) (peers []timedRequ
 	return peers
 }
 
-// alike reports whether two requests asked for about the same work, as far as a pace depends on it.
+// alike reports whether two requests asked for about the same work, as far as the measure depends on that.
 func alike(a, b *span.Record, p groupMeasure) bool {
 	within := func(x, y int, factor float64) bool { return float64(max(x, y)) <= factor*float64(min(x, y)) }
 	if !p.growsWithInput {
@@ -248,7 +253,8 @@ func (c *groupComparison) bySketches(g *latency.Group, p groupMeasure) (slowness
 func (c *groupComparison) medianOfPeers(g *latency.Group, p groupMeasure) time.Duration {
 	var peers quantile.Sketch
 	for i := range c.groups {
-		if other := &c.groups[i]; other != g && other.Value != "" {
+		other := &c.groups[i]
+		if other != g && other.Value != "" {
 			peers.Merge(p.sketch(other))
 		}
 	}

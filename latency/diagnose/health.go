@@ -30,6 +30,7 @@ func unanswered(snap *latency.Snapshot) []ranked {
 	return found
 }
 
+// stuckRequests gives a finding if any request is overdue. It names the series and stage that have the most.
 func stuckRequests(snap *latency.Snapshot) []ranked {
 	all, ok := snap.Stuck()
 	if !ok {
@@ -67,6 +68,8 @@ type symptomRule struct {
 	limit   float64
 	weight  float64
 
+	// The words of the finding. cases follows a count, as in "5 of 100 requests were rejected", and whyHidden says
+	// why the other figures do not show the symptom.
 	statement, cases, whyHidden, remedy string
 }
 

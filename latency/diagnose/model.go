@@ -18,7 +18,7 @@ import (
 // numDraws is about how many requests are simulated when the sample does not hold them all.
 const numDraws = 1 << 15
 
-// A model simulates the requests of a Snapshot, with or without a change.
+// A model simulates the requests of a Snapshot for WhatIf, with or without a change. Times are in nanoseconds.
 type model struct {
 	cfg         Config
 	snap        *latency.Snapshot
@@ -51,7 +51,8 @@ func newModel(snap *latency.Snapshot, cfg Config) (*model, error) {
 	if n < 100 {
 		m.warn("it rests on %s, too few for a p99", text.Count(n, "sampled request"))
 	}
-	if shed := ratio(m.all.Outcomes[span.Rejected], m.all.Outcomes.Total()); shed >= 0.01 {
+	shed := ratio(m.all.Outcomes[span.Rejected], m.all.Outcomes.Total())
+	if shed >= 0.01 {
 		m.warn("%s of requests were rejected and are taken to remain so; a faster service would let more in", text.Percent(shed))
 	}
 	return m, nil
@@ -96,7 +97,7 @@ func (m *model) calibrate() {
 // sample at a low weight, in case it has missed their kind.
 func (m *model) stretchSample() {
 	uniform, requests := len(m.sample), float64(m.all.Outcomes.Total())
-	want := min(requests*max(math.Round(numDraws/requests), 1), 2*numDraws) // whole runs of the period
+	want := min(requests*max(math.Round(numDraws/requests), 1), 2*numDraws) // a whole number of runs of the period
 	m.sample = append(m.sample, m.ofKind(slices.Concat(m.snap.Slowest(), m.snap.SlowestTTFT()))...)
 	donors := map[seriesKey][]donor{}
 	for i, rec := range m.sample {
@@ -110,7 +111,8 @@ func (m *model) stretchSample() {
 	}
 	for i := range m.snap.Series {
 		s := &m.snap.Series[i]
-		if key := (seriesKey{s.Op, s.Model, s.Kind}); donors[key] != nil {
+		key := seriesKey{s.Op, s.Model, s.Kind}
+		if donors[key] != nil {
 			n := max(want*float64(s.Outcomes.Total())/requests, 1)
 			m.draws = append(m.draws, drawsOf(s, m.sample, donors[key], n)...)
 			delete(donors, key)
@@ -133,7 +135,8 @@ func (m *model) fitQueue(rng *rand.Rand) {
 	var measured, working float64
 	for i, d := range m.draws {
 		if holds[i] != noSlot {
-			measured, working = measured+d.queue/float64(len(holds)), working+holds[i]/float64(len(holds))
+			measured += d.queue / float64(len(holds))
+			working += holds[i] / float64(len(holds))
 		}
 	}
 	meanWait := func(arrivals []float64) float64 { return stats.Mean(waitsFor(m.cfg.Slots, arrivals, holds)) }
@@ -145,7 +148,8 @@ func (m *model) fitQueue(rng *rand.Rand) {
 		m.arrivals = newArrivalModel(m.snap, len(m.draws), rng).fit(measured, meanWait)
 	}
 	simulated := meanWait(m.arrivals)
-	m.waitScale, m.fullScale = 1, min(simulated, 5*working)
+	m.waitScale = 1
+	m.fullScale = min(simulated, 5*working)
 	if _, _, growing := queueGrowth(m.snap.Timeline); growing {
 		m.warn("the queue was growing, so waits depend on how long the overload lasts")
 	}
@@ -162,7 +166,7 @@ func (m *model) fitQueue(rng *rand.Rand) {
 	}
 }
 
-// slotTimes returns for how long each draw holds a slot.
+// slotTimes returns for how long each draw holds a slot once the change is made.
 func (m *model) slotTimes(c Change) []float64 {
 	held, holds := m.workAfter(c, m.cfg.OutsideSlot...), make([]float64, len(m.draws))
 	for i, d := range m.draws {
@@ -191,7 +195,7 @@ func (m *model) predict(c Change) Prediction {
 	p := Prediction{Change: c, Warnings: slices.Clone(m.warnings)}
 	p.Before.Total, p.Before.TTFT = percentiles(m.picked.Total), percentiles(m.picked.TTFT)
 
-	// What error remains is mostly in the queue, and goes as the queue does.
+	// The simulation's error is mostly in the queue, so the correction shrinks as the queue does.
 	lasting := shareLeft(m.baseline.meanWait, after.meanWait)
 	p.After.Total = corrected(p.Before.Total, m.baseline.total, after.total, lasting)
 	p.After.TTFT = corrected(p.Before.TTFT, m.baseline.ttft, after.ttft, lasting)
@@ -207,7 +211,7 @@ func (m *model) predict(c Change) Prediction {
 	return p
 }
 
-// shareLeft returns the part of before that is left after, up to 1.
+// shareLeft returns after / before, but at most 1.
 func shareLeft(before, after float64) float64 {
 	if after >= before {
 		return 1
@@ -215,6 +219,8 @@ func shareLeft(before, after float64) float64 {
 	return after / before
 }
 
+// corrected scales the percentiles that were simulated with a change by the error of the simulation without it.
+// lasting is how much of that error is taken to remain, from 0 to 1.
 func corrected(measured, before, after Percentiles, lasting float64) Percentiles {
 	fix := func(measured, before, after time.Duration) time.Duration {
 		if before == 0 {

@@ -9,7 +9,8 @@ import (
 )
 
 func (s *seriesCheck) newConnections() {
-	m, dials := s.responseTime(), s.Stage(span.Connect).Count()
+	m := s.responseTime()
+	dials := s.Stage(span.Connect).Count()
 	cost, typical := s.timeIn(m, 0, 1, dialStages()...), s.timeIn(m, 0.25, 0.75, dialStages()...)
 	// Requests that run at once need a connection each, however well those are kept.
 	if dials <= s.total.requests/2 || float64(dials) < 4*s.concurrency() || typical.mean < time.Millisecond || typical.share < 0.05 {
@@ -28,7 +29,8 @@ func (s *seriesCheck) newConnections() {
 func (s *seriesCheck) concurrency() float64 {
 	var busy float64
 	for i := range s.snap.Timeline {
-		if p := &s.snap.Timeline[i]; p.Ended > 0 {
+		p := &s.snap.Timeline[i]
+		if p.Ended > 0 {
 			busy += p.End.Sub(p.Start).Seconds()
 		}
 	}
@@ -47,10 +49,13 @@ func (s *seriesCheck) slowNetwork() {
 	}
 	m, rtt := s.responseTime(), quantileOf(s.RTT, 0.5)
 	response := quantileOf(m.sketch, 0.5)
-	if b, ok := s.dominates(stages...); ok {
+	share := ratio(rtt, response)
+	b, dominates := s.dominates(stages...)
+	switch {
+	case dominates:
 		f.Evidence = "It is " + b.evidence + "."
 		s.report(b.share, f)
-	} else if share := ratio(rtt, response); s.RTT.Count() >= minRequests && rtt >= negligible && share > 1.0/3 {
+	case s.RTT.Count() >= minRequests && rtt >= negligible && share > 1.0/3:
 		f.Evidence = fmt.Sprintf("The median round trip is %s, and the median %s %s.", text.Duration(rtt), m.name, text.Duration(response))
 		s.report(share, f)
 	}
@@ -61,7 +66,7 @@ func (s *seriesCheck) retransmits() {
 	if s.Retransmits < 2*minCases || rate < 0.05 {
 		return
 	}
-	// Each costs a round trip at the least.
+	// Each retransmission costs at least a round trip.
 	s.report(rate*ratio(s.RTT.Mean(), s.responseTime().sketch.Mean()), Finding{
 		Rule:      Retransmits,
 		Statement: "the network loses packets.",

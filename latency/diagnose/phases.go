@@ -8,8 +8,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// phases splits some of a request's time, in nanoseconds, by its first and last chunks. A request
-// with no chunk is all in the last phase.
+// phases holds a request's time in three parts, in nanoseconds: until the first chunk, from there to the last
+// chunk, and after that. A request with no chunk has all of its time in the last part.
 type phases [3]float64
 
 const (
@@ -45,8 +45,8 @@ func phasesOf(rec *span.Record, v span.View) phases {
 // A stageMeter measures the time that requests spent in sets of stages. It is for one goroutine.
 type stageMeter struct {
 	tracer    *span.Tracer
-	measuring *span.Record
-	result    phases
+	measuring *span.Record // the request that is being replayed
+	result    phases       // set by the tracer's sink
 }
 
 func newStageMeter() *stageMeter {
@@ -90,7 +90,7 @@ func (d *stageMeter) outside(rec *span.Record, stages []string) phases {
 	return p
 }
 
-// after returns what [dissector.outside] would once the change is made.
+// after returns what [stageMeter.outside] would return once the change is made.
 func (d *stageMeter) after(c Change, rec *span.Record, stages ...string) phases {
 	all := d.outside(rec, stages)
 	if len(c.Stages) == 0 {

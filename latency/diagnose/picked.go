@@ -16,7 +16,8 @@ import (
 // An objective for a class or a label may pick only some of a series' requests. The series' own figures
 // then say nothing about it, and the rules go by the sampled requests that it picks.
 
-// requestsInClass returns how many of a series' requests are in an objective's class, if it names one.
+// requestsInClass returns how many of a series' attributed requests are in an objective's class, or all of them if
+// it names no class.
 func requestsInClass(series *latency.Series, o slo.Objective) (n uint64) {
 	if o.Class == "" {
 		return attributedRequests(series)
@@ -51,8 +52,8 @@ func (s *seriesCheck) pickedSample(o slo.Objective, without span.Wait) (picked [
 	return picked, late
 }
 
-// narrowedTo returns the subject and its measure for only the requests that an objective picks.
-// What the new subject finds is to be added to s.found.
+// narrowedTo returns a copy of the check that sees only the requests that an objective picks, and the objective's
+// measure in that copy. The copy's found starts as s.found, and the caller assigns it back.
 func (s *seriesCheck) narrowedTo(o slo.Objective) (*seriesCheck, measure) {
 	narrow := *s
 	narrow.found = slices.Clone(s.found)
@@ -68,7 +69,8 @@ func (s *seriesCheck) narrowedTo(o slo.Objective) (*seriesCheck, measure) {
 	return &narrow, narrow.measureOf(o)
 }
 
-// sampleShares is Series.TotalShares, or TTFTShares, for some whole requests.
+// sampleShares works out from whole requests what Series.TotalShares gives for a series, or with untilFirstChunk
+// what Series.TTFTShares gives.
 func sampleShares(records []*span.Record, untilFirstChunk bool) func(from, to float64) []latency.Share {
 	lengthOf := func(rec *span.Record) time.Duration {
 		if !untilFirstChunk {

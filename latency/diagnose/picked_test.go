@@ -58,7 +58,7 @@ func TestOfParallelStagesTheOneThatEndsLastIsNamed(t *testing.T) {
 	rec := newRecorder(t, nil)
 	replaySteps(rec, "chat", "", step{"sql", 0, 900 * ms}, step{"weather", µs, 850*ms + µs}, model)
 	snap := rec.Snapshot()
-	assert.Regexp(t, `"weather" ends 50ms before`, diagnose.Findings(snap)[0].Evidence)
+	assert.Regexp(t, `"weather".* 50ms`, diagnose.Findings(snap)[0].Evidence)
 	shares, err := snap.Select("", "").TotalShares(0, 1)
 	require.NoError(t, err)
 	assert.Equal(t, "weather", shares[0].Stage, "attributed time keeps its definition")

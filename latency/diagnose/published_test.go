@@ -59,11 +59,11 @@ func TestSlotsExplainTheQueueOfRealVLLMRuns(t *testing.T) {
 	for name, slots := range map[string]int{"llama-8b": 128, "qwen3-30b": 256} {
 		snap := vLLMRun(t, name)
 		p := predict(t, snap, diagnose.Config{Slots: slots}, faster)
-		assert.NotContains(t, p.String(), "check Slots")
+		assert.NotContains(t, p.String(), "Slots")
 		assert.Less(t, p.After.TTFT.P99, p.Before.TTFT.P99/4)
 		for _, wrong := range []int{slots / 4, slots * 4} {
 			p := predict(t, snap, diagnose.Config{Slots: wrong}, faster)
-			assert.Contains(t, p.String(), "check Slots")
+			assert.Contains(t, p.String(), "Slots")
 			assert.LessOrEqual(t, p.After.TTFT.P99, p.Before.TTFT.P99)
 		}
 	}

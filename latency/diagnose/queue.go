@@ -9,12 +9,11 @@ import (
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency"
-	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
 
-// The weights of findings that have no share of the time. Lost requests outweigh slow ones. A
-// flattering verdict comes after what most requests suffer, and before what only the tail does.
+// These are the weights of findings that explain no share of the time. Lost requests outweigh slow ones.
+// A verdict that excludes the queue ranks below what most requests suffer, and above what only the tail does.
 const (
 	sheddingWeight  = 2
 	exclusionWeight = 0.5
@@ -41,7 +40,8 @@ func (s *seriesCheck) queueHigh() {
 	})
 }
 
-// queueGrowth reports whether the mean queue time is still rising, from what to what.
+// queueGrowth reports whether the mean queue time is still rising. early is its mean over the first half of the
+// requests and last that over the latest tenth, in nanoseconds.
 func queueGrowth(timeline []latency.Point) (early, last float64, growing bool) {
 	blocks := queueByTenth(timeline)
 	n := len(blocks)
@@ -54,17 +54,18 @@ func queueGrowth(timeline []latency.Point) (early, last float64, growing bool) {
 	}
 	early, last = stats.Mean(waits[:n/2]), waits[n-1]
 	chance, _ := stats.MannKendall(blocks)
+	// The rise must be steep in the last three tenths, or else a steady trend that chance does not explain.
 	lately := waits[n-2] >= max(waits[n-3], last/10) && last >= 1.1*waits[n-3] && last >= 2*early
 	return early, last, last == slices.Max(waits) && last-early >= float64(noticeable) && (lately || chance <= 0.001)
 }
 
-// withQueueGrowth puts one finding in the place of those on high queue time, if that time is still
-// rising. The timeline is of all series together, so it is laid on one only if no other waits.
+// withQueueGrowth replaces the QueueHigh findings with one QueueGrowing finding if the queue time is still rising.
+// The timeline is of all series together, so the finding names a series only if no other has a high queue time.
 func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
 	isHigh := func(f ranked) bool { return f.Rule == QueueHigh }
 	high := slices.DeleteFunc(slices.Clone(found), func(f ranked) bool { return !isHigh(f) })
 	early, last, ok := queueGrowth(timeline)
-	if !ok || len(high) == 0 { // then it is small beside the work, or a few outliers
+	if !ok || len(high) == 0 { // a rise in a queue that is not high is small, or is a few outliers
 		return found
 	}
 	const growing = "queue is growing, since requests arrive faster than they are served."
@@ -76,7 +77,8 @@ func withQueueGrowth(timeline []latency.Point, found []ranked) []ranked {
 	}
 	worst := slices.MaxFunc(high, func(a, b ranked) int { return cmp.Compare(a.weight, b.weight) })
 	if len(high) == 1 {
-		f.Op, f.Model, f.Kind, f.Statement = worst.Op, worst.Model, worst.Kind, worst.series()+": the "+growing
+		f.Op, f.Model, f.Kind = worst.Op, worst.Model, worst.Kind
+		f.Statement = worst.series() + ": the " + growing
 	} else {
 		f.Evidence += fmt.Sprintf(" It is high in %d series, above all in %s.", len(high), worst.series())
 	}
@@ -93,8 +95,11 @@ func queueByTenth(timeline []latency.Point) (blocks []stats.Point) {
 	var waited float64
 	for i := range timeline {
 		p := &timeline[i]
-		count, waited = count+p.Ended, waited+float64(p.Ended)*float64(p.MeanQueueTime())
-		if rest := left - count; count > 0 && rest == 0 || count >= max(left/uint64(10-len(blocks)), minCases) && rest >= minCases {
+		count += p.Ended
+		waited += float64(p.Ended) * float64(p.MeanQueueTime())
+		rest := left - count
+		isLast := count > 0 && rest == 0
+		if isLast || count >= max(left/uint64(10-len(blocks)), minCases) && rest >= minCases {
 			blocks = append(blocks, stats.Point{X: float64(len(blocks)), Y: waited / float64(count)})
 			left, count, waited = rest, 0, 0
 		}
@@ -103,33 +108,4 @@ func queueByTenth(timeline []latency.Point) (blocks []stats.Point) {
 		}
 	}
 	return blocks
-}
-
-// metOnlyInPart finds an objective that is met, but would be missed end to end.
-func metOnlyInPart(s slo.Status) (found []ranked) {
-	o, n, shed := s.Objective, s.EndToEnd.Total(), s.LeftOut.Rejected
-	if s.Verdict != slo.Met || !isMissedWith(s, s.EndToEnd.Bad) {
-		return nil
-	}
-	served := s.EndToEnd.Bad - min(shed, s.EndToEnd.Bad)
-	queued := served - min(s.QueueExcluded.Bad, served)
-	attainment, _ := s.EndToEnd.Attainment()
-	overall := fmt.Sprintf("End to end, %s are good, against a target of %s.", text.Percent(attainment), text.Target(o.Target))
-	if shed > 0 && (isMissedWith(s, shed) || shed >= queued) {
-		found = append(found, ranked{Finding{
-			Rule: MetByShedding, Objective: o.Name,
-			Statement: fmt.Sprintf("SLO %q is met only because load is shed.", o.Name),
-			Evidence:  fmt.Sprintf("It leaves out %d of %d requests, which were rejected. %s", shed, n, overall),
-			Remedy:    "Add capacity for the offered load, and alert on availability as well.",
-		}, sheddingWeight})
-	}
-	if isMissedWith(s, queued) || queued > shed {
-		found = append(found, ranked{Finding{
-			Rule: MetByExclusion, Objective: o.Name, Stage: span.Queue,
-			Statement: fmt.Sprintf("SLO %q is met only because queue time is excluded.", o.Name),
-			Evidence:  fmt.Sprintf("With their wait, %d more of %d requests are over budget. %s", queued, n, overall),
-			Remedy:    "Callers feel the wait: add capacity or limit load, and alert on an end-to-end objective as well.",
-		}, exclusionWeight})
-	}
-	return found
 }

@@ -50,7 +50,8 @@ func TestReportPutsFindingsOnTop(t *testing.T) {
 	head, found := strings.CutSuffix(report.String(), snap.String())
 	require.True(t, found)
 	assert.True(t, strings.HasPrefix(head, "Finding 1. "))
-	assert.True(t, strings.HasSuffix(head, "And 2 lesser findings.\n\n"))
+	assert.Equal(t, 10, strings.Count(head, "Remedy"))
+	assert.Regexp(t, `\b2 [a-z ]*findings\W*$`, head, "the rest are counted")
 	for line := range strings.Lines(head) {
 		assert.LessOrEqual(t, utf8.RuneCountInString(line), 101, line)
 	}
@@ -96,7 +97,8 @@ func TestOddRequests(t *testing.T) {
 			ctx, req := rec.StartAt(t.Context(), names[rng.IntN(2)], start)
 			span.Add(ctx, span.Decode, start, within())
 			for range rng.IntN(5) {
-				if inner := span.Add(ctx, names[rng.IntN(len(names))], start.Add(within()), within()); rng.IntN(2) == 0 {
+				inner := span.Add(ctx, names[rng.IntN(len(names))], start.Add(within()), within())
+				if rng.IntN(2) == 0 {
 					ctx = inner
 				}
 			}

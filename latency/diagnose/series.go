@@ -11,13 +11,13 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A seriesCheck is a series under examination.
+// A seriesCheck runs the rules for one series. Each rule is a method, which adds what it finds to found.
 type seriesCheck struct {
 	*latency.Series
 	snap         *latency.Snapshot
 	sample       []*span.Record
-	enclosing    map[string]string        // see homesOf
-	parallel     map[string]parallelStage // see sideStagesOf
+	enclosing    map[string]string        // see enclosingStages
+	parallel     map[string]parallelStage // see parallelStages
 	trafficShare float64                  // its requests, over those of the busiest series
 
 	total, ttft measure
@@ -34,7 +34,8 @@ type measure struct {
 	shares   func(from, to float64) []latency.Share
 }
 
-// memoized works out each range's shares once, since every rule asks for the same few.
+// memoized wraps Series.TotalShares or the like so that each range of quantiles is worked out once. Every rule
+// asks for the same few.
 func memoized(shares func(from, to float64) ([]latency.Share, error)) func(from, to float64) []latency.Share {
 	known := map[[2]float64][]latency.Share{}
 	return func(from, to float64) []latency.Share {
@@ -54,10 +55,10 @@ type seriesKey struct {
 
 func keyOf(rec *span.Record) seriesKey { return seriesKey{rec.Op, rec.Model, rec.Kind} }
 
-// seriesChecks returns the series that have requests enough to judge.
+// seriesChecks returns a check for each series that has enough requests to judge.
 func seriesChecks(snap *latency.Snapshot) (list []*seriesCheck) {
 	sample := snap.Sample()
-	homes := enclosingStages(slices.Concat(sample, snap.Slowest(), snap.SlowestTTFT()))
+	enclosing := enclosingStages(slices.Concat(sample, snap.Slowest(), snap.SlowestTTFT()))
 	samples := map[seriesKey][]*span.Record{}
 	for _, rec := range sample {
 		samples[keyOf(rec)] = append(samples[keyOf(rec)], rec)
@@ -71,7 +72,7 @@ func seriesChecks(snap *latency.Snapshot) (list []*seriesCheck) {
 		}
 		busiest = max(busiest, n)
 		s := &seriesCheck{
-			Series: series, snap: snap, enclosing: homes, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
+			Series: series, snap: snap, enclosing: enclosing, sample: samples[seriesKey{series.Op, series.Model, series.Kind}],
 			total: measure{"total time", n, series.Total, memoized(series.TotalShares)},
 			ttft:  measure{"TTFT", series.TTFT.Count(), series.TTFT, memoized(series.TTFTShares)},
 		}
@@ -89,11 +90,12 @@ func seriesChecks(snap *latency.Snapshot) (list []*seriesCheck) {
 	return list
 }
 
-// attributedRequests returns the number of requests that have a part in a series' shares.
+// attributedRequests returns how many of a series' requests count in its shares of time by stage.
 func attributedRequests(s *latency.Series) uint64 {
 	return s.Outcomes.Total() - s.Outcomes[span.Rejected] - s.Outcomes[span.Invalid]
 }
 
+// isStreamed reports whether most of the series' requests are streamed.
 func (s *seriesCheck) isStreamed() bool { return s.ttft.requests > s.total.requests/2 }
 
 // responseTime returns the measure that most of the requests have as their response time.
@@ -115,9 +117,9 @@ func (s *seriesCheck) measureOf(o slo.Objective) measure {
 	return s.total
 }
 
-// misses reports whether an objective has too many late requests in a view, and this series has its
-// part in that. Tallies are not kept by series, so the part is judged by the series' own percentile,
-// or by its sample if the objective picks only some of its requests.
+// misses reports whether an objective has too many late requests once the given waiting is taken out, and whether
+// this series is among the late ones. Tallies are not kept by series, so the latter is judged by the series' own
+// percentile, or by its sample if the objective picks only some of its requests.
 func (s *seriesCheck) misses(status slo.Status, without span.Wait) bool {
 	o := status.Objective
 	if !s.pickedBy(o) || !isMissedWith(status, lateRequests(status, without)) {
@@ -151,6 +153,7 @@ func (s *seriesCheck) misses(status slo.Status, without span.Wait) bool {
 	return quantileOf(sketch, o.Target) > o.Budget.For(input, output)
 }
 
+// pickedBy reports whether an objective judges requests of the series' op, model and kind.
 func (s *seriesCheck) pickedBy(o slo.Objective) bool {
 	if o.Op != "" && o.Op != s.Op || o.Model != "" && o.Model != s.Model {
 		return false
@@ -161,9 +164,10 @@ func (s *seriesCheck) pickedBy(o slo.Objective) bool {
 	return o.Calls || len(s.sample) > 0 // only calls made outside any request are sampled
 }
 
-// lateRequests returns how many requests ran late in a view, rather than failed or were rejected.
+// lateRequests returns how many of an objective's bad requests were late, rather than failed or rejected, once the
+// given waiting is taken out.
 func lateRequests(s slo.Status, without span.Wait) uint64 {
-	bad, failed := s.EndToEnd.Bad, s.Failed // Failed is of the binding view
+	bad, failed := s.EndToEnd.Bad, s.Failed // Failed counts in the binding view, which may leave rejections out
 	if s.Objective.ExcludeQueue {
 		failed += s.LeftOut.Rejected
 	}
@@ -173,7 +177,8 @@ func lateRequests(s slo.Status, without span.Wait) uint64 {
 	return bad - min(failed, bad)
 }
 
-// isMissedWith reports whether so many bad requests miss an objective, and are enough to go by.
+// isMissedWith reports whether the objective would be missed if it had that many bad requests, and whether they
+// are enough to go by.
 func isMissedWith(s slo.Status, bad uint64) bool {
 	n := s.EndToEnd.Total()
 	return n >= minRequests && bad >= minCases && bad <= n && s.Objective.Verdict(slo.Tally{Good: n - bad, Bad: bad}) == slo.Missed
@@ -182,15 +187,17 @@ func isMissedWith(s slo.Status, bad uint64) bool {
 // report adds a finding that explains a share of the series' time.
 func (s *seriesCheck) report(share float64, f Finding) {
 	f.Op, f.Model, f.Kind = s.Op, s.Model, s.Kind
-	f.Statement, f.Evidence = f.series()+": "+text.Printable(f.Statement), text.Printable(f.Evidence)
+	f.Statement = f.series() + ": " + text.Printable(f.Statement)
+	f.Evidence = text.Printable(f.Evidence)
 	s.found = append(s.found, ranked{f, min(share, 1) * s.trafficShare})
 }
 
+// hasFound reports whether any of the rules has given a finding for the series so far.
 func (s *seriesCheck) hasFound(rules ...Rule) bool {
 	return slices.ContainsFunc(s.found, func(f ranked) bool { return slices.Contains(rules, f.Rule) })
 }
 
-// quantileOf returns a quantile, or 0 of an empty sketch.
+// quantileOf returns a quantile of a sketch, or 0 if the sketch is empty.
 func quantileOf(s *quantile.Sketch, q float64) time.Duration {
 	d, _ := s.Quantile(q)
 	return d

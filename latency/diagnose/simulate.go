@@ -55,7 +55,7 @@ func (m *model) waits(c Change) []phases {
 	shapes := make([]phases, len(m.sample))
 	for i, rec := range m.sample {
 		waited := phasesOf(rec, rec.Excluding(0)).plus(-1, phasesOf(rec, rec.Excluding(span.QueueTime)))
-		shapes[i] = (phases{untilFirst: 1})
+		shapes[i] = phases{untilFirst: 1}
 		if waited.sum() > 0 {
 			shapes[i] = phases{}.plus(1/waited.sum(), waited)
 		}
@@ -101,13 +101,13 @@ func (m *model) judge(o slo.Objective, c Change, work, waits []phases) (tallies 
 	return tallies
 }
 
-// A judgedRequest is a sampled request before an objective. Its measure after the change is linear in a
-// draw's stretch and wait.
+// A judgedRequest is a sampled request as one objective judges it. Its measure after a change is linear in a
+// draw's stretch and wait, so the coefficients are worked out once for all the draws that copy it.
 type judgedRequest struct {
 	slo.Judgment
-	canChange  bool // if not, it failed or has no such measure, and keeps its verdict
+	canChange  bool // false if it failed or has no such measure, and so keeps its verdict
 	fixed      float64
-	work, wait phases // the coefficients
+	work, wait phases // the measure is fixed + work x stretch + wait x the draw's wait
 }
 
 func (m *model) judgeRequest(o slo.Objective, c Change, rec *span.Record, work phases) judgedRequest {

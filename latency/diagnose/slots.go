@@ -8,7 +8,7 @@ import (
 	"github.com/inferlat/inferlat/latency"
 )
 
-// noSlot is the holding time of a request that was turned away.
+// noSlot stands in for the slot time of a request that was rejected, and so held none.
 const noSlot = -1
 
 // waitsFor runs requests through slots, first come first served, and returns their waits. An
@@ -27,7 +27,7 @@ func waitsFor(slots int, arrivals, holds []float64) []float64 {
 	return waits
 }
 
-// arrivalModel makes up arrivals for the draws, since a sample has lost the real ones. Their rate follows
+// An arrivalModel makes up arrival times for the draws, since a sample has lost the real ones. Their rate follows
 // the timeline, and their gaps have a Weibull distribution.
 type arrivalModel struct {
 	times, counts []float64 // so many requests had arrived by each time
@@ -62,14 +62,16 @@ func newArrivalModel(snap *latency.Snapshot, n int, rng *rand.Rand) *arrivalMode
 	return t
 }
 
-// rateChanges returns the steps, from one on and before another, at which the rate changes by more than
-// chance: the Kolmogorov-Smirnov distance from a steady rate is one that 1 in 1,000 would show.
-// What is left of the timeline's noise would otherwise count twice.
+// rateChanges returns the step from, and the steps before to at which the rate changes by more than chance: by a
+// Kolmogorov-Smirnov distance from a steady rate that 1 in 1,000 would show. Between them the rate is taken as
+// steady, since the random gaps add the timeline's noise again.
 func (t *arrivalModel) rateChanges(from, to int) []int {
-	n, widest, at := t.counts[to]-t.counts[from], 0.0, from
+	n := t.counts[to] - t.counts[from]
+	widest, at := 0.0, from
 	for i := from + 1; i < to; i++ {
 		steady := t.counts[from] + n*ratio(t.times[i]-t.times[from], t.times[to]-t.times[from])
-		if gap := math.Abs(t.counts[i] - steady); gap > widest {
+		gap := math.Abs(t.counts[i] - steady)
+		if gap > widest {
 			widest, at = gap, i
 		}
 	}
@@ -112,12 +114,14 @@ func (t *arrivalModel) arrivals(burstiness float64) []float64 {
 func (t *arrivalModel) fit(want float64, meanWait func(arrivals []float64) float64) []float64 {
 	// With no queue, or in an overload, the wait says next to nothing about the burstiness.
 	poisson := t.arrivals(1)
-	if usual := meanWait(poisson); usual == want || usual > 0 && meanWait(t.arrivals(0)) > 0.8*usual {
+	usual := meanWait(poisson)
+	if usual == want || usual > 0 && meanWait(t.arrivals(0)) > 0.8*usual {
 		return poisson
 	}
 	lo, hi := 0.0, 3.0
 	for range 9 {
-		if mid := (lo + hi) / 2; meanWait(t.arrivals(mid)) <= want {
+		mid := (lo + hi) / 2
+		if meanWait(t.arrivals(mid)) <= want {
 			lo = mid
 		} else {
 			hi = mid

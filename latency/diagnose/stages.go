@@ -36,8 +36,8 @@ func (s *seriesCheck) starvedModel() {
 	})
 }
 
-// slowStages looks at the stages that have no rule of their own. If each objective that the series misses
-// picks only some of its requests, it looks at those of the first.
+// slowStages looks at the stages that have no rule of their own. If every objective that the series misses picks
+// only some of its requests, it looks only at the requests that the first such objective picks.
 func (s *seriesCheck) slowStages() {
 	picksAll := func(status slo.Status) bool { return !s.picksSome(status.Objective) }
 	if len(s.missed) == 0 || slices.ContainsFunc(s.missed, picksAll) {
@@ -49,6 +49,7 @@ func (s *seriesCheck) slowStages() {
 	s.found = narrow.found
 }
 
+// checkRemainingStages adds a SlowStage finding for each stage that dominates and that no other rule covers.
 func (s *seriesCheck) checkRemainingStages() {
 	// With no stage known to be the model, the largest may well be it.
 	if s.timeIn(s.total, 0, 1, workStages()...).mean == 0 && len(s.missed) == 0 || len(s.Stages) == 0 {
@@ -56,7 +57,8 @@ func (s *seriesCheck) checkRemainingStages() {
 	}
 	names := []string{span.Other}
 	for _, stage := range s.Stages {
-		if name := s.countedAs(stage.Name); !slices.Contains(names, name) {
+		name := s.countedAs(stage.Name)
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -71,7 +73,7 @@ func (s *seriesCheck) checkRemainingStages() {
 			if s.hasFound(StarvedModel) {
 				continue
 			}
-		case "unsent": // of capacity/load
+		case "unsent": // capacity/load records this stage while a request is due but not yet sent
 			f.Statement, f.Remedy = "the load generator sends late.", "Raise its limit on requests in flight, or give it more CPU."
 		case span.ConnWait:
 			f.Statement, f.Remedy = "calls wait for a free connection.", "Raise the transport's MaxConnsPerHost, or use HTTP/2."
@@ -116,14 +118,18 @@ func (s *seriesCheck) coldStarts() {
 	queue := slices.IndexFunc(s.found, func(f ranked) bool { return f.Rule == QueueHigh })
 	blocked := queue >= 0 && slow >= quantileOf(s.Stage(span.Queue), 0.99)/2
 
-	if (blocked || ratio(cold.Count(), m.requests) >= 0.01) && steady.Count() >= minCases && slow/2 >= usual && slow-usual >= noticeable {
+	common := ratio(cold.Count(), m.requests) >= 0.01
+	slower := steady.Count() >= minCases && slow/2 >= usual && slow-usual >= noticeable
+	if slower && (blocked || common) {
 		f.Evidence = fmt.Sprintf("%d of %d requests were cold. Their median %s is %s, against %s for the rest.",
 			cold.Count(), m.requests, m.name, text.Duration(slow), text.Duration(usual))
 		if blocked {
 			share += s.found[queue].weight / s.trafficShare
 		}
 	} else if b, ok := s.dominates(loadStage); ok {
-		f.Stage, f.Evidence, share = loadStage, "Loading is "+b.evidence+".", b.share
+		f.Stage = loadStage
+		f.Evidence = "Loading is " + b.evidence + "."
+		share = b.share
 	} else {
 		return
 	}

@@ -54,22 +54,25 @@ func (s *seriesCheck) stalls() {
 	if streams < minRequests || s.hasFound(SlowClient, Buffering) { // both leave gaps
 		return
 	}
-	// The pace is the median gap, but for those within a batch of tokens. The p90 stands in for a
-	// model so fast that all its gaps look like those.
+	// The usual gap is the median, leaving out the tiny gaps inside a batch of tokens. For a model so
+	// fast that nearly all its gaps are tiny, it is the p90.
 	batched, _ := s.ITL.ShareAtOrBelow(250 * time.Microsecond)
-	pace := quantileOf(s.ITL, min((1+batched)/2, 0.9))
+	usualGap := quantileOf(s.ITL, min((1+batched)/2, 0.9))
 	limit := 500 * time.Millisecond
 	for _, status := range s.missed {
-		if o := status.Objective; o.Measure == slo.LongestGap {
+		o := status.Objective
+		if o.Measure == slo.LongestGap {
 			limit = min(limit, o.Budget.Base)
 		}
 	}
-	limit = max(limit, nanos.Round(10*float64(pace)))
+	limit = max(limit, nanos.Round(10*float64(usualGap)))
 	var stalled uint64
 	var lost float64
 	for b := range s.LongestGap.Buckets() {
-		if lo, hi := b.Bounds(); hi > limit {
-			stalled, lost = stalled+b.Count, lost+lo.Seconds()*float64(b.Count)
+		lo, hi := b.Bounds()
+		if hi > limit {
+			stalled += b.Count
+			lost += lo.Seconds() * float64(b.Count)
 		}
 	}
 	if stalled < minCases || ratio(stalled, streams) < 0.01 {
@@ -79,7 +82,7 @@ func (s *seriesCheck) stalls() {
 		Rule:      Stalls,
 		Statement: "streams stall between two chunks.",
 		Evidence: fmt.Sprintf("%d of %d streams have a gap of over %s, and the longest is %s. The usual gap is %s.",
-			stalled, streams, text.Duration(limit), text.Duration(s.LongestGap.Max()), text.Duration(pace)),
+			stalled, streams, text.Duration(limit), text.Duration(s.LongestGap.Max()), text.Duration(usualGap)),
 		Remedy: "Look for preemption when the KV cache is full, long prefills that block the batch (chunk them), or a tool call in mid-stream.",
 	})
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// Config describes the service for [WhatIf]. The zero value takes all requests, and keeps their waits.
+// Config describes the service for [WhatIf]. With the zero value, WhatIf predicts for all requests,
+// and leaves their queue time as it was.
 type Config struct {
 	// Op and Model pick the requests whose percentiles are predicted, as in Snapshot.Select.
 	// All requests still share the slots, and each objective picks its own.
@@ -31,12 +32,12 @@ type Config struct {
 	OutsideSlot []string
 }
 
-// A Change is a candidate optimization.
+// A Change is an optimization for [WhatIf] to predict. It has nothing to do with [Changes].
 type Change struct {
 	Name string `json:"name,omitempty"` // for people; by default it is made from the rest
 
-	// Stages are those that become faster, with the stages inside them but for a queue.
-	// span.Other is the time in no stage.
+	// Stages names the stages that become faster. So do the stages inside them, except for a queue.
+	// span.Other stands for the time in no stage.
 	Stages []string `json:"stages"`
 
 	Speedup float64 `json:"speedup"`        // 2 halves their time, and 0.5 doubles it
@@ -49,7 +50,7 @@ type Prediction struct {
 	Before Outlook `json:"before"` // as measured
 	After  Outlook `json:"after"`
 
-	Saved    time.Duration `json:"saved_ns"`           // of the mean total; negative for a loss
+	Saved    time.Duration `json:"saved_ns"`           // taken off the mean total; negative for a loss
 	Warnings []string      `json:"warnings,omitempty"` // reasons for doubt
 }
 
@@ -67,7 +68,7 @@ type Percentiles struct {
 	Mean time.Duration `json:"mean_ns"`
 }
 
-// An Attainment is an objective's share of good requests in both views.
+// An Attainment is the share of requests that meet an objective, with and without their queue time.
 type Attainment struct {
 	Objective     string  `json:"objective"`
 	EndToEnd      float64 `json:"end_to_end"`

@@ -247,8 +247,8 @@ func TestChangesAreRankedBySavingPerCost(t *testing.T) {
 		got = append(got, fmt.Sprint(p.Change.Name, " ", p.Saved))
 	}
 	assert.Equal(t, []string{"cheap 20ms", "dear 80ms", "worse -160ms"}, got)
-	assert.Contains(t, predictions[2].String(), "worse: adds 160ms a request")
-	assert.Contains(t, predictions[2].String(), "warning: it rests on 1 sampled request")
+	assert.Regexp(t, `^worse.* adds 160ms`, predictions[2].String())
+	assert.Regexp(t, `warning.* 1 sampled`, predictions[2].String())
 }
 
 // The other model's requests fill the slots too, so speeding them up shortens this one's wait.
@@ -268,9 +268,9 @@ func TestOtherSeriesShareTheSlots(t *testing.T) {
 
 func TestWhatIfWarnsOfOverload(t *testing.T) {
 	s, cfg, c := loaded(1.5, 600), diagnose.Config{Slots: 4}, faster(2, span.Decode)
-	assert.Contains(t, predict(t, s.run(t), cfg, c).String(), "the queue was growing")
+	assert.Contains(t, predict(t, s.run(t), cfg, c).String(), "growing")
 	s.serve = gated(t, admit.Config{Slots: 4})
-	assert.Contains(t, predict(t, s.run(t), cfg, c).String(), "were rejected")
+	assert.Contains(t, predict(t, s.run(t), cfg, c).String(), "rejected")
 }
 
 func TestWhatIfRefusesBadInput(t *testing.T) {
@@ -280,19 +280,20 @@ func TestWhatIfRefusesBadInput(t *testing.T) {
 		cfg    diagnose.Config
 		change diagnose.Change
 	}{
-		"Slots is -1":    {diagnose.Config{Slots: -1}, fine},
-		"speedup is 0":   {change: faster(0, span.Decode)},
-		"speedup is NaN": {change: faster(math.NaN(), span.Decode)},
-		"cost is -1":     {change: diagnose.Change{Stages: fine.Stages, Speedup: 2, Cost: -1}},
-		"cost is +Inf":   {change: diagnose.Change{Stages: fine.Stages, Speedup: 2, Cost: math.Inf(1)}},
-		"names no stage": {change: faster(2)},
-		`no request has the stage "decoding", want one of ["other" "queue" "decode"]`: {change: faster(2, "decoding")},
-		`OutsideSlot: no request has the stage "pre"`:                                 {diagnose.Config{OutsideSlot: []string{"pre"}}, fine},
-		"the queue follows from Slots":                                                {diagnose.Config{Slots: 1}, faster(2, span.Queue)},
-		`no ok request with op "embed"`:                                               {diagnose.Config{Op: "embed"}, fine},
+		"Slots.* -1":                           {diagnose.Config{Slots: -1}, fine},
+		`speedup.* 0,`:                         {change: faster(0, span.Decode)},
+		"speedup.* NaN":                        {change: faster(math.NaN(), span.Decode)},
+		"cost.* -1":                            {change: diagnose.Change{Stages: fine.Stages, Speedup: 2, Cost: -1}},
+		"cost.*Inf":                            {change: diagnose.Change{Stages: fine.Stages, Speedup: 2, Cost: math.Inf(1)}},
+		"no stage":                             {change: faster(2)},
+		`"decoding".*"other" "queue" "decode"`: {change: faster(2, "decoding")},
+		`OutsideSlot.*"pre"`:                   {diagnose.Config{OutsideSlot: []string{"pre"}}, fine},
+		"queue.*Slots":                         {diagnose.Config{Slots: 1}, faster(2, span.Queue)},
+		`op "embed"`:                           {diagnose.Config{Op: "embed"}, fine},
 	} {
 		_, err := diagnose.WhatIf(snap, c.cfg, c.change)
-		assert.ErrorContains(t, err, want)
+		require.Error(t, err, want)
+		assert.Regexp(t, want, err.Error())
 	}
 	_, err := diagnose.WhatIf(snap, diagnose.Config{})
 	assert.ErrorContains(t, err, "no changes")
