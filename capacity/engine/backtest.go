@@ -73,11 +73,11 @@ func (f *fitter) backtest() {
 	latest := f.compare(spans[len(spans)-max(size/2, minSpans):], replayed)
 	switch {
 	case m.Backtest.miss() > maxMiss:
-		m.doubt(PoorFit, "The model does not describe this engine: %v. It needs all the traffic of one engine, "+
+		m.doubt(kindPoorFit, "The model does not describe this engine: %v. It needs all the traffic of one engine, "+
 			"that engine's limits, and any cached tokens.", m.Backtest)
 		return
 	case math.Abs(latest.TPOT.miss()) > maxMiss:
-		m.doubt(PoorFit, "The model misses the TPOT of the latest %s by %+.0f%%, so the engine may have changed. "+
+		m.doubt(kindPoorFit, "The model misses the TPOT of the latest %s by %+.0f%%, so the engine may have changed. "+
 			"It needs traffic from after the change alone.", text.Count(latest.Requests, "request"), 100*latest.TPOT.miss())
 	}
 

@@ -83,7 +83,7 @@ func (f *fitter) fitSteps() error {
 		m.precision.PrefillCeiling = shortPromptCeiling(f.jobs, c, g.stepTokens)
 	}
 	f.regression = g
-	m.Step, m.Seen, m.Limits.StepTokens = c.stepTime(), seen, g.stepTokens
+	m.Step, m.seen, m.Limits.StepTokens = c.stepTime(), seen, g.stepTokens
 	m.precision.TokenVariance, m.precision.ContextVariance, m.precision.Covariance = jackknife(rows)
 	return nil
 }

@@ -119,7 +119,7 @@ func TestConstantLoadIsFlaggedAndGivesNoNumber(t *testing.T) {
 	for _, workers := range []int{1, 16} {
 		requests := closedLoop(t, workers)
 		model := fit(t, requests, gpu().Limits)
-		assert.Contains(t, doubts(model), engine.ConstantLoad, workers)
+		assert.Contains(t, doubts(model), "constant_load", workers)
 		_, err := model.Headroom(requests, engine.Question{})
 		assert.ErrorIs(t, err, engine.ErrTooLittle)
 		_, err = model.Forecast(requests, engine.Question{})
@@ -136,7 +136,7 @@ func TestConstantLengthsAreFlaggedAndAnswerOnlyForThoseLengths(t *testing.T) {
 	}
 	requests := served(t, gpu(), alike(chat(1, 1000, 3)))
 	model := fit(t, requests, gpu().Limits)
-	assert.Equal(t, []engine.DoubtKind{engine.ConstantLengths, engine.UnknownPrefill}, doubts(model))
+	assert.Equal(t, []string{"constant_lengths", "unknown_prefill"}, doubts(model))
 	assertPredicts(t, gpu(), model, alike(chat(2, 1000, 6)), 0.15)
 
 	forecast, err := model.Forecast(requests, engine.Question{Growth: 2})
@@ -153,13 +153,13 @@ func TestPromptsThatNeverFillAStepAreFlagged(t *testing.T) {
 	for i := range requests {
 		requests[i].InputTokens = 1 + requests[i].InputTokens/10
 	}
-	assert.Contains(t, doubts(fit(t, served(t, gpu(), requests), gpu().Limits)), engine.UnknownPrefill)
+	assert.Contains(t, doubts(fit(t, served(t, gpu(), requests), gpu().Limits)), "unknown_prefill")
 }
 
 func TestUnknownLimitsAreFlaggedAndNotInvented(t *testing.T) {
 	for seed := range uint64(5) {
 		model := fit(t, served(t, gpu(), chat(seed, 500, 3)), engine.Limits{})
-		assert.Contains(t, doubts(model), engine.UnknownLimit)
+		assert.Contains(t, doubts(model), "unknown_limit")
 		assert.Zero(t, model.Limits.Sequences)
 		assert.Zero(t, model.Limits.KVTokens)
 	}
@@ -170,7 +170,7 @@ func TestALimitThatHasBoundIsDetected(t *testing.T) {
 		truth := gpu()
 		truth.Limits = limits
 		model := fit(t, served(t, truth, chat(1, 1000, 4)), engine.Limits{})
-		assert.Contains(t, doubts(model), engine.DetectedLimit)
+		assert.Contains(t, doubts(model), "detected_limit")
 		return model.Limits
 	}
 	assert.Equal(t, engine.Limits{Sequences: 14}, detect(engine.Limits{Sequences: 14}))
@@ -186,7 +186,7 @@ func TestAQueueThatMayBeTheEnginesOwnIsFlagged(t *testing.T) {
 		requests[i].Held = time.Second
 		requests[i].Start -= time.Second
 	}
-	assert.Contains(t, doubts(fit(t, requests, engine.Limits{})), engine.Assumption)
+	assert.Contains(t, doubts(fit(t, requests, engine.Limits{})), "assumption")
 	assert.Empty(t, doubts(fit(t, requests, gpu().Limits)))
 }
 
@@ -206,12 +206,12 @@ func TestTrafficThatTheModelDoesNotDescribeGivesNoNumber(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		requests []engine.Request
-		want     engine.DoubtKind
+		want     string
 	}{
-		"the engine changed": {slices.Concat(served(t, gpu(), chat(1, 1000, 4)), served(t, slow, later)), engine.PoorFit},
-		"a wrong limit":      {served(t, limited, chat(1, 1000, 3.3)), engine.PoorFit},
-		"no input counts":    {uncounted, engine.UnknownSizes},
-		"few requests":       {served(t, gpu(), chat(1, 20, 3)), engine.FewRequests},
+		"the engine changed": {slices.Concat(served(t, gpu(), chat(1, 1000, 4)), served(t, slow, later)), "poor_fit"},
+		"a wrong limit":      {served(t, limited, chat(1, 1000, 3.3)), "poor_fit"},
+		"no input counts":    {uncounted, "unknown_sizes"},
+		"few requests":       {served(t, gpu(), chat(1, 20, 3)), "few_requests"},
 	} {
 		model := fit(t, c.requests, gpu().Limits)
 		assert.Contains(t, doubts(model), c.want, name)
@@ -224,12 +224,13 @@ func TestTheTrafficOfSeveralEnginesIsFlagged(t *testing.T) {
 	small := gpu()
 	small.Limits.Sequences = 12
 	both := slices.Concat(served(t, small, chat(1, 300, 4)), served(t, small, chat(2, 300, 4)))
-	assert.Contains(t, doubts(fit(t, both, small.Limits)), engine.MixedTraffic)
+	assert.Contains(t, doubts(fit(t, both, small.Limits)), "mixed_traffic")
 
 	named := served(t, gpu(), chat(1, 300, 4))
-	named[0].Model, named[1].Model = "small", "large\n"
+	named[0].SetModel("small")
+	named[1].SetModel("large\n")
 	model := fit(t, named, gpu().Limits)
-	assert.Contains(t, doubts(model), engine.MixedTraffic)
+	assert.Contains(t, doubts(model), "mixed_traffic")
 	assert.NotContains(t, model.String(), "large\n")
 }
 

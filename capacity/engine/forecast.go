@@ -26,7 +26,7 @@ type Forecast struct {
 	TPOT  Latencies `json:"tpot"`
 	Total Latencies `json:"total"`
 
-	Objectives []Standing `json:"objectives"` // those that can be predicted, in their order
+	Objectives []ObjectiveForecast `json:"objectives"` // those that can be predicted, in their order
 
 	// Beyond is this load as a multiple of the busiest that the Model was fitted on.
 	Beyond float64 `json:"beyond"`
@@ -42,9 +42,9 @@ type Latencies struct {
 	P99  Range[time.Duration] `json:"p99_ns"`
 }
 
-// A Standing says how an objective would do. It is met when Latency.High is within Budget, and
+// An ObjectiveForecast says how an objective would do. It is met when Latency.High is within Budget, and
 // missed when Latency.Low is over it. In between, it may go either way.
-type Standing struct {
+type ObjectiveForecast struct {
 	Objective slo.Objective `json:"objective"`
 
 	// Latency is the objective's measure at its target: its p99, for a target of 99%. Where budgets grow
@@ -89,7 +89,7 @@ func (t *trial) forecast(qps float64) *Forecast {
 	}
 	for i := range t.goals {
 		g := &t.goals[i]
-		f.Objectives = append(f.Objectives, Standing{
+		f.Objectives = append(f.Objectives, ObjectiveForecast{
 			Objective: g.objective,
 			Latency:   newRange(likely.goals[i], slow.goals[i], fast.goals[i]),
 			Budget:    duration(g.meanBudget()),

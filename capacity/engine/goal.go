@@ -65,7 +65,9 @@ func newGoal(o slo.Objective, jobs []job) goal {
 	for i := range jobs {
 		j := &jobs[i]
 		r := j.request
-		rec.Op, rec.Model, rec.Class = cmp.Or(r.Op, o.Op), cmp.Or(r.Model, o.Model), cmp.Or(r.Class, o.Class)
+		rec.Op = cmp.Or(r.names.op, o.Op)
+		rec.Model = cmp.Or(r.names.model, o.Model)
+		rec.Class = cmp.Or(r.names.class, o.Class)
 		if picker.Judge(&rec).Verdict == slo.NoData {
 			continue
 		}

@@ -113,7 +113,7 @@ func (t *trial) checkPrecision() error {
 		return nil
 	}
 	return fmt.Errorf("%w: with at most %s at once, the cost of more load is lost in the noise. It needs busier traffic, or more of it",
-		ErrTooLittle, text.Count(t.model.Seen.Sequences, "request"))
+		ErrTooLittle, text.Count(t.model.seen.Sequences, "request"))
 }
 
 // whatEnds returns the objective that is missed just above the highest rate, and the limit without

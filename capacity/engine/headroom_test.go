@@ -152,7 +152,7 @@ func TestAnObjectiveThatIsMissedTodayHasNoLikelyHeadroom(t *testing.T) {
 		traffic[i].Start -= 2 * time.Second
 	}
 	model := fit(t, traffic, gpu().Limits)
-	require.Equal(t, []engine.DoubtKind{engine.LongTail}, doubts(model))
+	require.Equal(t, []string{"long_tail"}, doubts(model))
 
 	p99 := objective("ttft", slo.TTFT, time.Second)
 	h := headroom(t, model, traffic, ask(p99))
@@ -172,7 +172,7 @@ func TestAConstantDelayIsNotTakenForPrefill(t *testing.T) {
 	truth.Step, truth.Overhead = engine.StepTime{Base: 14 * ms, Per1kTokens: 250 * ms, Per1kPrefill: 1}, 300*ms
 	traffic := served(t, truth, chat(1, 600, 3))
 	h := headroom(t, fit(t, traffic, truth.Limits), traffic, ask(objective("ttft", slo.TTFT, time.Second)))
-	assert.Contains(t, doubts(h.Model), engine.UnknownPrefill)
+	assert.Contains(t, doubts(h.Model), "unknown_prefill")
 	assert.InEpsilon(t, 13, h.MaxQPS.Likely, 0.1, "128 answers of 205 tokens at 46 ms a step end at 13.6 a second")
 	assert.Greater(t, h.MaxQPS.Low, 2*h.QPS)
 }
@@ -220,9 +220,10 @@ func TestObjectivesJudgeTheRequestsThatTheyPick(t *testing.T) {
 	model, traffic := learned()
 	traffic = slices.Clone(traffic)
 	for i := range traffic {
-		traffic[i].Op = "chat"
+		traffic[i].SetOp("chat")
 		if i%4 == 0 {
-			traffic[i].Op, traffic[i].Unstreamed = "summary", true
+			traffic[i].SetOp("summary")
+			traffic[i].Unstreamed = true
 		}
 	}
 	on := func(op string, measure slo.Measure) slo.Objective {
@@ -298,7 +299,7 @@ func TestHeadroomNeedsOneOfItsObjectives(t *testing.T) {
 	model, traffic := learned()
 	traffic = slices.Clone(traffic[:200])
 	for i := range traffic {
-		traffic[i].Op = "chat"
+		traffic[i].SetOp("chat")
 	}
 	mistyped := objective("mistyped", slo.TTFT, time.Second)
 	mistyped.Op = "caht"

@@ -58,8 +58,8 @@ func fit(tb testing.TB, requests []engine.Request, limits engine.Limits) *engine
 	return model
 }
 
-func doubts(m *engine.Model) []engine.DoubtKind {
-	var kinds []engine.DoubtKind
+func doubts(m *engine.Model) []string {
+	var kinds []string
 	for _, d := range m.Doubts {
 		kinds = append(kinds, d.Kind)
 	}
@@ -77,7 +77,7 @@ func record(sink span.Sink, origin time.Time, requests []engine.Request) {
 	tracer := span.NewTracer(span.Config{Sinks: []span.Sink{sink}})
 	byEnd := slices.SortedStableFunc(slices.Values(requests), func(a, b engine.Request) int { return cmp.Compare(a.LastToken, b.LastToken) })
 	for _, r := range byEnd {
-		ctx, req := tracer.StartAt(context.Background(), cmp.Or(r.Op, "chat"), origin.Add(r.Start))
+		ctx, req := tracer.StartAt(context.Background(), "chat", origin.Add(r.Start))
 		if r.Held > 0 {
 			span.Add(ctx, span.Queue, origin.Add(r.Start), r.Held)
 		}

@@ -29,9 +29,6 @@ type entry struct {
 
 func (e *entry) end() time.Duration { return e.start + duration(float64(e.last)) }
 
-// names are what objectives pick a request by.
-type names struct{ op, model, class string }
-
 // A stretch holds requests that were observed one after another.
 type stretch struct {
 	number  int
@@ -49,7 +46,7 @@ type stretch struct {
 // A history keeps the latest stretches of traffic, and the busiest.
 type history struct {
 	maxAge    time.Duration
-	names     []names
+	names     []requestNames
 	stretches []stretch // in order; the last two are the latest
 }
 
@@ -74,18 +71,18 @@ func (h *history) add(start time.Duration, r *Request) {
 		input:        int32(r.InputTokens),
 		cached:       int32(r.CachedTokens),
 		output:       int32(r.OutputTokens),
-		names:        h.indexOf(names{r.Op, r.Model, r.Class}),
+		names:        h.indexOf(r.names),
 		shed:         r.Shed,
 		unstreamed:   r.Unstreamed,
 		firstUnknown: r.firstUnknown,
 	})
 }
 
-func (h *history) indexOf(n names) uint8 {
+func (h *history) indexOf(n requestNames) uint8 {
 	i := slices.Index(h.names, n)
 	if i < 0 && len(h.names) < maxNames && text.IsName(n.op) && text.IsName(n.model) && text.IsName(n.class) {
 		i = len(h.names)
-		h.names = append(h.names, names{strings.Clone(n.op), strings.Clone(n.model), strings.Clone(n.class)})
+		h.names = append(h.names, requestNames{strings.Clone(n.op), strings.Clone(n.model), strings.Clone(n.class)})
 	}
 	return uint8(i + 1)
 }
@@ -153,7 +150,7 @@ func tokenRate(entries []entry) float64 {
 
 // kept is a copy of a history, which later requests do not change.
 type kept struct {
-	names     []names
+	names     []requestNames
 	stretches []stretch
 
 	// If requests are in flight, now is the present. They are missing from the latest stretch.
@@ -260,15 +257,14 @@ func (k kept) arrivals(s stretch) []Request {
 func (k kept) requests(s stretch) []Request {
 	requests := make([]Request, len(s.entries))
 	for i, e := range s.entries {
-		var n names
+		var n requestNames
 		if e.names > 0 {
 			n = k.names[e.names-1]
 		}
 		requests[i] = Request{
 			Start: e.start, FirstToken: e.start + duration(float64(e.first)), LastToken: e.end(), Held: duration(float64(e.held)),
 			InputTokens: int(e.input), CachedTokens: int(e.cached), OutputTokens: int(e.output),
-			Op: n.op, Model: n.model, Class: n.class,
-			Shed: e.shed, Unstreamed: e.unstreamed, firstUnknown: e.firstUnknown,
+			Shed: e.shed, Unstreamed: e.unstreamed, names: n, firstUnknown: e.firstUnknown,
 		}
 	}
 	return requests

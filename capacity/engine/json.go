@@ -15,12 +15,13 @@ type plainModel Model
 type savedModel struct {
 	Version int `json:"version"`
 	plainModel
-	Precision precision `json:"precision"`
+	Seen      fittedTraffic `json:"seen"`
+	Precision precision     `json:"precision"`
 }
 
 // MarshalJSON writes the model with a version.
 func (m Model) MarshalJSON() ([]byte, error) {
-	return json.Marshal(savedModel{Version: modelVersion, plainModel: plainModel(m), Precision: m.precision})
+	return json.Marshal(savedModel{Version: modelVersion, plainModel: plainModel(m), Seen: m.seen, Precision: m.precision})
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote, in this release or an earlier one. It skips fields that
@@ -38,6 +39,7 @@ func (m *Model) UnmarshalJSON(data []byte) error {
 		return fmt.Errorf("engine: reading a Model: %w", err)
 	}
 	read := Model(saved.plainModel)
+	read.seen = saved.Seen
 	read.precision = saved.Precision
 	if err := read.validate(); err != nil {
 		return err
@@ -45,7 +47,8 @@ func (m *Model) UnmarshalJSON(data []byte) error {
 	if err := read.precision.validate(); err != nil {
 		return err
 	}
-	if seen := read.Seen; min(seen.Requests, seen.Sequences, seen.KVTokens) < 0 {
+	seen := read.seen
+	if min(seen.Requests, seen.Sequences, seen.KVTokens) < 0 {
 		return fmt.Errorf("engine: the Model has seen %+v, want nothing negative", seen)
 	}
 	*m = read

@@ -48,7 +48,7 @@ func TestVersion1OpensWhole(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(golden(t)), &model))
 	assert.Equal(t, engine.StepTime{Base: 10 * ms, Per1kTokens: 20 * ms, Per1kPrefill: 40 * ms, Per1kContext: 80 * time.Microsecond}, model.Step)
 	assert.Equal(t, engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048}, model.Limits)
-	assert.Equal(t, []engine.DoubtKind{engine.UnknownPrefill}, doubts(&model))
+	assert.Equal(t, []string{"unknown_prefill"}, doubts(&model))
 
 	written, err := json.Marshal(model)
 	require.NoError(t, err)

@@ -9,14 +9,14 @@ func (f *fitter) detectLimits() {
 	var candidates []Limits
 	if f.given.Sequences == 0 {
 		limits := m.Limits
-		limits.Sequences = m.Seen.Sequences
+		limits.Sequences = m.seen.Sequences
 		candidates = append(candidates, limits)
 	}
 	if f.given.KVTokens == 0 {
 		// The peak counts preempted sequences as if they had kept their place, so it can be too high.
 		for _, share := range []float64{1, 0.95, 0.9} {
 			limits := m.Limits
-			limits.KVTokens = int(share * float64(m.Seen.KVTokens))
+			limits.KVTokens = int(share * float64(m.seen.KVTokens))
 			candidates = append(candidates, limits)
 		}
 	}

@@ -34,19 +34,19 @@ type Model struct {
 	// waits one step more.
 	Lookahead bool `json:"lookahead"`
 
-	// The rest says how far to trust the model. Fit sets it, and [Model.Replay] does not need it.
-	Seen     Seen     `json:"seen"`
+	// Backtest and Doubts say how far to trust the model. Fit sets them, and [Model.Replay] does not need them.
 	Backtest Backtest `json:"backtest"`
 	Doubts   []Doubt  `json:"doubts"`
 
+	seen      fittedTraffic
 	precision precision
 }
 
-// Seen describes the traffic that a Model was fitted on.
-type Seen struct {
-	Requests  int `json:"requests"`  // whose decoding was fitted
-	Sequences int `json:"sequences"` // the most that ran at once
-	KVTokens  int `json:"kv_tokens"` // the most context that they held between them
+// fittedTraffic describes the traffic that a Model was fitted on.
+type fittedTraffic struct {
+	Requests  int `json:"requests"`  // the requests whose decode spans were fitted
+	Sequences int `json:"sequences"` // the most requests that ran at once
+	KVTokens  int `json:"kv_tokens"` // the most tokens of context that running requests held between them
 }
 
 // precision is what the answers need to work out their ranges. Times are in seconds.

@@ -42,8 +42,8 @@ func (m *Model) String() string {
 	var p printer
 	s := m.Step
 	p.WriteString("Engine")
-	if m.Seen.Requests > 0 {
-		fmt.Fprintf(&p, ", fitted on %s with up to %d at once", text.Count(m.Seen.Requests, "request"), m.Seen.Sequences)
+	if m.seen.Requests > 0 {
+		fmt.Fprintf(&p, ", fitted on %s with up to %d at once", text.Count(m.seen.Requests, "request"), m.seen.Sequences)
 	}
 	p.row("step", "%s + %s a token + %s per 1k tokens of context", text.Duration(s.Base), text.Duration(s.Per1kTokens/1000), text.Duration(s.Per1kContext))
 	if s.Per1kPrefill > 0 {
@@ -141,7 +141,7 @@ func (f *Forecast) String() string {
 }
 
 // outlook says "met" or "missed" only if the whole range agrees.
-func (s Standing) outlook() string {
+func (s ObjectiveForecast) outlook() string {
 	switch {
 	case s.Latency.High <= s.Budget:
 		return "is met"

@@ -13,7 +13,7 @@ import (
 func doubtedModel() *engine.Model {
 	m := gpu()
 	m.Backtest = engine.Backtest{Requests: 61, TPOT: engine.Comparison{Measured: 100 * ms, Predicted: 93 * ms}}
-	m.Doubts = []engine.Doubt{{Kind: engine.UnknownLimit, Text: "A doubt.\x1b"}}
+	m.Doubts = []engine.Doubt{{Kind: "unknown_limit", Text: "A doubt.\x1b"}}
 	return m
 }
 
@@ -42,8 +42,8 @@ func TestEveryAnswerPrintsItsRangeAndHowFarToTrustIt(t *testing.T) {
 func TestAForecastSaysMetOnlyIfItsWholeRangeIs(t *testing.T) {
 	printed := func(high time.Duration) string {
 		latency := engine.Range[time.Duration]{Low: 500 * ms, Likely: 800 * ms, High: high}
-		standing := engine.Standing{Objective: objective("ttft", slo.TTFT, time.Second), Latency: latency, Budget: time.Second}
-		return (&engine.Forecast{Objectives: []engine.Standing{standing}}).String()
+		standing := engine.ObjectiveForecast{Objective: objective("ttft", slo.TTFT, time.Second), Latency: latency, Budget: time.Second}
+		return (&engine.Forecast{Objectives: []engine.ObjectiveForecast{standing}}).String()
 	}
 	assert.Contains(t, printed(time.Second), "is met")
 	assert.NotContains(t, printed(time.Second+1), "is met")

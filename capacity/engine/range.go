@@ -57,8 +57,8 @@ func (s *scenario) slower(beyond float64) simulator {
 	engine.overhead *= 1 + s.miss()
 
 	// A limit that was not given may lie just above the most that was seen.
-	engine.limits.Sequences = cmp.Or(m.Limits.Sequences, m.Seen.Sequences)
-	engine.limits.KVTokens = cmp.Or(m.Limits.KVTokens, m.Seen.KVTokens)
+	engine.limits.Sequences = cmp.Or(m.Limits.Sequences, m.seen.Sequences)
+	engine.limits.KVTokens = cmp.Or(m.Limits.KVTokens, m.seen.KVTokens)
 	return engine
 }
 

@@ -12,7 +12,7 @@ import (
 // It reports false for one that was not the engine's work, such as a health check or a malformed request.
 func requestOf(rec *span.Record) (Request, bool) {
 	tokens := func(n int) int { return min(max(n, 0), maxTokens) }
-	r := Request{Op: rec.Op, Model: rec.Model, Class: rec.Class, InputTokens: tokens(rec.InputTokens), OutputTokens: tokens(rec.OutputTokens)}
+	r := Request{InputTokens: tokens(rec.InputTokens), OutputTokens: tokens(rec.OutputTokens), names: requestNames{rec.Op, rec.Model, rec.Class}}
 	r.CachedTokens = min(tokens(rec.CachedTokens), r.InputTokens)
 	total := min(max(rec.Total, 0), maxSpan)
 	first, begun := rec.TTFT()
@@ -20,7 +20,7 @@ func requestOf(rec *span.Record) (Request, bool) {
 	switch {
 	case strings.HasSuffix(rec.Class, gatemark.DegradedSuffix):
 		// A fallback answered it, so its tokens are not this engine's.
-		return Request{Op: rec.Op, Class: rec.Class, Shed: true}, true
+		return Request{Shed: true, names: requestNames{op: rec.Op, class: rec.Class}}, true
 	case begun:
 		last, _ := rec.LastChunk()
 		r.LastToken = min(max(last, 0), maxSpan)

@@ -29,8 +29,8 @@ type Request struct {
 	// response time is its total, and its OutputTokens may be 0 for unknown.
 	Unstreamed bool
 
-	// Op, Model and Class tell which objectives pick the request. An empty one matches any objective.
-	Op, Model, Class string
+	// names tell which objectives pick the request. A Sink sets them, and an empty one matches any objective.
+	names requestNames
 
 	// firstUnknown marks a stream whose first chunk was not its first token, such as one that began
 	// with hidden reasoning.
@@ -39,6 +39,9 @@ type Request struct {
 	// neighborsUnknown marks a request at the edge of a recording, so some that ran beside it are missing.
 	neighborsUnknown bool
 }
+
+// requestNames are what objectives pick a request by.
+type requestNames struct{ op, model, class string }
 
 // These bounds keep sums of times and tokens from overflowing.
 const (

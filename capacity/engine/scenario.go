@@ -131,15 +131,15 @@ func (m *Model) canAnswer(q Question) error {
 	if m.Backtest.Requests <= 0 || m.precision.PeakWork == 0 || m.precision.Window == 0 {
 		return fmt.Errorf("%w: the Model did not come from Fit, so nothing says how far to trust it", ErrTooLittle)
 	}
-	err := m.refusal(FewRequests, ConstantLoad, UnknownSizes, PoorFit)
+	err := m.refusal(kindFewRequests, kindConstantLoad, kindUnknownSizes, kindPoorFit)
 	if err == nil && q.changesSizes() {
-		err = m.refusal(ConstantLengths, UnknownPrefill)
+		err = m.refusal(kindConstantLengths, kindUnknownPrefill)
 	}
 	return err
 }
 
 func (s *scenario) assume(format string, args ...any) {
-	s.doubts = append(s.doubts, newDoubt(Assumption, format, args...))
+	s.doubts = append(s.doubts, newDoubt(kindAssumption, format, args...))
 }
 
 // loop sets the scenario's rate, and its jobs to the recording played end to end. A short recording

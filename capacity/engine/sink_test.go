@@ -30,6 +30,8 @@ func TestWhatTheSinkMakesOfEachKindOfRequest(t *testing.T) {
 	streamed := engine.Request{FirstToken: 2 * s, LastToken: 4 * s, InputTokens: 100, CachedTokens: 30, OutputTokens: 25}
 	held := streamed
 	held.Held = s / 2
+	degraded := engine.Request{Shed: true}
+	degraded.SetClass("P1/degraded")
 
 	for name, c := range map[string]struct {
 		serve func(ctx context.Context, req *span.Request)
@@ -66,7 +68,7 @@ func TestWhatTheSinkMakesOfEachKindOfRequest(t *testing.T) {
 			req.SetClass("P1/degraded")
 			stream(req)
 			usage(req)
-		}, []engine.Request{{Class: "P1/degraded", Shed: true}}},
+		}, []engine.Request{degraded}},
 		"a health check": {func(context.Context, *span.Request) {}, nil},
 		"malformed":      {func(_ context.Context, req *span.Request) { req.SetOutcome(span.Invalid) }, nil},
 		"accepted for later, with an estimate of its input": {func(_ context.Context, req *span.Request) {
@@ -88,7 +90,7 @@ func TestWhatTheSinkMakesOfEachKindOfRequest(t *testing.T) {
 			c.serve(ctx, req)
 			req.End()
 			for i := range c.want {
-				c.want[i].Op = "chat"
+				c.want[i].SetOp("chat")
 			}
 			assert.Equal(t, c.want, sink.Recent(), name)
 		})
@@ -112,7 +114,7 @@ func TestStreamsThatHideTheEnginesPaceAreNotFitted(t *testing.T) {
 	record(thinking, time.Now(), requests)
 	model, err := sink.Fit()
 	require.NoError(t, err)
-	assert.InDelta(t, 450, model.Seen.Requests, 30)
+	assert.InDelta(t, 450, model.Seen().Requests, 30)
 	assertPredicts(t, gpu(), model, chat(2, 1000, 8), 0.1)
 }
 
@@ -147,7 +149,7 @@ func TestTheSinkKeepsItsBusiestStretchesThroughQuietHours(t *testing.T) {
 	h, err := sink.Headroom(ask(objective("tpot", slo.TPOT, 35*ms)))
 	require.NoError(t, err)
 	assert.Less(t, h.Beyond, 1.1)
-	assert.Greater(t, h.Model.Seen.Sequences, 60)
+	assert.Greater(t, h.Model.Seen().Sequences, 60)
 	assert.Empty(t, h.Doubts)
 	assertPredicts(t, gpu(), h.Model, chat(3, 1000, 10), 0.08)
 }

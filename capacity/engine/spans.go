@@ -148,7 +148,7 @@ func (s decodeSpan) batch() float64 { return s.decoded / s.steps }
 
 // decodeSpans returns the spans that can be fitted, in the order of their jobs, and the most that
 // the engine held at once.
-func (t *timeline) decodeSpans() ([]decodeSpan, Seen) {
+func (t *timeline) decodeSpans() ([]decodeSpan, fittedTraffic) {
 	clock := t.stepClock()
 	// At step s of the clock, a job has the context input + 1 + rate x (s - its first step).
 	rate := func(i int) float64 { return t.tokensPerStep(i, clock) }
@@ -181,7 +181,7 @@ func (t *timeline) decodeSpans() ([]decodeSpan, Seen) {
 		})
 	}
 
-	seen := Seen{Requests: len(spans)}
+	seen := fittedTraffic{Requests: len(spans)}
 	lengthAtZero := t.sumWhileDecoding(func(i int) float64 {
 		return float64(t.jobs[i].input+1) - rate(i)*clock[t.marks[i].first]
 	})

@@ -64,7 +64,7 @@ func (f *fitter) measureTails(replayed []job) {
 			k := min(int(q*float64(len(measured))), len(measured)-fewest)
 			if measured[k] > explained*predicted[k] {
 				if gap == 0 {
-					f.model.doubt(LongTail, "The %s of %v was %s where the model gives %s. The difference is added to the predicted tail.",
+					f.model.doubt(kindLongTail, "The %s of %v was %s where the model gives %s. The difference is added to the predicted tail.",
 						text.Quantile(q), m, text.Duration(duration(measured[k])), text.Duration(duration(predicted[k])))
 				}
 				gap = max(gap, measured[k]-predicted[k])
