@@ -6,19 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// A Backtest sets what a Model predicts beside what happened, for the busiest fifth of the traffic
-// that it was fitted on.
+// A Backtest compares what a Model predicts with what happened, for the busiest fifth of the traffic
+// that it was fitted on. The ranges of its answers widen with the difference.
 type Backtest struct {
-	Requests int `json:"requests"`
+	Requests int `json:"requests"` // how many requests were compared
 
 	// HeldOut says that the step time behind the prediction was fitted without these requests. It is
 	// false if the others were too few or too alike for that.
 	HeldOut bool `json:"held_out"`
 
-	// These compare means.
+	// TTFT, TPOT and Total each compare the mean over those requests.
 	TTFT  Comparison `json:"ttft"`
 	TPOT  Comparison `json:"tpot"`
 	Total Comparison `json:"total"`
@@ -30,18 +31,18 @@ type Comparison struct {
 	Predicted time.Duration `json:"predicted_ns"`
 }
 
-// miss returns the prediction's relative error, which is negative if it is optimistic.
-func (c Comparison) miss() float64 {
+// relativeError returns the prediction's relative error, which is negative if it is optimistic.
+func (c Comparison) relativeError() float64 {
 	if c.Measured <= 0 {
 		return 0
 	}
 	return float64(c.Predicted)/float64(c.Measured) - 1
 }
 
-// miss returns by what share the steps may be mistimed. Queueing magnifies an error in the total, so
-// that counts by half.
-func (b Backtest) miss() float64 {
-	return max(math.Abs(b.TPOT.miss()), math.Abs(b.Total.miss())/2)
+// stepError returns the share by which the model's step times may be wrong. Queueing magnifies a step's
+// error in the total, so the error of the total counts by half.
+func (b Backtest) stepError() float64 {
+	return max(math.Abs(b.TPOT.relativeError()), math.Abs(b.Total.relativeError())/2)
 }
 
 // String gives the error of each mean, which is negative if the prediction is too low.
@@ -54,11 +55,11 @@ func (b Backtest) String() string {
 		how = "held out"
 	}
 	return fmt.Sprintf("on the busiest %s, %s, the mean TTFT is off by %+.0f%%, TPOT by %+.0f%% and total by %+.0f%%",
-		text.Count(b.Requests, "request"), how, 100*b.TTFT.miss(), 100*b.TPOT.miss(), 100*b.Total.miss())
+		text.Count(b.Requests, "request"), how, 100*b.TTFT.relativeError(), 100*b.TPOT.relativeError(), 100*b.Total.relativeError())
 }
 
-// A model that misses its own traffic by more than maxMiss does not describe the engine.
-const maxMiss = 0.25
+// maxBacktestError is the largest error on its own traffic at which a model still describes the engine.
+const maxBacktestError = 0.25
 
 // backtest sets the model's Backtest, and doubts a model that misses the busiest or the latest traffic.
 func (f *fitter) backtest() {
@@ -72,17 +73,18 @@ func (f *fitter) backtest() {
 	m.Backtest = f.compare(busiest, replayed)
 	latest := f.compare(spans[len(spans)-max(size/2, minSpans):], replayed)
 	switch {
-	case m.Backtest.miss() > maxMiss:
+	case m.Backtest.stepError() > maxBacktestError:
 		m.doubt(kindPoorFit, "The model does not describe this engine: %v. It needs all the traffic of one engine, "+
 			"that engine's limits, and any cached tokens.", m.Backtest)
 		return
-	case math.Abs(latest.TPOT.miss()) > maxMiss:
+	case math.Abs(latest.TPOT.relativeError()) > maxBacktestError:
 		m.doubt(kindPoorFit, "The model misses the TPOT of the latest %s by %+.0f%%, so the engine may have changed. "+
-			"It needs traffic from after the change alone.", text.Count(latest.Requests, "request"), 100*latest.TPOT.miss())
+			"It needs traffic from after the change alone.", text.Count(latest.Requests, "request"), 100*latest.TPOT.relativeError())
 	}
 
 	f.measureTails(replayed)
 
+	// If the other spans can be fitted alone, a prediction from them is the fairer test.
 	rest := f.regression
 	rest.spans = slices.Concat(spans[:from], spans[from+size:])
 	if len(rest.spans) < minSpans || loadIsConstant(rest.spans) {
@@ -94,8 +96,8 @@ func (f *fitter) backtest() {
 	m.Backtest.HeldOut = true
 }
 
-// busiestSpans returns where the run of that many spans begins whose jobs found the most others in
-// the engine, running or waiting.
+// busiestSpans returns the index at which the busiest run of size spans begins. A span is as busy as
+// the number of requests, running or waiting, that its job found in the engine.
 func (f *fitter) busiestSpans(size int) int {
 	ends := make([]float64, len(f.jobs))
 	for i := range f.jobs {
@@ -120,7 +122,7 @@ func (f *fitter) busiestSpans(size int) int {
 	return best
 }
 
-// compare sets the replayed times of the spans' jobs beside their real ones.
+// compare returns the mean measured and replayed times of the spans' jobs.
 func (f *fitter) compare(spans []decodeSpan, replayed []job) Backtest {
 	mean := func(jobs []job, m measure) time.Duration {
 		var sum float64
@@ -128,7 +130,7 @@ func (f *fitter) compare(spans []decodeSpan, replayed []job) Backtest {
 			v, _ := m.of(&jobs[s.job]) // a span has enough tokens for every measure
 			sum += v
 		}
-		return duration(sum / float64(len(spans)))
+		return nanos.FromSeconds(sum / float64(len(spans)))
 	}
 	both := func(m measure) Comparison {
 		return Comparison{Measured: mean(f.jobs, m), Predicted: mean(replayed, m)}

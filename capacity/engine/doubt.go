@@ -54,11 +54,12 @@ func newDoubt(kind string, format string, args ...any) Doubt {
 	return Doubt{kind, fmt.Sprintf(format, args...)}
 }
 
+// doubt adds a doubt to the model.
 func (m *Model) doubt(kind string, format string, args ...any) {
 	m.Doubts = append(m.Doubts, newDoubt(kind, format, args...))
 }
 
-// refusal returns an error that gives the model's doubts of those kinds, if it has any.
+// refusal returns [ErrTooLittle] with the text of the model's doubts of those kinds, or nil if it has none.
 func (m *Model) refusal(kinds ...string) error {
 	var texts []string
 	for _, d := range m.Doubts {
@@ -79,7 +80,7 @@ const minRequests = 30
 func (f *fitter) doubtTraffic() {
 	m, spans := f.model, f.regression.spans
 	if len(spans) < minRequests {
-		m.doubt(kindFewRequests, "It needs %d streamed answers of at least %d tokens, and has %d.", minRequests, minOutput, len(spans))
+		m.doubt(kindFewRequests, "It needs %d streamed answers of at least %d tokens, and has %d.", minRequests, minOutputTokens, len(spans))
 	}
 	if loadIsConstant(spans) {
 		low, high := extremes(spans, decodeSpan.batch)
@@ -166,8 +167,8 @@ func (f *fitter) doubtLimits() {
 	}
 }
 
-// doubtQueue adds a doubt if requests were held for long, since the queue that was taken for a gate's
-// may have been the engine's own, at one of its unknown limits.
+// doubtQueue adds a doubt if some requests were held for several steps. Their wait is taken to be at
+// a gate, but it may have been in the engine's own queue, at one of the limits that are unknown.
 func (f *fitter) doubtQueue() {
 	held := 0
 	for i := range f.jobs {
@@ -175,7 +176,8 @@ func (f *fitter) doubtQueue() {
 			held++
 		}
 	}
-	if share := float64(held) / float64(len(f.jobs)); share >= 0.01 {
+	share := float64(held) / float64(len(f.jobs))
+	if share >= 0.01 {
 		f.model.doubt(kindAssumption, "%s of the requests waited in a queue that is taken to be in front of the engine. "+
 			"If it is the engine's own, a limit has bound, and only the cautious end of each range holds.", text.Percent(share))
 	}

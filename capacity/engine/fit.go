@@ -7,11 +7,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 )
 
-// ErrTooLittle is in the error of a fit or an answer that the traffic cannot support. The rest of
-// that error says what traffic is needed.
+// ErrTooLittle means that the traffic cannot support a fit or an answer, so no figure is given. Test
+// for it with [errors.Is]. The text of the error that wraps it says what traffic is needed.
 var ErrTooLittle = errors.New("engine: too little to go on")
 
 // minSpans is the fewest decode spans that Fit works from.
@@ -20,8 +21,8 @@ const minSpans = 8
 // Fit learns an engine from its traffic. It needs all the requests that one engine served in some
 // stretches of time, in any order, and it learns the most if their load and their lengths vary.
 //
-// Give the limits that you know, since a limit is invisible until it binds. Fit detects one that has
-// bound, and lists what it could not identify in [Model.Doubts].
+// Give the limits that you know, since a limit is invisible until the traffic reaches it. Fit detects
+// one that made requests wait, and lists what it could not identify in [Model.Doubts].
 //
 // With fewer than 8 streamed answers of 9 tokens or more, the error is [ErrTooLittle]. An impossible
 // request is an error that gives its index.
@@ -51,8 +52,8 @@ func Fit(requests []Request, limits Limits) (*Model, error) {
 
 // A fitter fills in a Model, part by part.
 type fitter struct {
-	jobs       []job // in order of arrival
-	given      Limits
+	jobs       []job  // in order of arrival
+	given      Limits // as the caller gave them; the model's also include the detected ones
 	regression regression
 	model      *Model
 }
@@ -67,7 +68,7 @@ func (f *fitter) fitSteps() error {
 	spans, seen := t.decodeSpans()
 	if len(spans) < minSpans {
 		// The error asks for as many as an answer needs, which is more than a fit does.
-		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minRequests, minOutput, len(spans))
+		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minRequests, minOutputTokens, len(spans))
 	}
 
 	m := f.model
@@ -83,7 +84,9 @@ func (f *fitter) fitSteps() error {
 		m.precision.PrefillCeiling = shortPromptCeiling(f.jobs, c, g.stepTokens)
 	}
 	f.regression = g
-	m.Step, m.seen, m.Limits.StepTokens = c.stepTime(), seen, g.stepTokens
+	m.Step = c.stepTime()
+	m.Limits.StepTokens = g.stepTokens
+	m.seen = seen
 	m.precision.TokenVariance, m.precision.ContextVariance, m.precision.Covariance = jackknife(rows)
 	return nil
 }
@@ -105,7 +108,7 @@ func estimateFirstTokens(jobs []job) float64 {
 		switch {
 		case !j.request.timed():
 			j.first = max(j.last-latest*float64(j.output-1), j.arrival)
-		case j.output >= minOutput:
+		case j.output >= minOutputTokens:
 			latest, _ = j.tpot()
 		}
 	}
@@ -114,33 +117,37 @@ func estimateFirstTokens(jobs []job) float64 {
 
 // fitOverhead sets the overhead and the lookahead that best explain the TTFTs.
 func (f *fitter) fitOverhead() {
-	guides := f.quickStarts()
+	unqueued := f.unqueuedJobs()
 	s := f.model.simulator()
 	bestError := math.Inf(1)
 	for _, lookahead := range []bool{false, true} {
-		s.overhead, s.lookahead = 0, lookahead
+		s.overhead = 0
+		s.lookahead = lookahead
 		replayed := s.replayed(f.jobs)
-		misses := make([]float64, len(guides))
-		for k, i := range guides {
-			misses[k] = f.jobs[i].first - replayed[i].first
+		residuals := make([]float64, len(unqueued))
+		for k, i := range unqueued {
+			residuals[k] = f.jobs[i].first - replayed[i].first
 		}
-		overhead := max(stats.Median(misses), 0)
-		for k := range misses {
-			misses[k] = math.Abs(misses[k] - overhead)
+		overhead := max(stats.Median(residuals), 0)
+		for k := range residuals {
+			residuals[k] = math.Abs(residuals[k] - overhead)
 		}
-		if typical := stats.Mean(misses); typical < bestError {
-			bestError = typical
-			f.model.Overhead, f.model.Lookahead = duration(overhead), lookahead
+		meanError := stats.Mean(residuals)
+		if meanError < bestError {
+			bestError = meanError
+			f.model.Overhead = nanos.FromSeconds(overhead)
+			f.model.Lookahead = lookahead
 		}
 	}
 }
 
-// quickStarts returns the indexes of jobs that did not wait behind others. One that did carries the
-// errors of all of those, so it says little about a constant overhead.
-func (f *fitter) quickStarts() []int {
-	lone := lonePrefills(f.jobs)
-	if len(lone) >= minSpans {
-		return lone
+// unqueuedJobs returns the indexes of jobs that did not wait behind others, or failing that, of the
+// tenth with the lowest TTFT. The replay of a job that waited adds up the errors of all the jobs ahead
+// of it, so it says little about a constant overhead.
+func (f *fitter) unqueuedJobs() []int {
+	isolated := isolatedPrefills(f.jobs)
+	if len(isolated) >= minSpans {
+		return isolated
 	}
 	var timed []int
 	for i := range f.jobs {
@@ -163,6 +170,7 @@ func (f *fitter) measurePeakWork() {
 			gaps[i-1] = f.jobs[i].arrival - f.jobs[i-1].arrival
 		}
 	}
+	// Work counts when it ends, since in an overload more arrives than the engine does.
 	ends := slices.Clone(f.jobs)
 	for i := range ends {
 		ends[i].arrival = ends[i].last
@@ -180,9 +188,9 @@ func peakWork(jobs []job, c costs, window float64) float64 {
 	var work, peak float64
 	oldest := 0
 	for i := range jobs {
-		work += c.work(jobs[i].mix())
+		work += c.work(jobs[i].tokens())
 		for jobs[oldest].arrival < jobs[i].arrival-window {
-			work -= c.work(jobs[oldest].mix())
+			work -= c.work(jobs[oldest].tokens())
 			oldest++
 		}
 		peak = max(peak, work)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
 )
 
@@ -53,8 +54,8 @@ func TestFitBearsWithMessyTraffic(t *testing.T) {
 	slow.Test(t)
 	for name, spoil := range map[string]func(r *engine.Request, random *rand.Rand){
 		"jitter": func(r *engine.Request, random *rand.Rand) {
-			r.FirstToken += seconds(0.003 * random.ExpFloat64())
-			r.LastToken = max(r.LastToken+seconds(0.003*random.ExpFloat64()), r.FirstToken)
+			r.FirstToken += nanos.FromSeconds(0.003 * random.ExpFloat64())
+			r.LastToken = max(r.LastToken+nanos.FromSeconds(0.003*random.ExpFloat64()), r.FirstToken)
 		},
 		"a few slow readers": func(r *engine.Request, random *rand.Rand) {
 			if random.IntN(50) == 0 {
@@ -72,7 +73,7 @@ func TestFitBearsWithMessyTraffic(t *testing.T) {
 			}
 		},
 		"held by a gate": func(r *engine.Request, random *rand.Rand) {
-			r.Held = seconds(random.ExpFloat64())
+			r.Held = nanos.FromSeconds(random.ExpFloat64())
 			r.Start -= r.Held
 		},
 	} {
@@ -259,7 +260,8 @@ func TestBadInputNamesTheRequest(t *testing.T) {
 		requests := served(t, gpu(), chat(1, 50, 3))
 		spoil(&requests[17])
 		_, err := engine.Fit(requests, engine.Limits{})
-		assert.ErrorContains(t, err, "request 17: its "+field)
+		assert.ErrorContains(t, err, "request 17")
+		assert.ErrorContains(t, err, field)
 		assert.NotErrorIs(t, err, engine.ErrTooLittle)
 	}
 	_, err := engine.Fit(served(t, gpu(), chat(1, 50, 3)), engine.Limits{KVTokens: -1})

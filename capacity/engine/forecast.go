@@ -6,35 +6,38 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 )
 
-// Unbounded is the latency of an engine that cannot keep up, whose queue grows for as long as the load lasts.
+// Unbounded is the latency in a [Forecast] for an engine that cannot keep up, whose queue grows for as
+// long as the load lasts. It is the longest Duration.
 const Unbounded = time.Duration(math.MaxInt64)
 
-// A Forecast says how one engine would do under a load that lasts.
+// A Forecast predicts the latencies of one engine under a load that lasts. [Model.Forecast] and
+// [Headroom.Curve] return them.
 type Forecast struct {
-	QPS    float64 `json:"qps"`
+	QPS    float64 `json:"qps"`    // the mean rate of arrivals that the forecast is for
 	Growth float64 `json:"growth"` // QPS as a multiple of the traffic's own rate
 
 	// Overloaded says that the engine likely cannot keep up, so the Likely latencies are [Unbounded].
-	// The High ones are that already when the slower engine cannot.
+	// The High latencies become Unbounded at a lower load.
 	Overloaded bool `json:"overloaded"`
 
 	TTFT  Latencies `json:"ttft"`
 	TPOT  Latencies `json:"tpot"`
 	Total Latencies `json:"total"`
 
-	Objectives []ObjectiveForecast `json:"objectives"` // those that can be predicted, in their order
+	Objectives []ObjectiveForecast `json:"objectives"` // for the Question's objectives that can be predicted, in order
 
 	// Beyond is this load as a multiple of the busiest that the Model was fitted on.
 	Beyond float64 `json:"beyond"`
-	Model  *Model  `json:"model"`  // with its Backtest
-	Doubts []Doubt `json:"doubts"` // the Model's, and those of this answer
+	Model  *Model  `json:"model"`  // the model that gave the answer, with its Backtest
+	Doubts []Doubt `json:"doubts"` // the Model's doubts, and then those of this answer
 }
 
-// Latencies sum up one measure over all requests.
+// Latencies are the predicted mean and percentiles of one measure, such as TTFT, over all requests.
 type Latencies struct {
 	Mean Range[time.Duration] `json:"mean_ns"`
 	P50  Range[time.Duration] `json:"p50_ns"`
@@ -42,8 +45,9 @@ type Latencies struct {
 	P99  Range[time.Duration] `json:"p99_ns"`
 }
 
-// An ObjectiveForecast says how an objective would do. It is met when Latency.High is within Budget, and
-// missed when Latency.Low is over it. In between, it may go either way.
+// An ObjectiveForecast is the part of a [Forecast] for one objective. The objective is met when
+// Latency.High is within Budget, and missed when Latency.Low is over it. In between, it may go
+// either way.
 type ObjectiveForecast struct {
 	Objective slo.Objective `json:"objective"`
 
@@ -51,7 +55,7 @@ type ObjectiveForecast struct {
 	// with the tokens, each request's measure is first scaled by Budget over its own budget.
 	Latency Range[time.Duration] `json:"latency_ns"`
 
-	// Budget is that of a request of the mean size.
+	// Budget is the objective's budget for a request of the mean size.
 	Budget time.Duration `json:"budget_ns"`
 }
 
@@ -67,7 +71,7 @@ func (m *Model) Forecast(traffic []Request, q Question) (*Forecast, error) {
 	}
 	likely := s.trial(m.simulator())
 	qps := s.qps * cmp.Or(q.Growth, 1)
-	if s.beyond(qps) > 1 {
+	if s.extrapolation(qps) > 1 {
 		if err := likely.checkPrecision(); err != nil {
 			return nil, err
 		}
@@ -75,9 +79,9 @@ func (m *Model) Forecast(traffic []Request, q Question) (*Forecast, error) {
 	return likely.forecast(qps), nil
 }
 
-// forecast predicts a rate, with t as the likely engine.
+// forecast returns the Forecast at a rate. It takes t's engine as the likely one.
 func (t *trial) forecast(qps float64) *Forecast {
-	f := &Forecast{QPS: qps, Growth: qps / t.qps, Overloaded: qps >= t.saturation, Beyond: t.beyond(qps), Model: t.model, Doubts: t.doubts}
+	f := &Forecast{QPS: qps, Growth: qps / t.qps, Overloaded: qps >= t.saturation, Beyond: t.extrapolation(qps), Model: t.model, Doubts: t.doubts}
 	likely := t.figures(qps)
 	slow := t.trial(t.slower(f.Beyond)).figures(qps)
 	fast := t.trial(t.faster(f.Beyond)).figures(qps)
@@ -92,7 +96,7 @@ func (t *trial) forecast(qps float64) *Forecast {
 		f.Objectives = append(f.Objectives, ObjectiveForecast{
 			Objective: g.objective,
 			Latency:   newRange(likely.goals[i], slow.goals[i], fast.goals[i]),
-			Budget:    duration(g.meanBudget()),
+			Budget:    nanos.FromSeconds(g.meanBudget()),
 		})
 	}
 	return f
@@ -101,9 +105,11 @@ func (t *trial) forecast(qps float64) *Forecast {
 // figures are the results of one trial at one rate.
 type figures struct {
 	latencies [measures][4]time.Duration // the mean, p50, p90 and p99 of TTFT, TPOT and total
-	goals     []time.Duration
+	goals     []time.Duration            // ObjectiveForecast.Latency for each goal
 }
 
+// figures plays the traffic at a rate. It caps each time at maxSpan, so that sums do not overflow and
+// only an overload is Unbounded.
 func (t *trial) figures(qps float64) figures {
 	if qps >= t.saturation {
 		unbounded := [4]time.Duration{Unbounded, Unbounded, Unbounded, Unbounded}
@@ -117,18 +123,18 @@ func (t *trial) figures(qps float64) figures {
 		var sketch quantile.Sketch
 		for i := range jobs {
 			if v, ok := m.of(&jobs[i]); ok {
-				sketch.Add(duration(v))
+				sketch.Add(min(nanos.FromSeconds(v), maxSpan))
 			}
 		}
 		f.latencies[m][0] = sketch.Mean()
 		for k, q := range []float64{0.5, 0.9, 0.99} {
 			latency, _ := sketch.Quantile(q) // answers of one token have no TPOT, which leaves it 0
-			f.latencies[m][k+1] = latency + duration(gaps.at(m, q))
+			f.latencies[m][k+1] = latency + min(nanos.FromSeconds(gaps.at(m, q)), maxSpan)
 		}
 	}
 	for i := range t.goals {
 		g := &t.goals[i]
-		f.goals = append(f.goals, duration(g.used(jobs, gaps)*g.meanBudget()))
+		f.goals = append(f.goals, min(nanos.FromSeconds(g.budgetRatio(jobs, gaps)*g.meanBudget()), maxSpan))
 	}
 	return f
 }

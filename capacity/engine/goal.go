@@ -15,8 +15,8 @@ import (
 type goal struct {
 	objective slo.Objective
 	budgets   []float64 // in seconds; 0 for a job that the objective does not judge
-	picked    int
-	allowed   int // how many of the picked jobs may be late
+	picked    int       // how many jobs the objective judges
+	allowed   int       // how many of the picked jobs may be late
 }
 
 // addGoals adds the objectives that can be predicted, and a doubt for each that cannot.
@@ -60,6 +60,7 @@ func (s *scenario) checkGoals(objectives []slo.Objective) error {
 
 func newGoal(o slo.Objective, jobs []job) goal {
 	g := goal{objective: o, budgets: make([]float64, len(jobs))}
+	// An availability objective judges every request that it picks, so this one tells which those are.
 	picker := slo.Objective{Op: o.Op, Model: o.Model, Class: o.Class, Measure: slo.Availability}
 	var rec span.Record
 	for i := range jobs {
@@ -79,7 +80,7 @@ func newGoal(o slo.Objective, jobs []job) goal {
 		default:
 			g.budgets[i] = o.Budget.For(j.input, 0).Seconds()
 		}
-		g.budgets[i] = max(g.budgets[i], math.SmallestNonzeroFloat32)
+		g.budgets[i] = max(g.budgets[i], math.SmallestNonzeroFloat32) // 0 would mean not judged
 		g.picked++
 	}
 	g.allowed = int(o.Allowed(uint64(g.picked)))
@@ -88,7 +89,8 @@ func newGoal(o slo.Objective, jobs []job) goal {
 
 // measureOf returns what the objective measures in a job.
 func (g *goal) measureOf(j *job) measure {
-	switch m := g.objective.Measure; {
+	m := g.objective.Measure
+	switch {
 	case m == slo.Total, m == slo.ResponseTime && j.request.Unstreamed:
 		return measureTotal
 	case m == slo.TPOT:
@@ -97,7 +99,8 @@ func (g *goal) measureOf(j *job) measure {
 	return measureTTFT
 }
 
-// ratios yields each judged job's measure, with the gap in its tail, as a multiple of its budget.
+// ratios yields each judged job's measure as a multiple of its budget. The measure includes the tail
+// gap at the objective's target.
 func (g *goal) ratios(jobs []job, gaps *tailGaps) iter.Seq[float64] {
 	var added [measures]float64
 	for m := range measures {
@@ -128,9 +131,9 @@ func (g *goal) late(jobs []job, gaps *tailGaps) int {
 	return late
 }
 
-// used returns the multiple of their budgets that the objective's share of the jobs stay within. It is
-// at most 1 exactly when the objective is met.
-func (g *goal) used(jobs []job, gaps *tailGaps) float64 {
+// budgetRatio returns the ratio of measure to budget at the objective's target, such as the p99 of
+// those ratios. It is at most 1 exactly when the objective is met.
+func (g *goal) budgetRatio(jobs []job, gaps *tailGaps) float64 {
 	ratios := slices.Sorted(g.ratios(jobs, gaps))
 	return ratios[max(len(ratios)-1-g.allowed, 0)]
 }

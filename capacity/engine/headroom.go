@@ -9,10 +9,13 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// noNumber is the count of instances when none would do. It is large, so that no plan scales down on it.
-const noNumber = math.MaxInt32
+// unreachableInstances is the count of instances when no count would meet the objectives. It is large,
+// so that no plan scales down on it.
+const unreachableInstances = math.MaxInt32
 
-// A Headroom says how much of some traffic one engine can take.
+// A Headroom says how much of some traffic one engine can take. The main figure is MaxQPS, and
+// MaxQPS.Likely / QPS is how many times today's load fits. Printing a Headroom gives the whole answer
+// in words. [Sink.Headroom] and [Model.Headroom] return one, and it can be saved as JSON.
 type Headroom struct {
 	// QPS is the traffic's own mean rate of arrivals, shed ones included.
 	QPS float64 `json:"qps"`
@@ -32,29 +35,29 @@ type Headroom struct {
 	// Instances is how many such engines Growth times the traffic needs, with none to spare. Where
 	// MaxQPS is 0, no number of them would do, and the count is [math.MaxInt32].
 	Instances Range[int] `json:"instances"`
-	Growth    float64    `json:"growth"`
+	Growth    float64    `json:"growth"` // the Question's Growth, or 1
 
 	// Slots is the concurrency limit to set in front of one engine. In an overload, it gets the most
 	// requests through while those that are let in meet the objectives. It is 0 if none would do that.
 	Slots Range[int] `json:"slots"`
 
 	// MaxWork is MaxQPS in terms that hold for any lengths: the seconds that the engine spends in each
-	// second on tokens and their context. [Sink.Load] divides by it.
+	// second on tokens and their context. It is for [Sink.Load]; most programs do not need it.
 	MaxWork float64 `json:"max_work"`
 
 	// Beyond is the likely MaxQPS as a multiple of the busiest load that the Model was fitted on.
 	Beyond float64 `json:"beyond"`
-	Model  *Model  `json:"model"`  // with its Backtest
-	Doubts []Doubt `json:"doubts"` // the Model's, and those of this answer
+	Model  *Model  `json:"model"`  // the model that gave the answer, with its Backtest
+	Doubts []Doubt `json:"doubts"` // the Model's doubts, and then those of this answer
 
-	scenario *scenario
+	scenario *scenario // for Curve
 }
 
-// Headroom finds the highest rate of recorded traffic that meets q's objectives, by playing it as
-// [Model.Forecast] does.
+// Headroom finds the highest rate of recorded traffic that meets q's objectives, by playing it faster
+// and slower as [Model.Forecast] does. The traffic may be the requests that the model was fitted on.
 //
-// If the model or the traffic cannot support an answer, the error is [ErrTooLittle]. So it is if q has
-// latency objectives, and none of them can be predicted for this traffic.
+// The error is [ErrTooLittle] if the model or the traffic cannot support an answer, or if q has latency
+// objectives and none of them can be predicted for this traffic.
 func (m *Model) Headroom(traffic []Request, q Question) (*Headroom, error) {
 	s, err := newScenario(m, traffic, q)
 	if err != nil {
@@ -68,18 +71,18 @@ func (m *Model) Headroom(traffic []Request, q Question) (*Headroom, error) {
 		return nil, err
 	}
 	rate := likely.highestRate()
-	h := &Headroom{QPS: s.qps, Growth: cmp.Or(q.Growth, 1), Beyond: s.beyond(rate), Model: m, Doubts: s.doubts, scenario: s}
-	h.MaxWork = rate * m.Step.costs().work(s.mix)
-	h.EndedBy, h.Limit = likely.whatEnds(rate)
+	h := &Headroom{QPS: s.qps, Growth: cmp.Or(q.Growth, 1), Beyond: s.extrapolation(rate), Model: m, Doubts: s.doubts, scenario: s}
+	h.MaxWork = rate * m.Step.costs().work(s.meanTokens)
+	h.EndedBy, h.Limit = likely.bottleneck(rate)
 
 	slow, fast := s.trial(s.slower(h.Beyond)), s.trial(s.faster(h.Beyond))
 	h.MaxQPS = newRange(rate, slow.highestRate(), fast.highestRate())
 	h.Slots = newRange(likely.bestSlots(), slow.bestSlots(), fast.bestSlots())
 	instances := func(each float64) int {
 		if each == 0 {
-			return noNumber
+			return unreachableInstances
 		}
-		return int(min(math.Ceil(h.QPS*h.Growth/each), noNumber))
+		return int(min(math.Ceil(h.QPS*h.Growth/each), unreachableInstances))
 	}
 	h.Instances = Range[int]{Low: instances(h.MaxQPS.High), Likely: instances(rate), High: instances(h.MaxQPS.Low)}
 	return h, nil
@@ -108,7 +111,7 @@ func (h *Headroom) Curve() []*Forecast {
 // checkPrecision returns an error if the noise in the fit alone could halve what the engine can finish.
 func (t *trial) checkPrecision() error {
 	noisy := t.engine
-	noisy.costs.context += t.workError() / t.mix.context
+	noisy.costs.context += t.workError() / t.meanTokens.context
 	if t.trial(noisy).saturation >= t.saturation/2 {
 		return nil
 	}
@@ -116,17 +119,18 @@ func (t *trial) checkPrecision() error {
 		ErrTooLittle, text.Count(t.model.seen.Sequences, "request"))
 }
 
-// whatEnds returns the objective that is missed just above the highest rate, and the limit without
-// which a rate well above it would hold.
-func (t *trial) whatEnds(rate float64) (objective, limit string) {
-	above := max(1.011*rate, t.saturation/100_000)
+// bottleneck says what ends the highest rate. It returns the name of the objective that is missed just
+// above that rate, and that of the limit whose removal would let the engine take 3% more. Either may be empty.
+func (t *trial) bottleneck(rate float64) (objective, limit string) {
+	above := max(1.011*rate, t.saturation/100_000) // highestRate is precise to 1%, and may be 0
 	if above < t.saturation {
 		t.play(above)
 	} else {
 		t.play(rate)
 	}
-	if g := t.missed(); g != nil {
-		objective = g.objective.Name
+	missed := t.worstMissedGoal()
+	if missed != nil {
+		objective = missed.objective.Name
 	}
 
 	limits := t.engine.limits
@@ -140,7 +144,7 @@ func (t *trial) whatEnds(rate float64) (objective, limit string) {
 	} {
 		engine := t.engine
 		engine.limits = lifted.limits
-		if lifted.limits != limits && t.trial(engine).holds(1.03*above) {
+		if lifted.limits != limits && t.trial(engine).sustains(1.03*above) {
 			return objective, lifted.name
 		}
 	}
@@ -150,24 +154,24 @@ func (t *trial) whatEnds(rate float64) (objective, limit string) {
 // bestSlots returns the fewest slots that get within 2% of the most throughput at which the requests
 // that are let in meet every goal.
 func (t *trial) bestSlots() int {
-	most := min(t.mostAtOnce(t.engine.limits), t.mostAtOnce(t.model.Limits))
+	most := min(t.saturatingConcurrency(t.engine.limits), t.saturatingConcurrency(t.model.Limits))
 	if t.engine.limits.Sequences > 0 {
 		most = min(most, t.engine.limits.Sequences)
 	}
-	allowed := lastWhere(most, func(slots int) bool {
-		t.playGated(slots)
-		return t.missed() == nil
+	allowed := largestWhere(most, func(slots int) bool {
+		t.playWithSlots(slots)
+		return t.worstMissedGoal() == nil
 	})
 	if allowed == 0 {
 		return 0
 	}
-	enough := 0.98 * t.playGated(allowed)
-	return 1 + lastWhere(allowed-1, func(slots int) bool { return t.playGated(slots) < enough })
+	enough := 0.98 * t.playWithSlots(allowed)
+	return 1 + largestWhere(allowed-1, func(slots int) bool { return t.playWithSlots(slots) < enough })
 }
 
-// lastWhere returns the largest count up to most, within 3%, for which a condition holds, or 0. The
-// condition holds for every smaller count if it holds for one.
-func lastWhere(most int, holds func(int) bool) int {
+// largestWhere returns the largest count up to most for which a condition holds, to within 3%, or 0 if
+// there is none. If the condition holds for a count, it must hold for every smaller one.
+func largestWhere(most int, holds func(int) bool) int {
 	if most == 0 || holds(most) {
 		return most
 	}

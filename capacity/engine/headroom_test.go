@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/batching"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -66,7 +67,7 @@ func TestTheRangeHoldsAnEngineOfAnotherForm(t *testing.T) {
 	// Its steps add up where the model takes the larger, and its batches get dearer as they grow.
 	serve := func(requests []engine.Request) []engine.Request {
 		return stepByStep(requests, gpu().Limits, func(s batching.Step) time.Duration {
-			return seconds(0.01 + 50e-6*math.Pow(float64(s.Decoding), 1.2) + 35e-6*float64(s.Prefill) + 50e-9*float64(s.Context))
+			return nanos.FromSeconds(0.01 + 50e-6*math.Pow(float64(s.Decoding), 1.2) + 35e-6*float64(s.Prefill) + 50e-9*float64(s.Context))
 		})
 	}
 	light := serve(chat(1, 600, 3))
@@ -260,7 +261,7 @@ func TestNoiseThatHidesTheCostOfLoadGivesNoNumber(t *testing.T) {
 	traffic := served(t, gpu(), chat(1, 60, 0.2))
 	for i := range traffic {
 		r := &traffic[i]
-		r.LastToken = r.FirstToken + time.Duration(float64(r.LastToken-r.FirstToken)*(1+0.15*math.Sin(float64(i)/3)))
+		r.LastToken = r.FirstToken + nanos.Round(float64(r.LastToken-r.FirstToken)*(1+0.15*math.Sin(float64(i)/3)))
 	}
 	model := fit(t, traffic, gpu().Limits)
 	require.Empty(t, model.Doubts)

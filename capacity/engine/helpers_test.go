@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -33,7 +34,7 @@ func chat(seed uint64, n int, qps float64) []engine.Request {
 	requests := make([]engine.Request, n)
 	var at time.Duration
 	for i := range requests {
-		at += seconds(random.ExpFloat64() / qps)
+		at += nanos.FromSeconds(random.ExpFloat64() / qps)
 		requests[i] = engine.Request{
 			Start:        at,
 			InputTokens:  1 + int(800*math.Exp(0.7*random.NormFloat64())),

@@ -6,6 +6,7 @@ import (
 	"math"
 )
 
+// modelVersion changes only if a reader of the old version would misread the new form.
 const modelVersion = 1
 
 // plainModel is a Model without its methods, so that encoding it does not call them again.
@@ -19,7 +20,7 @@ type savedModel struct {
 	Precision precision     `json:"precision"`
 }
 
-// MarshalJSON writes the model with a version.
+// MarshalJSON writes the whole model in a versioned form, which later releases will read.
 func (m Model) MarshalJSON() ([]byte, error) {
 	return json.Marshal(savedModel{Version: modelVersion, plainModel: plainModel(m), Seen: m.seen, Precision: m.precision})
 }

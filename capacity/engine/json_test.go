@@ -57,15 +57,15 @@ func TestVersion1OpensWhole(t *testing.T) {
 
 func TestABadModelIsRefusedAndChangesNothing(t *testing.T) {
 	for want, bad := range map[string]string{
-		"version 2":  strings.Replace(golden(t), `"version": 1`, `"version": 2`, 1),
-		"version 0":  `{"step": {"base_ns": 1000}}`,
-		"Base":       strings.Replace(golden(t), `"base_ns": 10000000`, `"base_ns": 0`, 1),
-		"Sequences":  strings.Replace(golden(t), `"sequences": 128`, `"sequences": -1`, 1),
-		"Window":     strings.Replace(golden(t), `"window": 25`, `"window": -25`, 1),
-		"PeakWork":   strings.Replace(golden(t), `"peak_work": 0.3`, `"peak_work": 1e-300`, 1),
-		"base_ns":    strings.Replace(golden(t), `"base_ns": 10000000`, `"base_ns": "10ms"`, 1),
-		"end of":     golden(t)[:200],
-		"reading a ": `[]`,
+		"version 2": strings.Replace(golden(t), `"version": 1`, `"version": 2`, 1),
+		"version 0": `{"step": {"base_ns": 1000}}`,
+		"Base":      strings.Replace(golden(t), `"base_ns": 10000000`, `"base_ns": 0`, 1),
+		"Sequences": strings.Replace(golden(t), `"sequences": 128`, `"sequences": -1`, 1),
+		"Window":    strings.Replace(golden(t), `"window": 25`, `"window": -25`, 1),
+		"PeakWork":  strings.Replace(golden(t), `"peak_work": 0.3`, `"peak_work": 1e-300`, 1),
+		"base_ns":   strings.Replace(golden(t), `"base_ns": 10000000`, `"base_ns": "10ms"`, 1),
+		"end of":    golden(t)[:200],
+		"array":     `[]`,
 	} {
 		model := gpu()
 		assert.ErrorContains(t, json.Unmarshal([]byte(bad), model), want)

@@ -2,8 +2,8 @@ package engine
 
 import "math"
 
-// detectLimits sets the unknown limits on sequences and on the KV cache that have bound. A limit that
-// has bound is at about the peak that was seen, and a replay without it gets the TTFTs far too low.
+// detectLimits infers the limit on sequences or on the KV cache, if it was not given and made requests
+// wait. Such a limit is at about the peak that was seen, and a replay without it gets the TTFTs far too low.
 func (f *fitter) detectLimits() {
 	m := f.model
 	var candidates []Limits
@@ -24,13 +24,14 @@ func (f *fitter) detectLimits() {
 		return
 	}
 
-	// A limit must remove much of the error, and more than a change of a fraction of a step could.
+	// To be believed, a limit must remove 40% of the TTFT error, and at least a quarter of a step's time.
 	unlimited := f.ttftError(m.Limits)
 	toBeat := min(0.6*unlimited, unlimited-m.Step.Base.Seconds()/4)
 	for _, limits := range candidates {
-		if err := f.ttftError(limits); err < toBeat {
+		ttftError := f.ttftError(limits)
+		if ttftError < toBeat {
 			m.Limits = limits
-			toBeat = 0.85 * err // the simpler explanations come first, and only a clearly better one replaces them
+			toBeat = 0.85 * ttftError // the simpler explanations come first, and only a clearly better one replaces them
 		}
 	}
 }
@@ -61,15 +62,18 @@ func (g regression) detectStepTokens(typicalStep float64) int {
 	for _, s := range g.spans {
 		batch = max(batch, s.batch())
 	}
-	best, uncut := 0, g.misfit()
+	best := 0
+	uncut := g.fitError()
 	toBeat := min(0.6*uncut, uncut-0.005)
 	for g.stepTokens = 8192; g.stepTokens >= 64 && float64(g.stepTokens) >= batch; g.stepTokens /= 2 {
 		// Each piece takes a step, so pieces much smaller than the TTFTs allow for are ruled out.
 		if g.stepTokens >= longest || g.prefill*float64(g.stepTokens) < 0.6*typicalStep {
 			continue
 		}
-		if misfit := g.misfit(); misfit < toBeat {
-			best, toBeat = g.stepTokens, 0.85*misfit
+		fitError := g.fitError()
+		if fitError < toBeat {
+			best = g.stepTokens
+			toBeat = 0.85 * fitError
 		}
 	}
 	return best

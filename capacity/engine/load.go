@@ -2,14 +2,17 @@ package engine
 
 import "time"
 
-// Load returns the demand of the last minute in engines: at 1, this engine is at the likely highest
-// rate of h. It is a signal for an autoscaler. It adds up across instances, weighs each request by its
-// tokens, and counts those that were shed or are still waiting, so it keeps rising past saturation.
+// Load returns a signal for an autoscaler: the demand of the last minute, as a number of engines. At 1,
+// this engine is at h.MaxQPS.Likely. The signal adds up across instances, weighs each request by its
+// tokens, and counts requests that were shed or are still waiting, so it keeps rising past saturation.
 //
-// It fits nothing and is cheap. h may come from another instance of the same engine, through JSON.
-// Load reports false if h is nil or has no highest rate, or if requests have arrived and none has yet
-// ended to show their size. It also does if requests are in flight and none has arrived in that minute,
-// since clients that wait for a hung engine send no more.
+// Load fits nothing and is cheap. h may come from another instance of the same engine, through JSON.
+// Load reports false if the demand is unknown:
+//
+//   - h is nil, or its MaxQPS.Likely is 0.
+//   - Requests have arrived, and none has yet ended to show their size.
+//   - Requests are in flight, and none has arrived in that minute. Clients that wait for a hung engine
+//     send no more, which must not read as an idle engine.
 func (s *Sink) Load(h *Headroom) (float64, bool) {
 	if h == nil || h.Model == nil || !(h.MaxWork > 0 && h.MaxQPS.Likely > 0) {
 		return 0, false
@@ -23,8 +26,8 @@ func (s *Sink) Load(h *Headroom) (float64, bool) {
 		return 0, idle
 	}
 
-	// A request shows its engine and its size only at its end. So arrivals are taken to be like the
-	// requests that ended lately, or in a hang like all that ever did.
+	// A request shows its engine and its size only at its end, so the arrivals are taken to be like the
+	// requests that ended in the last minute. If a hang leaves too few of those, all ended requests stand in.
 	ended := recent
 	if recent.picked == 0 && recent.ended < recent.started/2 || recent.ended == 0 {
 		ended = ever
@@ -49,16 +52,16 @@ const (
 // demand counts requests by the period in which they began or ended.
 type demand struct {
 	periods [periods]period
-	earlier period // the sum of those that have been replaced
+	earlier period // the sum of the periods that have left the array
 }
 
 // A period counts the requests of a few seconds.
 type period struct {
-	number         int64
-	started, ended float64 // of all requests
-	picked         float64 // the ended ones that were for this engine
-	sized          float64 // the picked ones whose sizes are known
-	sizes          mix     // of those
+	number         int64       // how many periods came before it
+	started, ended float64     // requests, whichever engine they were for
+	picked         float64     // ended requests that were for this engine
+	sized          float64     // picked requests whose token counts are known
+	sizes          tokenCounts // the sum over the sized requests
 }
 
 // at returns the period that holds a time since the Sink was made.
@@ -89,7 +92,7 @@ func (p *period) add(r *Request) {
 	p.picked++
 	if r.InputTokens > 0 && r.OutputTokens > 0 {
 		p.sized++
-		p.sizes = p.sizes.plus(mixOf(r.InputTokens, r.CachedTokens, r.OutputTokens))
+		p.sizes = p.sizes.plus(countTokens(r.InputTokens, r.CachedTokens, r.OutputTokens))
 	}
 }
 

@@ -7,11 +7,12 @@ import (
 	"time"
 )
 
-// Limits are the bounds that an engine was started with. 0 is unknown, and is simulated as no limit.
+// Limits are the bounds that an engine was started with, and not those of a gate in front of it.
+// A field of 0 is unknown, and is simulated as no limit.
 type Limits struct {
-	Sequences  int `json:"sequences"`   // that run at once: vLLM's max_num_seqs, or llama.cpp's --parallel
-	KVTokens   int `json:"kv_tokens"`   // the size of the KV cache
-	StepTokens int `json:"step_tokens"` // that one step handles: vLLM's max_num_batched_tokens
+	Sequences  int `json:"sequences"`   // requests that run at once: vLLM's max_num_seqs, or llama.cpp's --parallel
+	KVTokens   int `json:"kv_tokens"`   // the size of the KV cache, in tokens
+	StepTokens int `json:"step_tokens"` // tokens that one step handles: vLLM's max_num_batched_tokens
 }
 
 func (l Limits) validate() error {
@@ -21,11 +22,13 @@ func (l Limits) validate() error {
 	return nil
 }
 
-// A Model says how long an engine takes under any load. [Fit] learns one from traffic. Any number of
-// goroutines may use it, as long as none changes it.
+// A Model says how long an engine takes under any load. [Fit] learns one from traffic. A Model that is
+// written by hand, with at least a Step.Base, can only replay and be simulated.
+//
+// Any number of goroutines may use a Model, as long as none changes it.
 type Model struct {
 	Step   StepTime `json:"step"`
-	Limits Limits   `json:"limits"` // those that were given, and those that were seen to bind
+	Limits Limits   `json:"limits"` // those that were given to Fit, and those that it detected
 
 	// Overhead is the part of every TTFT that is spent outside the steps, as on tokenizing and the network.
 	Overhead time.Duration `json:"overhead_ns"`
@@ -59,7 +62,7 @@ type precision struct {
 	// PrefillCeiling is the most that a prompt token can cost, if the TTFTs did not show its cost.
 	PrefillCeiling float64 `json:"prefill_ceiling"`
 
-	// PeakWork is the most work that the engine did in a second, as a mean over Window.
+	// PeakWork is the highest load that was fitted, in seconds of costs.work a second, as a mean over Window.
 	PeakWork float64 `json:"peak_work"`
 	Window   float64 `json:"window"`
 

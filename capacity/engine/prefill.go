@@ -8,33 +8,34 @@ import (
 	"github.com/inferlat/inferlat/internal/stats"
 )
 
-// lonePrefills returns the indexes of the jobs during whose wait for a first token no other job was
+// isolatedPrefills returns the indexes of the jobs during whose wait for a first token no other job was
 // waiting for its own. The jobs are in order of arrival.
-func lonePrefills(jobs []job) []int {
-	var lone []int
+func isolatedPrefills(jobs []job) []int {
+	var isolated []int
 	busyUntil := math.Inf(-1)
 	for i := range jobs {
 		j := &jobs[i]
 		overlaps := j.arrival < busyUntil || i+1 < len(jobs) && jobs[i+1].arrival < j.first
 		busyUntil = max(busyUntil, j.first)
 		if !overlaps && j.request.timed() && !j.request.neighborsUnknown {
-			lone = append(lone, i)
+			isolated = append(isolated, i)
 		}
 	}
-	return lone
+	return isolated
 }
 
 // prefillCost returns the slope of TTFT on the uncached input, over the prefills that overlapped no
 // other. It reports false if they are too few or too alike to show one.
 func prefillCost(jobs []job, typicalStep float64) (float64, bool) {
 	var points []stats.Point
-	for _, i := range lonePrefills(jobs) {
-		if j := &jobs[i]; j.request.InputTokens > 0 {
+	for _, i := range isolatedPrefills(jobs) {
+		j := &jobs[i]
+		if j.request.InputTokens > 0 {
 			points = append(points, stats.Point{X: float64(j.uncached()), Y: j.ttft()})
 		}
 	}
 	slices.SortStableFunc(points, func(a, b stats.Point) int { return cmp.Compare(a.X, b.X) })
-	slope, ok := slopeOf(points)
+	slope, ok := risingSlope(points)
 	if !ok {
 		return 0, false
 	}
@@ -42,22 +43,23 @@ func prefillCost(jobs []job, typicalStep float64) (float64, bool) {
 	// Short prompts ride along in small steps, where tokens are cheaper, and so flatten the line.
 	const enough = 20
 	long := slices.DeleteFunc(points, func(p stats.Point) bool { return slope*p.X < 1.5*typicalStep })
-	if steeper, ok := slopeOf(long); ok && len(long) >= enough {
+	steeper, ok := risingSlope(long)
+	if ok && len(long) >= enough {
 		slope = max(slope, steeper)
 	}
 	return slope, true
 }
 
-// slopeOf returns the slope of points that are in order of X, if they clearly rise.
-func slopeOf(points []stats.Point) (float64, bool) {
+// risingSlope returns the slope of points that are in order of X. It reports false unless they clearly rise.
+func risingSlope(points []stats.Point) (float64, bool) {
 	const fewest, most = 5, 400 // Theil-Sen takes time in the square of the points
 	if len(points) < fewest {
 		return 0, false
 	}
-	points = thinned(points, most)
+	points = subsample(points, most)
 	short, long := points[len(points)/10].X, points[len(points)-1-len(points)/10].X
-	rising, _ := stats.MannKendall(points)
-	if long < 1.1*short || rising > 0.05 {
+	pValue, _ := stats.MannKendall(points)
+	if long < 1.1*short || pValue > 0.05 {
 		return 0, false
 	}
 	slope, intercept := stats.TheilSen(points)
@@ -73,12 +75,13 @@ func slopeOf(points []stats.Point) (float64, bool) {
 	return slope, slope > 0
 }
 
-// prefillCeiling returns the most that a prompt token can cost: that at which the quickest tenth of
-// the first tokens would have been all prefill.
+// prefillCeiling returns the most that a prompt token can cost, which is the p10 of TTFT per uncached
+// token. At that cost, the quickest tenth of the jobs would have spent their whole TTFT on prefill.
 func prefillCeiling(jobs []job) float64 {
 	var ratios []float64
 	for i := range jobs {
-		if j := &jobs[i]; j.request.timed() {
+		j := &jobs[i]
+		if j.request.timed() {
 			ratios = append(ratios, j.ttft()/float64(j.uncached()))
 		}
 	}
@@ -104,29 +107,30 @@ func shortPromptCeiling(jobs []job, c costs, stepTokens int) float64 {
 	return c.prefill + c.base/max(long, turningPoint)
 }
 
-// prefillFromStalls judges the cost of a prompt token, up to a ceiling, by how prompts stalled the other
-// requests' decoding. It returns the least cost that explains the stalls, which is 0 if there were
-// none, and the first cost above that which would have caused clearly more of them.
+// prefillFromStalls estimates the cost of a prompt token when the TTFTs do not show it, from how much
+// prompts stalled the other requests' decoding. It tries costs up to ceiling. likely is the lowest that
+// explains the stalls, or 0 if there were none, and most is the first above it that clearly overstates them.
 func (g regression) prefillFromStalls(ceiling float64) (likely, most float64) {
 	const tries = 16
 	g.prefill = 0
-	bestMisfit := g.misfit()
+	bestError := g.fitError()
 	for try := 1; try <= tries; try++ {
 		share := float64(try) / tries
 		g.prefill = ceiling * share * share // most of a TTFT may be a constant delay, so the small costs are tried closely
-		misfit := g.misfit()
+		fitError := g.fitError()
 		switch {
-		case misfit < 0.95*bestMisfit:
-			likely, most, bestMisfit = g.prefill, 0, misfit
-		case most == 0 && misfit > 1.5*bestMisfit+0.005:
+		case fitError < 0.95*bestError:
+			likely, most = g.prefill, 0
+			bestError = fitError
+		case most == 0 && fitError > 1.5*bestError+0.005:
 			most = g.prefill
 		}
 	}
 	return likely, cmp.Or(most, ceiling)
 }
 
-// thinned returns at most n of the values, evenly spaced.
-func thinned[T any](values []T, n int) []T {
+// subsample returns at most n of the values, evenly spaced.
+func subsample[T any](values []T, n int) []T {
 	if len(values) <= n {
 		return values
 	}

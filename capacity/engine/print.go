@@ -9,15 +9,15 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// A printer writes a heading, and rows under it that each have a label.
+// A printer builds the text of a Model or an answer: a heading, and then labeled rows.
 type printer struct{ strings.Builder }
 
 func (p *printer) row(label, format string, args ...any) {
 	fmt.Fprintf(p, "\n  %-13s %s", label, fmt.Sprintf(format, args...))
 }
 
-// trust writes the rows that say how far to trust a model or an answer.
-func (p *printer) trust(m *Model, doubts []Doubt) {
+// writeTrust writes the rows that say how far to trust a model or an answer.
+func (p *printer) writeTrust(m *Model, doubts []Doubt) {
 	if m != nil {
 		p.row("backtest", "%v", m.Backtest)
 	}
@@ -26,9 +26,9 @@ func (p *printer) trust(m *Model, doubts []Doubt) {
 	}
 }
 
-func (p *printer) beyond(multiple float64) {
+func (p *printer) writeExtrapolation(multiple float64) {
 	if multiple > 1.05 {
-		p.row("extrapolated", "to %s times the busiest load that was seen", twoDigits(multiple))
+		p.row("extrapolated", "to %s times the busiest load that was seen", formatMultiple(multiple))
 	} else {
 		p.row("extrapolated", "no, a load this high was seen")
 	}
@@ -63,7 +63,7 @@ func (m *Model) String() string {
 		return strconv.Itoa(n)
 	}
 	p.row("limits", "sequences %s, KV tokens %s, tokens in a step %s", limit(m.Limits.Sequences), limit(m.Limits.KVTokens), limit(m.Limits.StepTokens))
-	p.trust(m, m.Doubts)
+	p.writeTrust(m, m.Doubts)
 	return p.String()
 }
 
@@ -76,45 +76,45 @@ func (h *Headroom) String() string {
 	if h.MaxQPS.Likely == 0 {
 		fmt.Fprintf(&p, "Headroom: none, since objective %q is predicted to be missed even at the lightest load", h.EndedBy)
 		if h.MaxQPS.High > 0 {
-			p.row("highest rate", "%s", spell(h.MaxQPS, " QPS", text.Number))
+			p.row("highest rate", "%s", formatRange(h.MaxQPS, " QPS", text.Number))
 		}
-		p.trust(h.Model, h.Doubts)
+		p.writeTrust(h.Model, h.Doubts)
 		return p.String()
 	}
 	multiples := Range[float64]{h.MaxQPS.Low / h.QPS, h.MaxQPS.Likely / h.QPS, h.MaxQPS.High / h.QPS}
-	fmt.Fprintf(&p, "Headroom: one engine takes %s times this load of %s QPS", spell(multiples, "", twoDigits), text.Number(h.QPS))
-	p.row("highest rate", "%s", spell(h.MaxQPS, " QPS", text.Number))
-	p.row("ended by", "%s", h.ending())
-	instances := spell(h.Instances, "", func(n int) string {
-		if n == noNumber {
+	fmt.Fprintf(&p, "Headroom: one engine takes %s times this load of %s QPS", formatRange(multiples, "", formatMultiple), text.Number(h.QPS))
+	p.row("highest rate", "%s", formatRange(h.MaxQPS, " QPS", text.Number))
+	p.row("ended by", "%s", h.describeBottleneck())
+	instances := formatRange(h.Instances, "", func(n int) string {
+		if n == unreachableInstances {
 			return "no number"
 		}
 		return strconv.Itoa(n)
 	})
 	p.row("instances", "%s for %s QPS, with none to spare", instances, text.Number(h.QPS*h.Growth))
 	if h.Slots.Likely > 0 {
-		p.row("concurrency", "limit each engine to %s", spell(h.Slots, " at once", strconv.Itoa))
+		p.row("concurrency", "limit each engine to %s", formatRange(h.Slots, " at once", strconv.Itoa))
 	}
-	p.beyond(h.Beyond)
-	p.trust(h.Model, h.Doubts)
+	p.writeExtrapolation(h.Beyond)
+	p.writeTrust(h.Model, h.Doubts)
 	return p.String()
 }
 
-// ending says what ends the highest rate.
-func (h *Headroom) ending() string {
-	ending := "saturation: above that rate, the queue grows without end"
+// describeBottleneck says what ends the highest rate.
+func (h *Headroom) describeBottleneck() string {
+	cause := "saturation: above that rate, the queue grows without end"
 	if h.EndedBy != "" {
-		ending = fmt.Sprintf("objective %q", h.EndedBy)
+		cause = fmt.Sprintf("objective %q", h.EndedBy)
 	}
 	switch h.Limit {
 	case "Sequences":
-		ending += ", as requests wait for the limit on sequences"
+		cause += ", as requests wait for the limit on sequences"
 	case "KVTokens":
-		ending += ", as the KV cache fills"
+		cause += ", as the KV cache fills"
 	case "StepTokens":
-		ending += ", as prompts wait for room in a step"
+		cause += ", as prompts wait for room in a step"
 	}
-	return ending
+	return cause
 }
 
 // String gives the whole answer, with its backtest and its doubts.
@@ -128,15 +128,15 @@ func (f *Forecast) String() string {
 		p.row("overloaded", "the engine falls behind, and the queue grows for as long as the load lasts")
 	} else {
 		for i, l := range []Latencies{f.TTFT, f.TPOT, f.Total} {
-			p.row(measure(i).String(), "p50 %s, p99 %s", spell(l.P50, "", latency), spell(l.P99, "", latency))
+			p.row(measure(i).String(), "p50 %s, p99 %s", formatRange(l.P50, "", formatLatency), formatRange(l.P99, "", formatLatency))
 		}
 	}
 	for _, s := range f.Objectives {
 		p.row("objective", "%q %s: %s %s against %s", s.Objective.Name, s.outlook(),
-			text.Quantile(s.Objective.Target), spell(s.Latency, "", latency), text.Duration(s.Budget))
+			text.Quantile(s.Objective.Target), formatRange(s.Latency, "", formatLatency), text.Duration(s.Budget))
 	}
-	p.beyond(f.Beyond)
-	p.trust(f.Model, f.Doubts)
+	p.writeExtrapolation(f.Beyond)
+	p.writeTrust(f.Model, f.Doubts)
 	return p.String()
 }
 
@@ -153,8 +153,8 @@ func (s ObjectiveForecast) outlook() string {
 	return "is missed"
 }
 
-// spell returns a text such as "7.9 QPS (6.1 to 8.6)", without the ends if they read the same.
-func spell[T int | float64 | time.Duration](r Range[T], unit string, format func(T) string) string {
+// formatRange returns a text such as "7.9 QPS (6.1 to 8.6)", without the ends if they read the same.
+func formatRange[T int | float64 | time.Duration](r Range[T], unit string, format func(T) string) string {
 	low, likely, high := format(r.Low), format(r.Likely), format(r.High)
 	if low == high {
 		return likely + unit
@@ -162,15 +162,15 @@ func spell[T int | float64 | time.Duration](r Range[T], unit string, format func
 	return likely + unit + " (" + low + " to " + high + ")"
 }
 
-func latency(d time.Duration) string {
+func formatLatency(d time.Duration) string {
 	if d == Unbounded {
 		return "unbounded"
 	}
 	return text.Duration(d)
 }
 
-// twoDigits spells a multiple no finer than it is known.
-func twoDigits(v float64) string {
+// formatMultiple gives a multiple about two digits, since it is not known any better.
+func formatMultiple(v float64) string {
 	if v >= 10 {
 		return strconv.FormatFloat(v, 'f', 0, 64)
 	}

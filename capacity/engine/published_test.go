@@ -20,6 +20,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/slo"
@@ -27,8 +28,6 @@ import (
 
 // The tests in this file fit on the light part of a published run and predict its heavy part. With
 // -v they log the figures of docs/engine.md.
-
-func seconds(s float64) time.Duration { return time.Duration(s * 1e9) }
 
 // readCSV returns each row's numbers by column name. The strategy column becomes the names
 // "synchronous", "constant" and "throughput", of which one is 1.
@@ -116,8 +115,8 @@ func fixedTimes(fitted, requests []engine.Request, slots int) []engine.Request {
 	for i := range replayed {
 		r := &replayed[i]
 		slot := slices.Index(free, slices.Min(free))
-		r.FirstToken = max(r.Start, free[slot]) + seconds(base+perToken*float64(r.InputTokens-r.CachedTokens))
-		r.LastToken = r.FirstToken + seconds(tpot*float64(r.OutputTokens-1))
+		r.FirstToken = max(r.Start, free[slot]) + nanos.FromSeconds(base+perToken*float64(r.InputTokens-r.CachedTokens))
+		r.LastToken = r.FirstToken + nanos.FromSeconds(tpot*float64(r.OutputTokens-1))
 		free[slot] = r.LastToken
 	}
 	return replayed
@@ -136,9 +135,9 @@ func codeLlama(t *testing.T, name string) []engine.Request {
 	var requests []engine.Request
 	for _, row := range readCSV(t, "data/engines/"+name+".csv") {
 		requests = append(requests, engine.Request{
-			Start:        seconds(row["start_s"]),
-			FirstToken:   seconds(row["start_s"] + row["ttft_s"]),
-			LastToken:    seconds(row["start_s"] + row["total_s"]),
+			Start:        nanos.FromSeconds(row["start_s"]),
+			FirstToken:   nanos.FromSeconds(row["start_s"] + row["ttft_s"]),
+			LastToken:    nanos.FromSeconds(row["start_s"] + row["total_s"]),
 			InputTokens:  int(row["input_tokens"]),
 			CachedTokens: int(row["cached_tokens"]),
 			OutputTokens: int(row["output_tokens"]),
@@ -166,7 +165,8 @@ func lightAndBusiest(requests []engine.Request) (light, busiest []engine.Request
 			light = append(light, requests[:n]...)
 		}
 		if peak > most {
-			most, busiest = peak, requests[:n]
+			most = peak
+			busiest = requests[:n]
 		}
 		requests = requests[n:]
 	}
@@ -205,7 +205,7 @@ func vLLMRun(t *testing.T, name string) []engine.Request {
 		}
 		require.NoError(t, json.Unmarshal(line, &row))
 		requests = append(requests, engine.Request{
-			Start: seconds(row.Queued), FirstToken: seconds(row.First), LastToken: seconds(row.Last),
+			Start: nanos.FromSeconds(row.Queued), FirstToken: nanos.FromSeconds(row.First), LastToken: nanos.FromSeconds(row.Last),
 			InputTokens: row.Input, OutputTokens: row.Output,
 		})
 	}
@@ -276,10 +276,10 @@ func sweepRequests(row map[string]float64, from time.Duration, random *rand.Rand
 	at := from
 	for i := range requests {
 		r := engine.Request{Start: at, InputTokens: vary(row["input"]), OutputTokens: vary(row["output"])}
-		r.FirstToken = at + seconds(row["ttft_ms_p50"]/1000)
-		r.LastToken = r.FirstToken + seconds(row["tpot_ms_mean"]/1000*float64(r.OutputTokens-1))
+		r.FirstToken = at + nanos.FromSeconds(row["ttft_ms_p50"]/1000)
+		r.LastToken = r.FirstToken + nanos.FromSeconds(row["tpot_ms_mean"]/1000*float64(r.OutputTokens-1))
 		requests[i] = r
-		at += seconds(1 / row["rps"])
+		at += nanos.FromSeconds(1 / row["rps"])
 		if row["synchronous"] == 1 {
 			at = r.LastToken + time.Millisecond
 		}
@@ -385,7 +385,7 @@ func TestRangesHoldTheRatesOfPublishedSweeps(t *testing.T) {
 				if row["load"] < 0.6 || row["load"] > 0.9 || math.IsNaN(row["tpot_ms_p50"]) {
 					continue
 				}
-				median := slo.Objective{Name: "tpot", Measure: slo.TPOT, Target: 0.5, Budget: slo.Budget{Base: seconds(row["tpot_ms_p50"] / 1000)}}
+				median := slo.Objective{Name: "tpot", Measure: slo.TPOT, Target: 0.5, Budget: slo.Budget{Base: nanos.FromSeconds(row["tpot_ms_p50"] / 1000)}}
 				h, err := model.Headroom(sweepRequests(row, 0, random), ask(median))
 				require.NoError(t, err)
 				errs = append(errs, math.Abs(h.MaxQPS.Likely/row["rps"]-1))

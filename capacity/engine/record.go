@@ -30,7 +30,7 @@ func requestOf(rec *span.Record) (Request, bool) {
 		}
 		// The chunks of these streams do not show the engine's pace, though their tokens were its work.
 		buffered := 2*rec.BurstChunks() > rec.Chunks
-		r.firstUnknown = buffered || rec.HiddenTokens > 0 || rec.Choices > 1 || rec.Cold || rec.Chunks < 2 && r.OutputTokens > 1
+		r.firstTokenUnknown = buffered || rec.HiddenTokens > 0 || rec.Choices > 1 || rec.Cold || rec.Chunks < 2 && r.OutputTokens > 1
 		r.Held = heldByGate(rec, r.FirstToken)
 	case rec.Outcome == span.Invalid:
 		return r, false

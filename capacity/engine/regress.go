@@ -12,11 +12,12 @@ type regression struct {
 	timeline   *timeline
 	spans      []decodeSpan
 	prefill    float64 // the cost of a token in a large step, which comes from the TTFTs
-	stepTokens int
+	stepTokens int     // the limit on tokens in a step, or 0
 }
 
 // A row is one span's equation, divided by its length so that errors are relative:
-// base x x[0] + token x x[1] + context x x[2] = y.
+//
+//	base*x[0] + token*x[1] + context*x[2] = y
 type row struct {
 	x         [3]float64
 	y, weight float64
@@ -37,8 +38,8 @@ func (g regression) solve() (costs, []row) {
 	if g.prefill == 0 || c.token > c.prefill {
 		return c, rows
 	}
-	// Prompts that are far cheaper than decoded tokens can drag the cost of a token down to theirs,
-	// and then seem to cost the same. So also try from the other side.
+	// Where prompt tokens are far cheaper than decoded ones, as on a CPU, the first guess can settle on
+	// one low cost for both. A second guess therefore starts with the decoded tokens dearer.
 	guess.token = 2 * g.prefill
 	other, otherRows := g.refine(guess)
 	if meanError(otherRows, other) < 0.7*meanError(rows, c) {
@@ -67,12 +68,14 @@ func (g regression) refine(c costs) (costs, []row) {
 	return c, rows
 }
 
+// near reports whether a is within 0.1% of b.
 func near(a, b float64) bool { return math.Abs(a-b) <= 1e-3*b }
 
 // fillRows writes the equation of each span, with its prompts priced at the costs c.
 func (g regression) fillRows(rows []row, c costs) {
-	// Prompts that are cheaper than decoded tokens have a known price. Others count among the tokens,
-	// and a prompt that makes its steps large stalls them by a known time on top.
+	// The time that prompts are known to add is taken off each span. If prompt tokens are cheaper than
+	// decoded ones, that is their whole cost. Otherwise they count as tokens like any other, and the
+	// known time is only the extra that a long prompt costs by making its steps large.
 	cheapPrompts := c.promptToken() < c.token
 	known := g.timeline.accumulatePrefill(func(i int) float64 {
 		j := &g.timeline.jobs[i]
@@ -179,9 +182,9 @@ func jackknife(rows []row) (token, context, covariance float64) {
 	return token, context, covariance
 }
 
-// misfit returns the mean error that is left after solving.
-func (g regression) misfit() float64 {
-	g.spans = thinned(g.spans, 2000)
+// fitError returns the mean error that is left after solving.
+func (g regression) fitError() float64 {
+	g.spans = subsample(g.spans, 2000)
 	c, rows := g.solve()
 	return meanError(rows, c)
 }

@@ -1,15 +1,15 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 )
 
-// A Request is what one request did in an engine. Only the first six fields are required.
+// A Request is what one request did in an engine. A [Sink] collects them, or you can make them from a
+// log. For a streamed answer, only the three times and the token counts are needed.
 type Request struct {
-	// Start is when it arrived. The three times count from any common origin.
+	// Start is when the request arrived, and FirstToken and LastToken are when its answer began and
+	// ended. All three count from one origin, which is the same for all requests and may be any moment.
 	Start, FirstToken, LastToken time.Duration
 
 	// The cached tokens are part of the input. An InputTokens of 0 is unknown, and the size of
@@ -32,9 +32,9 @@ type Request struct {
 	// names tell which objectives pick the request. A Sink sets them, and an empty one matches any objective.
 	names requestNames
 
-	// firstUnknown marks a stream whose first chunk was not its first token, such as one that began
+	// firstTokenUnknown marks a stream whose first chunk was not its first token, such as one that began
 	// with hidden reasoning.
-	firstUnknown bool
+	firstTokenUnknown bool
 
 	// neighborsUnknown marks a request at the edge of a recording, so some that ran beside it are missing.
 	neighborsUnknown bool
@@ -50,7 +50,7 @@ const (
 )
 
 // timed reports whether FirstToken is the time of the request's first token.
-func (r *Request) timed() bool { return !r.Shed && !r.Unstreamed && !r.firstUnknown }
+func (r *Request) timed() bool { return !r.Shed && !r.Unstreamed && !r.firstTokenUnknown }
 
 // checkSizes returns an error if a token count is impossible.
 func (r *Request) checkSizes() error {
@@ -92,7 +92,8 @@ func tooFarApart(earlier, later time.Duration) bool {
 	return float64(later)-float64(earlier) > float64(maxSpan)
 }
 
-// checkRequests returns the earliest Start, or an error that names the first impossible request.
+// checkRequests returns the earliest Start, or an error that names the first impossible request. It
+// checks the token times only if withTimes is set.
 func checkRequests(requests []Request, withTimes bool) (origin time.Duration, err error) {
 	for i := range requests {
 		if i == 0 || requests[i].Start < origin {
@@ -113,87 +114,4 @@ func checkRequests(requests []Request, withTimes bool) (origin time.Duration, er
 		}
 	}
 	return origin, nil
-}
-
-// A job is a Request as the arithmetic needs it: all of its sizes are known, and its times are in
-// seconds since the earliest Start.
-type job struct {
-	request               *Request
-	arrival, first, last  float64
-	input, cached, output int
-}
-
-func (j *job) uncached() int  { return max(j.input-j.cached, 1) }
-func (j *job) mix() mix       { return mixOf(j.input, j.cached, j.output) }
-func (j *job) ttft() float64  { return j.first - j.arrival }
-func (j *job) total() float64 { return j.last - j.arrival }
-
-// tpot returns the time per output token, which takes two tokens.
-func (j *job) tpot() (float64, bool) {
-	if j.output < 2 {
-		return 0, false
-	}
-	return (j.last - j.first) / float64(j.output-1), true
-}
-
-// newJobs returns a job for each request, in the same order. Each arrives when the gate let it go.
-// A size that is unknown is copied from the requests that have one, in turn, so that both the mean
-// and the spread of the sizes are kept.
-func newJobs(requests []Request, origin time.Duration) []job {
-	var withInput, withOutput []*Request
-	for i := range requests {
-		if requests[i].InputTokens > 0 {
-			withInput = append(withInput, &requests[i])
-		}
-		if requests[i].OutputTokens > 0 {
-			withOutput = append(withOutput, &requests[i])
-		}
-	}
-	jobs := make([]job, len(requests))
-	inputsCopied, outputsCopied := 0, 0
-	for i := range requests {
-		r := &requests[i]
-		input, output := r, r
-		if r.InputTokens == 0 && len(withInput) > 0 {
-			input = withInput[scatter(inputsCopied, len(withInput))]
-			inputsCopied++
-		}
-		if r.OutputTokens == 0 && len(withOutput) > 0 {
-			output = withOutput[scatter(outputsCopied, len(withOutput))]
-			outputsCopied++
-		}
-		jobs[i] = job{
-			request: r,
-			arrival: (r.Start - origin + r.Held).Seconds(),
-			first:   (r.FirstToken - origin).Seconds(),
-			last:    (r.LastToken - origin).Seconds(),
-			input:   max(input.InputTokens, 1),
-			cached:  input.CachedTokens,
-			output:  max(output.OutputTokens, 1),
-		}
-	}
-	return jobs
-}
-
-// scatter returns the ith of a series of indexes below n that covers them evenly however few are
-// taken. It steps by the golden ratio.
-func scatter(i, n int) int {
-	fraction := uint32(i) * 0x9E3779B9
-	return int(uint64(fraction) * uint64(n) >> 32)
-}
-
-func sortByArrival(jobs []job) {
-	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(a.arrival, b.arrival) })
-}
-
-// duration converts seconds, and saturates far beyond any real latency.
-func duration(seconds float64) time.Duration {
-	return time.Duration(min(seconds, maxSpan.Seconds())*1e9 + 0.5)
-}
-
-// servedJobs returns the jobs of the requests that were not shed, in order of arrival.
-func servedJobs(requests []Request, origin time.Duration) []job {
-	jobs := slices.DeleteFunc(newJobs(requests, origin), func(j job) bool { return j.request.Shed })
-	sortByArrival(jobs)
-	return jobs
 }

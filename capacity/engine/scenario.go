@@ -3,75 +3,24 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 )
 
-// A Question says what to ask of a Model about some traffic. Its zero value asks about the default
-// objectives, with the requests as they are.
-type Question struct {
-	// Objectives are what the engine must meet. Nil means [slo.DefaultObjectives], and empty means none.
-	// Those on response time, TTFT, TPOT and total are predicted, always with the engine's queue
-	// included: without it, an engine that falls behind for ever would pass.
-	Objectives []slo.Objective
-
-	// Growth is the multiple of the traffic's rate to answer for. 0 means 1.
-	Growth float64
-
-	// InputScale and OutputScale multiply the length of each prompt and each answer. 0 means 1.
-	InputScale, OutputScale float64
-
-	// CacheHits is the share of the prompt tokens that are not cached today and would be, from 0 to 1.
-	CacheHits float64
-}
-
-func (q Question) validate() error {
-	for _, field := range []struct {
-		name  string
-		value float64
-	}{{"Growth", q.Growth}, {"InputScale", q.InputScale}, {"OutputScale", q.OutputScale}} {
-		if field.value != 0 && !(field.value >= 1e-6 && field.value <= 1e6) {
-			return fmt.Errorf("engine: %s is %v, want 0 for no change, or from a millionth to a million", field.name, field.value)
-		}
-	}
-	if !(q.CacheHits >= 0 && q.CacheHits <= 1) {
-		return fmt.Errorf("engine: CacheHits is %v, want a fraction from 0 to 1", q.CacheHits)
-	}
-	for _, o := range q.Objectives {
-		if err := o.Validate(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (q Question) changesSizes() bool {
-	return cmp.Or(q.InputScale, 1) != 1 || cmp.Or(q.OutputScale, 1) != 1 || q.CacheHits != 0
-}
-
-// resize changes a job's sizes as the question asks.
-func (q Question) resize(j *job) {
-	scaled := func(tokens int, factor float64) int {
-		return int(min(math.Round(float64(tokens)*cmp.Or(factor, 1)), maxTokens))
-	}
-	j.input, j.output = max(scaled(j.input, q.InputScale), 1), max(scaled(j.output, q.OutputScale), 1)
-	j.cached = scaled(j.cached, q.InputScale)
-	j.cached += int(q.CacheHits * float64(j.input-j.cached))
-}
-
 // A scenario is recorded traffic, made ready to be played at any rate. It does not change once it is made.
 type scenario struct {
-	model    *Model
-	recorded int     // how many requests there were
-	qps      float64 // their rate
-	mix      mix     // their mean size
+	model      *Model
+	recorded   int         // how many requests there were
+	qps        float64     // their rate
+	meanTokens tokenCounts // their mean size
 
 	// jobs is the recording, repeated until it is long enough for queues to settle, with arrivals at
-	// one a second. The first and the last margin of them only keep the others company.
+	// one a second. The first and the last margin of them are not judged: they are there so that
+	// the judged jobs neither start on an empty engine nor end on a draining one.
 	jobs   []job
 	margin int
 
@@ -110,12 +59,12 @@ func newScenario(m *Model, traffic []Request, q Question) (*scenario, error) {
 	}
 	sortByArrival(jobs)
 
-	s := &scenario{model: m, recorded: len(jobs), mix: meanMix(jobs), doubts: slices.Clone(m.Doubts)}
+	s := &scenario{model: m, recorded: len(jobs), meanTokens: meanTokens(jobs), doubts: slices.Clone(m.Doubts)}
 	if shed > 0 {
 		s.assume("%s of the arrivals were shed or got no answer. They count as demand, and any retries among them do too.",
 			text.Percent(float64(shed)/float64(len(jobs))))
 	}
-	if err := s.loop(jobs); err != nil {
+	if err := s.repeatRecording(jobs); err != nil {
 		return nil, err
 	}
 	objectives := q.Objectives
@@ -138,13 +87,15 @@ func (m *Model) canAnswer(q Question) error {
 	return err
 }
 
+// assume adds a doubt that states an assumption of the answer.
 func (s *scenario) assume(format string, args ...any) {
 	s.doubts = append(s.doubts, newDoubt(kindAssumption, format, args...))
 }
 
-// loop sets the scenario's rate, and its jobs to the recording played end to end. A short recording
-// that is only played faster becomes one burst, which an engine absorbs at a rate that it cannot keep up.
-func (s *scenario) loop(recording []job) error {
+// repeatRecording sets the scenario's rate, and sets its jobs to several passes of the recording. One
+// pass of a short recording would become a single burst when played faster, and an engine can absorb a
+// burst at a rate that it cannot sustain.
+func (s *scenario) repeatRecording(recording []job) error {
 	n := len(recording)
 	gaps := make([]float64, n) // before each arrival
 	for i := 1; i < n; i++ {
@@ -165,16 +116,18 @@ func (s *scenario) loop(recording []job) error {
 		return fmt.Errorf("%w: all the requests arrive at once, so they have no rate to scale", ErrTooLittle)
 	}
 	if pauses > 0 {
-		s.assume("The rate leaves out %s of over %s.", text.Count(pauses, "pause"), text.Duration(duration(longest)))
+		s.assume("The rate leaves out %s of over %s.", text.Count(pauses, "pause"), text.Duration(nanos.FromSeconds(longest)))
 	}
 	s.qps = float64(n-1-pauses) / whole
+
+	// A mean gap stands in for each pause, and joins one pass to the next.
 	for i := range gaps {
 		if i == 0 || recording[i].arrival-recording[i-1].arrival > longest {
 			gaps[i] = 1 / s.qps
 		}
 	}
 
-	most := s.mostAtOnce(s.model.Limits)
+	most := s.saturatingConcurrency(s.model.Limits)
 	passes := (max(3000, 10*most) + n - 1) / n
 	s.margin = max(2*most, 200)
 	s.jobs = make([]job, passes*n+2*s.margin)
@@ -188,107 +141,29 @@ func (s *scenario) loop(recording []job) error {
 	return nil
 }
 
-// mostAtOnce returns a number of requests in the engine that is enough to keep it full.
-func (s *scenario) mostAtOnce(limits Limits) int {
+// saturatingConcurrency returns a number of requests in the engine that is enough to keep it full.
+func (s *scenario) saturatingConcurrency(limits Limits) int {
 	most := 1000.0 // where no limit is known, more than this adds next to no throughput
 	if limits.Sequences > 0 {
 		most = min(1.1*float64(limits.Sequences)+1, 2500)
 	}
 	if limits.KVTokens > 0 {
-		ownLength := s.mix.prompt + s.mix.output/2
+		ownLength := s.meanTokens.prompt + s.meanTokens.output/2
 		most = min(most, 2+2*float64(limits.KVTokens)/ownLength)
 	}
 	return int(most)
 }
 
-// judged returns those of the jobs, or of a copy of them, that count.
+// judged returns s.jobs, or a played copy of them, without the margins.
 func (s *scenario) judged(jobs []job) []job { return jobs[s.margin : len(jobs)-s.margin] }
 
-// beyond returns the work at a rate, as a multiple of the most that the model was fitted on.
-func (s *scenario) beyond(qps float64) float64 {
+// extrapolation returns the peak work at a rate, as a multiple of the peak that the model was fitted on.
+func (s *scenario) extrapolation(qps float64) float64 {
 	if qps == 0 {
 		return 0
 	}
 	p, c := s.model.precision, s.model.Step.costs()
-	// The jobs arrive at one a second, so a window of time holds window x qps of their seconds.
-	peak := max(peakWork(s.jobs, c, p.Window*qps), c.work(s.mix))
+	// The jobs are timed for one arrival a second, so the window is stretched by qps to match.
+	peak := max(peakWork(s.jobs, c, p.Window*qps), c.work(s.meanTokens))
 	return peak * qps / p.PeakWork
-}
-
-// A trial plays a scenario on one engine: the fitted one, or a slower or faster one. Only one
-// goroutine may use it.
-type trial struct {
-	*scenario
-	engine     simulator
-	played     []job
-	saturation float64 // the most requests a second that the engine can finish
-}
-
-func (s *scenario) trial(engine simulator) *trial {
-	t := &trial{scenario: s, engine: engine, played: make([]job, len(s.jobs))}
-	t.saturation = t.playGated(min(s.mostAtOnce(engine.limits), s.mostAtOnce(s.model.Limits)))
-	return t
-}
-
-// play runs the traffic at a rate.
-func (t *trial) play(qps float64) {
-	copy(t.played, t.jobs)
-	for i := range t.played {
-		t.played[i].arrival /= qps
-	}
-	t.engine.run(t.played)
-}
-
-// playGated runs the traffic with that many requests always in the engine, and returns the rate at which they end.
-func (t *trial) playGated(slots int) float64 {
-	copy(t.played, t.jobs)
-	gated := t.engine
-	gated.slots = slots
-	gated.run(t.played)
-	after := len(t.played) - t.margin
-	return float64(after-t.margin) / (t.played[after].arrival - t.played[t.margin].arrival)
-}
-
-// missed returns the goal that the traffic missed by the most when it was last played, or nil.
-func (t *trial) missed() *goal {
-	var worst *goal
-	var worstExcess float64
-	for i := range t.goals {
-		g := &t.goals[i]
-		late := g.late(t.judged(t.played), &t.engine.tailGaps)
-		excess := float64(late) / float64(g.allowed+1)
-		if late > g.allowed && excess > worstExcess {
-			worst, worstExcess = g, excess
-		}
-	}
-	return worst
-}
-
-// holds reports whether the engine keeps up with a rate and meets every goal at it.
-func (t *trial) holds(qps float64) bool {
-	if qps >= t.saturation {
-		return false
-	}
-	t.play(qps)
-	return t.missed() == nil
-}
-
-// highestRate returns the highest rate that holds, within 1%, or 0 if an all but idle engine misses a goal.
-func (t *trial) highestRate() float64 {
-	low, high := t.saturation/2, t.saturation
-	for !t.holds(low) {
-		if low < t.saturation/10_000 {
-			return 0
-		}
-		low, high = low/8, low
-	}
-	for high > 1.01*low {
-		middle := math.Sqrt(low * high)
-		if t.holds(middle) {
-			low = middle
-		} else {
-			high = middle
-		}
-	}
-	return low
 }

@@ -17,16 +17,17 @@ type SinkConfig struct {
 	// shed. It is called from many goroutines. Nil picks all but the calls made inside other requests.
 	Pick func(*span.Record) bool
 
-	// MaxAge is how long a busy stretch is kept, since engines are upgraded. 0 means 3 days, which
-	// lasts over a weekend.
+	// MaxAge is how long a busy stretch of traffic is kept, so that an engine from before an upgrade is
+	// forgotten. 0 means 3 days, which lasts over a weekend.
 	MaxAge time.Duration
 }
 
-// A Sink collects one engine's traffic for [Fit], in about 1 MiB: its latest 4,096 to 8,192 requests,
-// and its four busiest stretches of 4,096 before those. It fits only when it is asked to.
+// A Sink collects one engine's traffic, and [Sink.Headroom] says how much more that engine can take.
+// It holds about 1 MiB: the latest 4,096 to 8,192 requests, and the four busiest stretches of 4,096
+// requests before those. It fits a [Model] only when it is asked to, and starts no goroutine.
 //
-// It must see all of that engine's traffic, and no other. Make one for each engine with [NewSink],
-// and add it to the sinks of a Tracer or a Recorder. Any number of goroutines may use it.
+// A Sink must see all of its engine's traffic, and no other. Make one for each engine with [NewSink],
+// and add it to the Sinks of a latency.Recorder or a [span.Tracer]. Any number of goroutines may use it.
 type Sink struct {
 	cfg     SinkConfig
 	created time.Time
@@ -34,7 +35,7 @@ type Sink struct {
 	mu       sync.Mutex
 	history  history
 	demand   demand
-	inFlight int // of all requests, since Pick cannot judge one that has only begun
+	inFlight int // counts every request, since Pick cannot judge one that has only begun
 
 	// waitingSince is when the engine last answered, or when the Sink was last idle if that is later.
 	waitingSince time.Duration
@@ -53,7 +54,8 @@ func NewSink(cfg SinkConfig) *Sink {
 	return &Sink{cfg: cfg, created: time.Now(), history: history{maxAge: cfg.MaxAge}}
 }
 
-// Started notes that a request has begun. A Tracer calls it.
+// Started notes that a request has begun. It is for a Tracer to call, as part of [span.LiveSink]; most
+// programs do not need it.
 func (s *Sink) Started(*span.Record) {
 	now := time.Since(s.created)
 	s.mu.Lock()
@@ -65,10 +67,11 @@ func (s *Sink) Started(*span.Record) {
 	s.demand.at(now).started++
 }
 
-// Ended adds a request whose start was noted. A Tracer calls it.
+// Ended adds a request that [Sink.Started] was told of. It is for a Tracer to call; most programs do
+// not need it.
 func (s *Sink) Ended(rec *span.Record) { s.add(rec, true) }
 
-// Observe adds a request that arrives whole, such as one from a log.
+// Observe adds a finished request whose start the Sink was not told of, such as one from a log.
 func (s *Sink) Observe(rec *span.Record) { s.add(rec, false) }
 
 func (s *Sink) add(rec *span.Record, started bool) {
@@ -110,41 +113,43 @@ func (s *Sink) startOf(rec *span.Record, now time.Duration) time.Duration {
 	return rec.Start.Sub(s.created)
 }
 
-// kept returns the traffic that is kept. The entries of a stretch never change once they are there,
+// copyHistory returns the traffic that is kept. The entries of a stretch never change once they are there,
 // so they are read without the lock.
-func (s *Sink) kept() kept {
+func (s *Sink) copyHistory() historyCopy {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return kept{
+	return historyCopy{
 		names: s.history.names, stretches: slices.Clone(s.history.stretches),
 		inFlight: s.inFlight > 0, now: time.Since(s.created), waitingSince: s.waitingSince,
 	}
 }
 
 // Fit learns the engine from all the traffic that is kept, as [Fit] does.
-func (s *Sink) Fit() (*Model, error) { return Fit(s.kept().all(), s.cfg.Limits) }
+func (s *Sink) Fit() (*Model, error) { return Fit(s.copyHistory().all(), s.cfg.Limits) }
 
-// Recent returns today's load: the requests that arrived in the 15 minutes up to the last one, or the
-// last 1,000 if those are more.
-func (s *Sink) Recent() []Request { return s.kept().recent() }
+// Recent returns today's load, as traffic for [Model.Headroom] or [Model.Forecast]: the requests that
+// arrived in the 15 minutes up to the last one, or the last 1,000 if those are more.
+func (s *Sink) Recent() []Request { return s.copyHistory().recent() }
 
-// Busiest returns the arrivals of the stretch in which the most tokens a second were asked for,
-// together with the kept stretches that adjoin it. Up to 24,576 requests, that is all of them.
-func (s *Sink) Busiest() []Request { return s.kept().busiest() }
+// Busiest returns the peak load, as traffic for [Model.Headroom] or [Model.Forecast]: the stretch of
+// 4,096 requests that asked for the most tokens a second, together with the kept stretches that adjoin
+// it. Until the Sink has seen over 24,576 requests, that is all of them, quiet times included.
+func (s *Sink) Busiest() []Request { return s.copyHistory().busiest() }
 
-// Headroom fits the engine, and answers q for its recent traffic. It can take a second of CPU time, so
-// keep the answer for a while.
+// Headroom fits a Model to the traffic that is kept, and returns its [Model.Headroom] for [Sink.Recent].
+// It can take a second of CPU time, so keep the answer for a while.
 //
-// The error is [ErrTooLittle] also if requests are in flight and the engine has answered none for far
-// longer than its requests take, since its earlier traffic then says nothing about it.
+// If no figure can be given, the error is [ErrTooLittle], and says what traffic is needed. That includes
+// an engine that seems frozen: requests are in flight, and it has answered none for a minute and for
+// five times as long as its slow requests take.
 func (s *Sink) Headroom(q Question) (*Headroom, error) {
-	kept := s.kept()
-	if err := kept.checkAnswering(); err != nil {
+	traffic := s.copyHistory()
+	if err := traffic.checkAnswering(); err != nil {
 		return nil, err
 	}
-	m, err := Fit(kept.all(), s.cfg.Limits)
+	m, err := Fit(traffic.all(), s.cfg.Limits)
 	if err != nil {
 		return nil, err
 	}
-	return m.Headroom(kept.recent(), q)
+	return m.Headroom(traffic.recent(), q)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -107,7 +108,8 @@ func TestStreamsThatHideTheEnginesPaceAreNotFitted(t *testing.T) {
 		sink.Observe(rec)
 	})
 	for i := range requests {
-		if r := &requests[i]; r.OutputTokens%4 == 0 {
+		r := &requests[i]
+		if r.OutputTokens%4 == 0 {
 			r.FirstToken += (r.LastToken - r.FirstToken) / 2
 		}
 	}
@@ -198,7 +200,7 @@ func offer(t *testing.T, sink *engine.Sink, qps float64, serve func(i int, req *
 	for i := range int(120 * qps) {
 		_, req := tracer.Start(t.Context(), "chat")
 		serve(i, req)
-		time.Sleep(seconds(1 / qps))
+		time.Sleep(nanos.FromSeconds(1 / qps))
 	}
 }
 

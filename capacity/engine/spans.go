@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// minOutput is the shortest answer whose decode span is fitted. In a shorter one, the jitter of two
+// minOutputTokens is the shortest answer whose decode span is fitted. In a shorter one, the jitter of two
 // timestamps is too large a part.
-const minOutput = 9
+const minOutputTokens = 9
 
 // A timeline cuts time at every moment at which some job begins or ends its prefill or its decoding.
 // Within each of the intervals between those moments, the same jobs are running.
@@ -19,10 +19,11 @@ type timeline struct {
 	decoding []float64 // for each interval, how many jobs are decoding
 }
 
-// marks are a job's places among the moments.
+// marks are the indexes in timeline.moments of the start of a job's prefill, its first token and its last.
 type marks struct{ prefill, first, last int }
 
-// newTimeline takes each job's prefill to be the given time before its first token, at most since it arrived.
+// newTimeline returns the timeline of jobs. A job's prefill is taken to begin prefillTime before its
+// first token, but not before its arrival.
 func newTimeline(jobs []job, prefillTime func(*job) float64) *timeline {
 	type event struct {
 		at   float64
@@ -122,7 +123,7 @@ func (t *timeline) stepClock() []float64 {
 	return clock
 }
 
-// tokensPerStep is 1 for a job with which the clock agrees.
+// tokensPerStep returns how many tokens job i got for each step of the clock, which is 1 if the clock is right.
 func (t *timeline) tokensPerStep(i int, clock []float64) float64 {
 	steps := clock[t.marks[i].last] - clock[t.marks[i].first]
 	if steps < 1e-6 {
@@ -137,10 +138,12 @@ func (t *timeline) tokensPerStep(i int, clock []float64) float64 {
 
 // A decodeSpan is the time from one job's first token to its last, with what the engine did in it for all jobs.
 type decodeSpan struct {
-	job              int // its index in the timeline
-	seconds, steps   float64
-	decoded, prompts float64 // tokens
-	context          float64 // tokens read
+	job     int // its index in the timeline
+	seconds float64
+	steps   float64 // one for each of the job's tokens after the first
+	decoded float64 // tokens that were produced
+	prompts float64 // prompt tokens that were handled
+	context float64 // tokens of context that were read
 }
 
 // batch returns how many sequences ran in the span, on average.
@@ -150,7 +153,8 @@ func (s decodeSpan) batch() float64 { return s.decoded / s.steps }
 // the engine held at once.
 func (t *timeline) decodeSpans() ([]decodeSpan, fittedTraffic) {
 	clock := t.stepClock()
-	// At step s of the clock, a job has the context input + 1 + rate x (s - its first step).
+	// At step s of the clock, a job's context is input + 1 + rate*(s - its first step). That is linear
+	// in s, so the sum over the running jobs needs only its value at step 0 and its growth.
 	rate := func(i int) float64 { return t.tokensPerStep(i, clock) }
 	rates := t.sumWhileDecoding(rate)
 	contextAtZero := t.sumWhileDecoding(func(i int) float64 {
@@ -168,7 +172,7 @@ func (t *timeline) decodeSpans() ([]decodeSpan, fittedTraffic) {
 	var spans []decodeSpan
 	for i, m := range t.marks {
 		j := &t.jobs[i]
-		if !j.request.timed() || j.request.neighborsUnknown || j.output < minOutput || m.first == m.last {
+		if !j.request.timed() || j.request.neighborsUnknown || j.output < minOutputTokens || m.first == m.last {
 			continue
 		}
 		spans = append(spans, decodeSpan{
@@ -208,7 +212,8 @@ func (t *timeline) sharedPrefixes() []float64 {
 	heldUntil := map[int]int{}
 	for _, i := range byFirst {
 		cached, m := t.jobs[i].cached, t.marks[i]
-		if until := min(heldUntil[cached], m.last); until > m.first {
+		until := min(heldUntil[cached], m.last)
+		if until > m.first {
 			shared[m.first] += float64(cached)
 			shared[until] -= float64(cached)
 		}

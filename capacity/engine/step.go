@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
+)
 
 // StepTime says how long one forward pass of an engine takes. A step that gives D sequences their
 // next token, handles P prompt tokens and reads C tokens of context takes
@@ -16,10 +20,12 @@ type StepTime struct {
 	Per1kContext time.Duration `json:"per_1k_context_ns"` // for the context that the decoding sequences read
 }
 
-// For returns the time of one step.
+// For returns the time of a step that gives decoding sequences a token each, handles prefill prompt
+// tokens, and reads context tokens of those sequences' context.
 func (s StepTime) For(decoding, prefill, context int) time.Duration {
 	c := s.costs()
-	return duration(c.compute(float64(decoding), float64(prefill)) + c.context*float64(context))
+	seconds := c.compute(float64(decoding), float64(prefill)) + c.context*float64(context)
+	return min(nanos.FromSeconds(seconds), maxSpan) // callers add it to a clock
 }
 
 // costs are a StepTime in seconds, for one step and for one token.
@@ -36,10 +42,10 @@ func (s StepTime) costs() costs {
 
 func (c costs) stepTime() StepTime {
 	return StepTime{
-		Base:         duration(c.base),
-		Per1kTokens:  duration(c.token * 1000),
-		Per1kPrefill: duration(c.prefill * 1000),
-		Per1kContext: duration(c.context * 1000),
+		Base:         nanos.FromSeconds(c.base),
+		Per1kTokens:  nanos.FromSeconds(c.token * 1000),
+		Per1kPrefill: nanos.FromSeconds(c.prefill * 1000),
+		Per1kContext: nanos.FromSeconds(c.context * 1000),
 	}
 }
 
@@ -56,35 +62,36 @@ func (c costs) compute(decoding, prefill float64) float64 {
 	return max(c.base+c.token*decoding+c.promptToken()*prefill, c.prefill*(decoding+prefill))
 }
 
-// A mix is the size of some requests, as a sum or as a mean, in the terms that their cost depends on.
-type mix struct {
+// tokenCounts are the size of some requests, as a sum or as a mean, in the terms that their cost depends on.
+type tokenCounts struct {
 	prompt, output float64 // tokens that are handled
 	context        float64 // tokens that are read, over all the steps of the answer
 }
 
-func mixOf(input, cached, output int) mix {
+func countTokens(input, cached, output int) tokenCounts {
 	in, out := float64(input), float64(output)
-	return mix{prompt: float64(input - cached), output: out, context: out * (in + out/2)}
+	return tokenCounts{prompt: float64(input - cached), output: out, context: out * (in + out/2)}
 }
 
-func (m mix) plus(other mix) mix {
-	return mix{m.prompt + other.prompt, m.output + other.output, m.context + other.context}
+func (t tokenCounts) plus(other tokenCounts) tokenCounts {
+	return tokenCounts{t.prompt + other.prompt, t.output + other.output, t.context + other.context}
 }
 
-func (m mix) times(factor float64) mix {
-	return mix{m.prompt * factor, m.output * factor, m.context * factor}
+func (t tokenCounts) times(factor float64) tokenCounts {
+	return tokenCounts{t.prompt * factor, t.output * factor, t.context * factor}
 }
 
-func meanMix(jobs []job) mix {
-	var sum mix
+func meanTokens(jobs []job) tokenCounts {
+	var sum tokenCounts
 	for i := range jobs {
-		sum = sum.plus(jobs[i].mix())
+		sum = sum.plus(jobs[i].tokens())
 	}
 	return sum.times(1 / float64(len(jobs)))
 }
 
-// work returns the engine's time that requests take for themselves, which is all but the base of the
-// steps that they share. It is above 0 for any answer, so that loads can be compared by it.
-func (c costs) work(m mix) float64 {
-	return max(c.prefill, c.promptToken())*m.prompt + max(c.token, minBase)*m.output + c.context*m.context
+// work returns the seconds of the engine's time that requests of this size add. It leaves out the base
+// cost of steps, which all running requests share. It is above 0 for any answer, so that loads can be
+// compared by it.
+func (c costs) work(t tokenCounts) float64 {
+	return max(c.prefill, c.promptToken())*t.prompt + max(c.token, minBase)*t.output + c.context*t.context
 }

@@ -1,33 +1,9 @@
 package engine
 
 import (
-	"slices"
-
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 )
-
-// A measure is one of the three latencies that are predicted.
-type measure int
-
-const (
-	measureTTFT measure = iota
-	measureTPOT
-	measureTotal
-	measures
-)
-
-func (m measure) String() string { return [measures]string{"TTFT", "TPOT", "total"}[m] }
-
-// of returns the measure of a job, in seconds. An answer of one token has no TPOT.
-func (m measure) of(j *job) (float64, bool) {
-	switch m {
-	case measureTTFT:
-		return j.ttft(), true
-	case measureTPOT:
-		return j.tpot()
-	}
-	return j.total(), true
-}
 
 // tailQuantiles are those at which measured and predicted latencies are compared.
 func tailQuantiles() [3]float64 { return [3]float64{0.9, 0.99, 0.999} }
@@ -65,24 +41,11 @@ func (f *fitter) measureTails(replayed []job) {
 			if measured[k] > explained*predicted[k] {
 				if gap == 0 {
 					f.model.doubt(kindLongTail, "The %s of %v was %s where the model gives %s. The difference is added to the predicted tail.",
-						text.Quantile(q), m, text.Duration(duration(measured[k])), text.Duration(duration(predicted[k])))
+						text.Quantile(q), m, text.Duration(nanos.FromSeconds(measured[k])), text.Duration(nanos.FromSeconds(predicted[k])))
 				}
 				gap = max(gap, measured[k]-predicted[k])
 			}
 			f.model.precision.TailGaps[m][i] = gap
 		}
 	}
-}
-
-// sorted returns the measure of each job whose times and neighbors are known, in rising order.
-func (m measure) sorted(jobs []job) []float64 {
-	values := make([]float64, 0, len(jobs))
-	for i := range jobs {
-		v, ok := m.of(&jobs[i])
-		if r := jobs[i].request; ok && r.timed() && !r.neighborsUnknown {
-			values = append(values, v)
-		}
-	}
-	slices.Sort(values)
-	return values
 }
