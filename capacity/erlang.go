@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -52,7 +53,8 @@ func (e Erlang) Waits(slots int) (Waits, error) {
 	if err != nil {
 		return Waits{}, err
 	}
-	if least := fewestStable(load); slots < least {
+	least := fewestStableSlots(load)
+	if slots < least {
 		return Waits{}, fmt.Errorf("capacity: %v QPS of %v each overloads %s, want at least %d",
 			e.QPS, e.MeanService, text.Count(slots, "slot"), least)
 	}
@@ -61,9 +63,9 @@ func (e Erlang) Waits(slots int) (Waits, error) {
 		Slots:       slots,
 		Utilization: load / float64(slots),
 		Queued:      m.queued,
-		Mean:        nanoseconds(m.queued * m.wait),
-		wait:        belowOne(m.waitQuantile),
-		response:    belowOne(m.responseQuantile),
+		Mean:        nanos.Round(m.queued * m.wait),
+		wait:        checkingQuantile(m.waitQuantile),
+		response:    checkingQuantile(m.responseQuantile),
 	}, nil
 }
 
@@ -74,22 +76,24 @@ func (e Erlang) Slots(q float64, maxWait time.Duration) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	slots := fewestStable(load)
-	for b := erlangB(load, slots); e.solve(load, slots, b).waitQuantile(q) > maxWait; {
+	slots := fewestStableSlots(load)
+	b := erlangB(load, slots)
+	for e.solve(load, slots, b).waitQuantile(q) > maxWait {
 		slots++
-		b = nextB(load, slots, b)
+		b = nextErlangB(load, slots, b)
 	}
 	return slots, nil
 }
 
-func fewestStable(load float64) int { return int(exact.Floor(load)) + 1 }
+// fewestStableSlots returns the fewest slots that a load does not fill.
+func fewestStableSlots(load float64) int { return int(exact.Floor(load)) + 1 }
 
 // erlangB returns the chance that all slots are busy if nobody queues. The recurrence stays in
 // [0, 1], where the textbook's factorials overflow at 171 slots.
 func erlangB(load float64, slots int) float64 {
 	b := 1.0
 	for n := range slots {
-		b = nextB(load, n+1, b)
+		b = nextErlangB(load, n+1, b)
 		if b < 1e-300 {
 			return 0
 		}
@@ -97,43 +101,49 @@ func erlangB(load float64, slots int) float64 {
 	return b
 }
 
-func nextB(load float64, slots int, b float64) float64 { return load * b / (float64(slots) + load*b) }
-
-// mmc is a solved model. Times are in nanoseconds.
-type mmc struct {
-	queued  float64 // the chance of waiting
-	wait    float64 // the mean wait of those who do, which is exponential
-	service float64
+// nextErlangB returns Erlang B for a number of slots, given b, its value for one slot fewer.
+func nextErlangB(load float64, slots int, b float64) float64 {
+	return load * b / (float64(slots) + load*b)
 }
 
-func (e Erlang) solve(load float64, slots int, b float64) mmc {
+// A solvedQueue is the M/M/c model at one number of slots. Times are in nanoseconds.
+type solvedQueue struct {
+	queued  float64 // the chance of waiting
+	wait    float64 // the mean wait of those who do, which is exponential
+	service float64 // the mean service time
+}
+
+// solve returns the model at a number of slots, given b, their Erlang B.
+func (e Erlang) solve(load float64, slots int, b float64) solvedQueue {
 	n, service := float64(slots), float64(e.MeanService)
-	return mmc{
+	return solvedQueue{
 		queued:  n * b / (n - load*(1-b)),
 		wait:    min(cmp.Or(e.Variability, 1)*service/(n-load), 1e300),
 		service: service,
 	}
 }
 
-func (m mmc) waitQuantile(q float64) time.Duration {
-	return nanoseconds(m.wait * max(0, math.Log(m.queued/(1-q))))
+func (m solvedQueue) waitQuantile(q float64) time.Duration {
+	return nanos.Round(m.wait * max(0, math.Log(m.queued/(1-q))))
 }
 
-func (m mmc) responseQuantile(q float64) time.Duration {
+func (m solvedQueue) responseQuantile(q float64) time.Duration {
 	return time.Duration(stats.Search(0, math.MaxInt64, func(t uint64) bool { return m.slowerThan(float64(t)) <= 1-q }))
 }
 
 // slowerThan returns the share of responses that take more than t. Expm1 keeps it accurate where
 // the two exponentials have nearly the same mean.
-func (m mmc) slowerThan(t float64) float64 {
+func (m solvedQueue) slowerThan(t float64) float64 {
 	overlap := t
-	if gap := math.Abs(1/m.wait - 1/m.service); gap > 0 {
+	gap := math.Abs(1/m.wait - 1/m.service)
+	if gap > 0 {
 		overlap = -math.Expm1(-gap*t) / gap
 	}
 	return math.Exp(-t/m.service) + m.queued*overlap/m.service*math.Exp(-t/max(m.wait, m.service))
 }
 
-func belowOne(f func(float64) time.Duration) quantileFunc {
+// checkingQuantile returns f with a check that its quantile is at least 0 and below 1.
+func checkingQuantile(f func(float64) time.Duration) quantileFunc {
 	return func(q float64) (time.Duration, error) {
 		if err := fraction("quantile", q); err != nil {
 			return 0, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 func TestErlangMatchesFiftyDigitArithmetic(t *testing.T) {
@@ -21,7 +22,7 @@ func TestErlangMatchesFiftyDigitArithmetic(t *testing.T) {
 		Wait     map[string]float64 `json:"wait_quantile_s"`
 		Response map[string]float64 `json:"response_quantile_s"`
 	}](t, "erlang_c") {
-		w := must(capacity.Erlang{QPS: c.Rate, MeanService: seconds(c.Service)}.Waits(c.Servers))
+		w := must(capacity.Erlang{QPS: c.Rate, MeanService: nanos.FromSeconds(c.Service)}.Waits(c.Servers))
 		near := func(want float64, got time.Duration) {
 			t.Helper()
 			assert.InDelta(t, want, got.Seconds(), 1e-9*(1+want), "%v QPS at %d slots", c.Rate, c.Servers) // and a nanosecond
@@ -43,8 +44,8 @@ func TestErlangFewestSlots(t *testing.T) {
 		MaxWait float64 `json:"max_wait_s"`
 		Servers int
 	}](t, "erlang_min_servers") {
-		model := capacity.Erlang{QPS: c.Rate, MeanService: seconds(c.Service)}
-		assert.Equal(t, c.Servers, must(model.Slots(c.Q, seconds(c.MaxWait))), "%+v", c)
+		model := capacity.Erlang{QPS: c.Rate, MeanService: nanos.FromSeconds(c.Service)}
+		assert.Equal(t, c.Servers, must(model.Slots(c.Q, nanos.FromSeconds(c.MaxWait))), "%+v", c)
 	}
 }
 

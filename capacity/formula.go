@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // DefaultMargin is the usual safety factor for [Instances]: 30% more than the load needs.
@@ -39,7 +41,7 @@ func MeanLatency(concurrency, qps float64) (time.Duration, error) {
 	if ns >= math.MaxInt64 {
 		return 0, fmt.Errorf("capacity: concurrency %v at %v QPS is a latency of over 292 years", concurrency, qps)
 	}
-	return nanoseconds(ns), nil
+	return nanos.Round(ns), nil
 }
 
 // MaxQPS returns the ceiling on throughput when every worker runs full batches without a pause:

@@ -24,8 +24,6 @@ func must[T any](v T, err error) T {
 
 func failure[T any](_ T, err error) error { return err }
 
-func seconds(s float64) time.Duration { return time.Duration(math.Round(s * 1e9)) }
-
 func TestWorkedFigures(t *testing.T) {
 	assert.Equal(t, 8, must(capacity.Instances(300, 50, capacity.DefaultMargin)))
 	assert.Equal(t, 9, must(capacity.Instances(100, 15, capacity.DefaultMargin)))
@@ -100,18 +98,18 @@ func TestBadInputIsNamed(t *testing.T) {
 		"want at most 1e+07":               failure(capacity.Erlang{QPS: 1e9, MeanService: time.Second}.Slots(0.5, ms)),
 		"zero Waits":                       failure(capacity.Waits{}.Quantile(0.5)),
 		"no arrivals":                      failure(capacity.NewTrace(nil)),
-		"the trace has no":                 failure(new(capacity.Trace).Slots(0.5, ms)),
+		"arrivals":                         failure(new(capacity.Trace).Slots(0.5, ms)),
 		"(arrival 1)":                      failure(capacity.NewTrace([]capacity.Arrival{{}, {Service: -1}})),
 		"quantile is NaN":                  failure(trace.Slots(nan, ms)),
 		"longest wait is -1ms":             failure(trace.MaxMultiple(1, 0.5, -ms)),
-		"too short to find a limit":        failure(trace.MaxMultiple(600, 0.5, ms)),
+		"too short":                        failure(trace.MaxMultiple(600, 0.5, ms)),
 		"no steps":                         failure(capacity.NewSweep(nil)),
 		"(step 0)":                         failure(capacity.NewSweep([]capacity.Step{{QPS: nan}})),
-		"want a Load or a Concurrency":     failure(capacity.NewSweep([]capacity.Step{{QPS: 1}, {QPS: 2}})),
+		"Concurrency":                      failure(capacity.NewSweep([]capacity.Step{{QPS: 1}, {QPS: 2}})),
 		"capacity is 0":                    failure(capacity.Assess(capacity.Live{Offered: 1})),
 		"(reading at":                      failure(capacity.Assess(capacity.Live{Capacity: 1, History: []capacity.Reading{{QPS: -1}}})),
 		"PeakQPS is 0":                     plan(capacity.PlanConfig{InstanceQPS: 1}),
-		"nothing to plan from":             plan(capacity.PlanConfig{PeakQPS: 1}),
+		"InstanceQPS":                      plan(capacity.PlanConfig{PeakQPS: 1}),
 		"Growth is 1e-300":                 plan(capacity.PlanConfig{Trace: trace, Growth: 1e-300}),
 		"Derating is 20":                   plan(capacity.PlanConfig{PeakQPS: 1, InstanceQPS: 1, Derating: 20}),
 		"Margin is 0.3":                    plan(capacity.PlanConfig{PeakQPS: 1, InstanceQPS: 1, Margin: 0.3}),

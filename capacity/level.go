@@ -10,12 +10,12 @@ import (
 // A Level says how close a load is to a known capacity.
 type Level uint8
 
-// The levels.
+// The levels, by the share of the capacity that is in use.
 const (
-	Green  Level = iota
-	Yellow       // from 60%
-	Orange       // from 80%
-	Red          // from 100%
+	Green  Level = iota // under 60%
+	Yellow              // from 60%
+	Orange              // from 80%
+	Red                 // from 100%
 )
 
 // LevelOf returns the level of a load, such as [Rates.Offered], against a capacity in the same unit.
@@ -30,10 +30,10 @@ func LevelOf(load, capacity float64) (Level, error) {
 // String returns "green", "yellow", "orange" or "red".
 func (l Level) String() string { return [...]string{"green", "yellow", "orange", "red"}[min(l, Red)] }
 
-// MarshalText returns the name.
+// MarshalText returns the level's name, as String does.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
-// UnmarshalText reads a name.
+// UnmarshalText reads a name that MarshalText wrote.
 func (l *Level) UnmarshalText(name []byte) error {
 	for known := range Red + 1 {
 		if known.String() == string(name) {

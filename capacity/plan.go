@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
@@ -21,7 +19,7 @@ type PlanConfig struct {
 	PeakQPS float64 // the highest offered load so far; by default the Trace's busiest second
 	Growth  float64 // the multiple of that load to plan for; 1 by default
 
-	// For the number of instances.
+	// These fields give the number of instances.
 	InstanceQPS float64 // what one instance served in a load test while it met its objectives
 	Derating    float64 // the share of InstanceQPS that production loses, such as 0.2; none by default
 	Margin      float64 // DefaultMargin by default
@@ -34,15 +32,15 @@ type PlanConfig struct {
 	SustainedQPS float64
 	SustainedFor time.Duration
 
-	// For the number of slots. The first three describe the time that a request holds a slot,
-	// and by default come from the Trace.
+	// These fields give the number of slots. The first three describe the time that a request holds
+	// a slot, and by default come from the Trace.
 	MeanService time.Duration // for Erlang C
 	Variability float64       // for Allen-Cunneen; see Erlang
 	P99Service  time.Duration // for the rule in Slots
 	Trace       *Trace        // for replay
 
-	MaxWait      time.Duration // the wait for a slot to stay within; 500 ms by default
-	WaitQuantile float64       // the share of requests that must; 0.99 by default
+	MaxWait      time.Duration // the longest acceptable wait for a slot; 500 ms by default
+	WaitQuantile float64       // the share of requests that must wait no longer than that; 0.99 by default
 }
 
 // A Method is a way to find the number of slots.
@@ -50,7 +48,7 @@ type Method string
 
 // The methods, in the order that a [Plan] lists them.
 const (
-	PeakRule     Method = "peak_rule"     // Slots
+	PeakRule     Method = "peak_rule"     // the rule of thumb in the function Slots
 	ErlangC      Method = "erlang_c"      // Erlang.Slots
 	AllenCunneen Method = "allen_cunneen" // Erlang.Slots with a Variability
 	Replay       Method = "replay"        // Trace.Slots
@@ -61,7 +59,7 @@ func (m Method) String() string {
 	return cmp.Or(map[Method]string{PeakRule: "peak x p99", ErlangC: "Erlang C", AllenCunneen: "Allen-Cunneen"}[m], string(m))
 }
 
-// An Estimate is one method's answer.
+// An Estimate is the number of slots that one [Method] asks for.
 type Estimate struct {
 	Method Method `json:"method"`
 	Slots  int    `json:"slots"`
@@ -85,7 +83,7 @@ type Plan struct {
 	// Slots is the number to provide over all instances, with no margin: that of the replay if
 	// there is one, and otherwise the largest estimate. It is 0 if there are no estimates.
 	Slots     int        `json:"slots"`
-	Method    Method     `json:"method,omitempty"` // the one behind Slots
+	Method    Method     `json:"method,omitempty"` // the method that gave Slots
 	Estimates []Estimate `json:"estimates,omitempty"`
 	Disagree  bool       `json:"disagree"` // estimates differ by over 25%, and by more than one slot
 
@@ -103,9 +101,15 @@ func NewPlan(cfg PlanConfig) (*Plan, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	model := cfg.fill()
+	model := cfg.fillDefaults()
 	p := &Plan{TargetQPS: cfg.PeakQPS * cfg.Growth, cfg: cfg}
-	if err := cmp.Or(positive("PeakQPS x Growth", p.TargetQPS), p.countInstances(), p.countSlots(model)); err != nil {
+	if err := positive("PeakQPS x Growth", p.TargetQPS); err != nil {
+		return nil, err
+	}
+	if err := p.countInstances(); err != nil {
+		return nil, err
+	}
+	if err := p.countSlots(model); err != nil {
 		return nil, err
 	}
 	if p.Instances == 0 && len(p.Estimates) == 0 {
@@ -129,8 +133,8 @@ func (c *PlanConfig) validate() error {
 		fraction("WaitQuantile", c.WaitQuantile))
 }
 
-// fill sets the defaults, and returns the queue model of the grown load.
-func (c *PlanConfig) fill() Erlang {
+// fillDefaults sets the defaults, and returns the queue model of the grown load.
+func (c *PlanConfig) fillDefaults() Erlang {
 	c.Growth = cmp.Or(c.Growth, 1)
 	c.Margin = cmp.Or(c.Margin, DefaultMargin)
 	c.MaxWait = cmp.Or(c.MaxWait, 500*time.Millisecond)
@@ -142,7 +146,8 @@ func (c *PlanConfig) fill() Erlang {
 			c.takeSustainedFromTrace(cmp.Or(c.MeanService, measured.MeanService))
 		}
 		p99, _ := quantile.Exact(c.Trace.service, 0.99) // a Trace is never empty
-		c.PeakQPS, c.P99Service = cmp.Or(c.PeakQPS, c.Trace.peak()), cmp.Or(c.P99Service, p99)
+		c.P99Service = cmp.Or(c.P99Service, p99)
+		c.PeakQPS = cmp.Or(c.PeakQPS, c.Trace.peak())
 	}
 	return Erlang{
 		QPS:         measured.QPS * c.Growth,
@@ -151,6 +156,8 @@ func (c *PlanConfig) fill() Erlang {
 	}
 }
 
+// takeSustainedFromTrace sets SustainedQPS and SustainedFor, if the requests are so long that the
+// busiest second overstates the load.
 func (c *PlanConfig) takeSustainedFromTrace(meanService time.Duration) {
 	window, ok := queueing.PeakWindow(meanService)
 	if !ok {
@@ -171,7 +178,8 @@ func (p *Plan) countInstances() (err error) {
 	if err != nil || c.SustainedQPS == 0 {
 		return err
 	}
-	p.SustainedQPS, p.InstancesAtPeak = c.SustainedQPS*c.Growth, p.Instances
+	p.InstancesAtPeak = p.Instances
+	p.SustainedQPS = c.SustainedQPS * c.Growth
 	p.Instances, err = c.instancesFor(p.SustainedQPS)
 	return err
 }
@@ -184,6 +192,7 @@ func (c *PlanConfig) instancesFor(qps float64) (int, error) {
 	return roundUp("instances", float64(serving)+float64(c.Spares))
 }
 
+// countSlots adds an Estimate for each method that has its inputs, and picks the plan's Slots from them.
 func (p *Plan) countSlots(model Erlang) error {
 	c := &p.cfg
 	var trace *Trace
@@ -214,8 +223,9 @@ func (p *Plan) countSlots(model Erlang) error {
 			return err
 		}
 		e := Estimate{Method: m.method, Slots: slots, Basis: m.basis}
-		if waits, err := trace.Waits(slots); err == nil {
-			e.Replayed, _ = waits.Quantile(c.WaitQuantile) // validated
+		if trace != nil && slots > 0 {
+			waits, _ := trace.Waits(slots) // the trace and the quantile have been validated
+			e.Replayed, _ = waits.Quantile(c.WaitQuantile)
 		}
 		p.Estimates = append(p.Estimates, e)
 		if m.method == Replay || slots > p.Slots {
@@ -229,84 +239,8 @@ func (p *Plan) countSlots(model Erlang) error {
 	return nil
 }
 
+// extremes returns the estimates with the fewest and the most slots. There must be at least one.
 func (p *Plan) extremes() (lo, hi Estimate) {
 	bySlots := func(a, b Estimate) int { return cmp.Compare(a.Slots, b.Slots) }
 	return slices.MinFunc(p.Estimates, bySlots), slices.MaxFunc(p.Estimates, bySlots)
-}
-
-// String lays the plan out for people, within 100 columns.
-func (p *Plan) String() string {
-	c := &p.cfg
-	var b strings.Builder
-	fmt.Fprintf(&b, "Capacity plan for %s QPS", text.Number(p.TargetQPS))
-	if c.Growth == 0 { // decoded or built by hand: the inputs are gone
-		return b.String() + fmt.Sprintf(": %s, %s", text.Count(p.Instances, "instance"), text.Count(p.Slots, "slot")) +
-			warningLines(p.Warnings)
-	}
-	if c.Growth != 1 {
-		fmt.Fprintf(&b, " (peak %s x growth %v)", text.Number(c.PeakQPS), c.Growth)
-	}
-	if p.Instances > 0 {
-		fmt.Fprintf(&b, "\n  %s: %s", text.Count(p.Instances, "instance"), p.instanceBasis())
-	}
-	if p.SustainedQPS > 0 {
-		lasting := "that lasted"
-		if c.SustainedFor > 0 {
-			lasting += " " + text.Duration(c.SustainedFor)
-		}
-		fmt.Fprintf(&b, "\n    That is for the highest load %s. The busiest second would ask for %s.",
-			lasting, text.Count(p.InstancesAtPeak, "instance"))
-	}
-	if len(p.Estimates) > 0 {
-		fmt.Fprintf(&b, "\n  %s in all, by %s, for a %s wait within %s\n", text.Count(p.Slots, "slot"), p.Method,
-			text.Quantile(c.WaitQuantile), text.Duration(c.MaxWait))
-		p.writeEstimates(&b)
-	}
-	return strings.TrimSuffix(b.String(), "\n") + warningLines(p.Warnings)
-}
-
-// warningLines returns each warning on new lines of its own.
-func warningLines(warnings []string) string {
-	var lines strings.Builder
-	for _, warning := range warnings {
-		lines.WriteString("\n" + text.Wrap("  warning: ", "    ", warning))
-	}
-	return lines.String()
-}
-
-func (p *Plan) instanceBasis() string {
-	c := &p.cfg
-	each := text.Number(c.InstanceQPS) + " QPS each"
-	if c.Derating > 0 {
-		each = fmt.Sprintf("(%s, less %s)", each, text.Target(c.Derating))
-	}
-	basis := fmt.Sprintf("%s QPS / %s x margin %v, rounded up", text.Number(cmp.Or(p.SustainedQPS, p.TargetQPS)), each, c.Margin)
-	if c.Spares > 0 {
-		basis += ", + " + text.Count(c.Spares, "spare")
-	}
-	return basis
-}
-
-func (p *Plan) writeEstimates(b *strings.Builder) {
-	w := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
-	row := func(method, slots, wait, basis string) {
-		if p.cfg.Trace != nil {
-			slots += fmt.Sprintf("\t%13s", wait)
-		}
-		fmt.Fprintf(w, "    %s\t%s\t%s\n", method, slots, basis)
-	}
-	row("method", "slots", "replayed wait", "from")
-	for _, e := range p.Estimates {
-		row(e.Method.String(), fmt.Sprintf("%5d", e.Slots), text.Duration(e.Replayed), e.Basis)
-	}
-	w.Flush()
-	if !p.Disagree {
-		return
-	}
-	lo, hi := p.extremes()
-	advice := "Replay a trace to settle it."
-	if p.Method == Replay {
-		advice = "Only the replay sees the real bursts."
-	}
-	fmt.Fprintf(b, "  The methods disagree, from %d to %d slots. %s", lo.Slots, hi.Slots, advice)
 }

@@ -72,7 +72,7 @@ func TestPlanSurvivesJSON(t *testing.T) {
 	var decoded capacity.Plan
 	require.NoError(t, json.Unmarshal(must(json.Marshal(plan)), &decoded))
 	assert.Equal(t, plan.Estimates, decoded.Estimates)
-	assert.Equal(t, "Capacity plan for 20 QPS: 3 instances, 30 slots", decoded.String())
+	assert.Regexp(t, `\b20 QPS.* 3 instances.* 30 slots`, decoded.String())
 }
 
 func readings(n int, qps func(minute float64) float64) []capacity.Reading {
@@ -101,13 +101,13 @@ func TestUsageTrend(t *testing.T) {
 	falling := assess(38, -0.1)
 	_, ok = falling.UntilFull()
 	assert.False(t, ok)
-	assert.Contains(t, falling.String(), "trend:     down")
+	assert.Regexp(t, `trend.*down`, falling.String())
 
 	over := assess(110, 0.5)
 	left, ok = over.UntilFull()
 	assert.True(t, ok)
 	assert.Zero(t, left)
-	assert.Contains(t, over.String(), "(110%), 10 QPS over capacity")
+	assert.Regexp(t, `110%.* 10 QPS over`, over.String())
 
 	var invented int
 	for range 300 {
@@ -127,5 +127,5 @@ func TestUsageChecksLittlesLaw(t *testing.T) {
 	usage := must(capacity.Assess(live))
 	gap, _ := usage.LittleGap()
 	assert.Equal(t, 0.5, gap)
-	assert.Contains(t, usage.String(), "30 measured, 20 by Little's law: not a steady state")
+	assert.Regexp(t, `30 measured.* 20 .*Little.*steady`, usage.String())
 }

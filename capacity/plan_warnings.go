@@ -13,7 +13,8 @@ func (p *Plan) warnAboutTrace(t *Trace) {
 	if t == nil {
 		return
 	}
-	if shed := len(t.at) - len(t.served); shed > 0 {
+	shed := len(t.at) - len(t.served)
+	if shed > 0 {
 		p.warn("%d of the %s were shed. They are replayed with service times drawn from the others. A server that "+
 			"batches would have been slower with them, and so needs more slots than this.", shed, text.Count(len(t.at), "request"))
 	}
@@ -30,11 +31,12 @@ func (p *Plan) warnIfInstancesContradictSlots(model Erlang) {
 	if p.Instances == 0 || p.Slots == 0 || model.MeanService == 0 {
 		return
 	}
-	each := c.InstanceQPS * exact.Complement(c.Derating) * model.MeanService.Seconds()
-	busy := float64(serving) * each
+	busyEach := c.InstanceQPS * exact.Complement(c.Derating) * model.MeanService.Seconds()
+	busy := float64(serving) * busyEach
 	var reason string
-	switch slots := float64(p.Slots); {
-	case serving > 1 && (serving > p.Slots || (busy-each)/c.Margin > 1.5*slots):
+	slots := float64(p.Slots)
+	switch {
+	case serving > 1 && (serving > p.Slots || (busy-busyEach)/c.Margin > 1.5*slots):
 		reason = "The instances are counted as if the peak lasted, while the slots let a short burst wait. " +
 			"Also check that an instance's QPS was measured on requests like these."
 	case p.Method == Replay && slots > 2*busy+3*math.Sqrt(busy)+2:
@@ -43,8 +45,8 @@ func (p *Plan) warnIfInstancesContradictSlots(model Erlang) {
 		return
 	}
 	p.warn("%s and %s contradict each other. At its QPS an instance keeps %s slots busy, so these slots are the work of "+
-		"about %s instances. %s", text.Count(serving, "instance"), text.Count(p.Slots, "slot"), text.Number(each),
-		text.Number(float64(p.Slots)/each), reason)
+		"about %s instances. %s", text.Count(serving, "instance"), text.Count(p.Slots, "slot"), text.Number(busyEach),
+		text.Number(float64(p.Slots)/busyEach), reason)
 }
 
 func (p *Plan) warn(format string, args ...any) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 type csvRow map[string]string
@@ -37,7 +38,7 @@ func azureTrace(t *testing.T, name string) *capacity.Trace {
 	for _, row := range readCSV(t, "data/arrivals/"+name) {
 		arrivals = append(arrivals, capacity.Arrival{
 			At:      time.Duration(must(time.Parse(time.DateTime, row["TIMESTAMP"])).UnixNano()),
-			Service: seconds(row.number("ContextTokens")*0.0001 + row.number("GeneratedTokens")*0.025),
+			Service: nanos.FromSeconds(row.number("ContextTokens")*0.0001 + row.number("GeneratedTokens")*0.025),
 		})
 	}
 	return must(capacity.NewTrace(arrivals))
@@ -119,11 +120,12 @@ func TestLittlesLawHoldsForMeasuredVLLMRuns(t *testing.T) {
 				End   float64 `json:"last_token_ts"`
 			}
 			require.NoError(t, json.Unmarshal(line, &r))
-			requests, total = requests+1, total+r.End-r.Start
+			requests++
+			total += r.End - r.Start
 		}
 		samples := readCSV(t, "data/vllm-requests/"+run+".timeseries.csv")
 		live := capacity.Live{
-			Capacity: 10, Offered: requests / samples[len(samples)-1].number("t"), MeanLatency: seconds(total / requests),
+			Capacity: 10, Offered: requests / samples[len(samples)-1].number("t"), MeanLatency: nanos.FromSeconds(total / requests),
 		}
 		for _, row := range samples {
 			live.InFlight += (row.number("running") + row.number("waiting")) / float64(len(samples))

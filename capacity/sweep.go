@@ -15,7 +15,7 @@ type Step struct {
 	Load        float64 `json:"load"`        // what the generator was set to, in QPS or workers; optional
 	QPS         float64 `json:"qps"`         // ok requests per second, as measured
 	Concurrency float64 `json:"concurrency"` // the mean number of requests in flight
-	Met         bool    `json:"met"`         // whether the objectives were
+	Met         bool    `json:"met"`         // whether the objectives were met
 }
 
 // String gives the measured figures.
@@ -50,6 +50,7 @@ func NewSweep(steps []Step) (*Sweep, error) {
 	return s, nil
 }
 
+// load returns the figure that the steps are ordered by.
 func (s *Sweep) load(step Step) float64 {
 	if s.byLoad {
 		return step.Load
@@ -67,6 +68,7 @@ func (s *Sweep) Limit() (Step, bool) {
 	return s.steps[i], true
 }
 
+// limit returns the index of the step that Limit returns, or -1.
 func (s *Sweep) limit() int {
 	i := slices.IndexFunc(s.steps, func(s Step) bool { return s.Met })
 	for i >= 0 && i+1 < len(s.steps) && s.steps[i+1].Met {
@@ -87,7 +89,9 @@ func (s *Sweep) Knee() (Step, bool) {
 		return Step{}, false
 	}
 	knee := s.steps[slices.IndexFunc(s.steps, func(s Step) bool { return s.QPS >= 0.95*most })]
-	if added := s.load(s.steps[len(s.steps)-1])/s.load(knee) - 1; most/knee.QPS-1 < added/2 {
+	addedLoad := s.load(s.steps[len(s.steps)-1])/s.load(knee) - 1
+	addedQPS := most/knee.QPS - 1
+	if addedQPS < addedLoad/2 {
 		return knee, true
 	}
 	return Step{}, false
@@ -96,7 +100,8 @@ func (s *Sweep) Knee() (Step, bool) {
 // String gives the limit, the knee and, if there are steps enough, the fit.
 func (s *Sweep) String() string {
 	var b strings.Builder
-	switch i := s.limit(); i {
+	i := s.limit()
+	switch i {
 	case -1:
 		b.WriteString("limit: no load met the objectives")
 	case len(s.steps) - 1:

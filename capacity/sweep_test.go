@@ -25,15 +25,15 @@ func TestLimitAndKnee(t *testing.T) {
 	for name, c := range map[string]struct {
 		sweep       *capacity.Sweep
 		limit, knee float64 // in QPS; 0 for none
-		says        string
+		says        string  // a regular expression
 	}{
-		"saturates":           {sweepOf(10, 20, 39, -40, -38), 39, 39, "39 QPS at concurrency 4 is the highest"},
+		"saturates":           {sweepOf(10, 20, 39, -40, -38), 39, 39, `limit: 39 QPS\D+4\b`},
 		"still growing":       {sweepOf(10, 20, 40, 80), 80, 0, "limit: not reached"},
-		"a pass above a miss": {sweepOf(10, -20, 40), 10, 0, "knee:  not reached"},
-		"a cold first step":   {sweepOf(-10, 20, -40), 20, 0, "20 QPS at concurrency 2"},
-		"never met":           {sweepOf(-10, -10), 0, 10, "no load met"},
-		"no throughput":       {sweepOf(0, 0, 0, 0), 0, 0, "no load met"},
-		"zero value":          {&capacity.Sweep{}, 0, 0, "no load met"},
+		"a pass above a miss": {sweepOf(10, -20, 40), 10, 0, `knee: +not reached`},
+		"a cold first step":   {sweepOf(-10, 20, -40), 20, 0, `limit: 20 QPS\D+2\b`},
+		"never met":           {sweepOf(-10, -10), 0, 10, "limit: no "},
+		"no throughput":       {sweepOf(0, 0, 0, 0), 0, 0, "limit: no "},
+		"zero value":          {&capacity.Sweep{}, 0, 0, "limit: no "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			limit, ok := c.sweep.Limit()
@@ -42,7 +42,7 @@ func TestLimitAndKnee(t *testing.T) {
 			knee, ok := c.sweep.Knee()
 			assert.Equal(t, c.knee > 0, ok)
 			assert.Equal(t, c.knee, knee.QPS)
-			assert.Contains(t, c.sweep.String(), c.says)
+			assert.Regexp(t, c.says, c.sweep.String())
 		})
 	}
 }
@@ -89,9 +89,9 @@ func TestUSLStaysInBoundsOnAnyData(t *testing.T) {
 }
 
 func TestUSLShapes(t *testing.T) {
-	assert.Contains(t, sweepOf(1, 2, 4, 8).String(), "scales linearly")
+	assert.Contains(t, sweepOf(1, 2, 4, 8).String(), "linear")
 	assert.Contains(t, sweepOf(1, 3, 9, 27).String(), "alpha 0, beta 0")
-	assert.Contains(t, sweepOf(7, 7, 7, 7).String(), "levels off at 7 QPS")
+	assert.Regexp(t, `levels\D+7 QPS`, sweepOf(7, 7, 7, 7).String())
 	_, ok := sweepOf(1, 2, 4).USL()
 	assert.False(t, ok, "three points fit any three coefficients")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/queueing"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
@@ -45,17 +46,22 @@ func NewTrace(arrivals []Arrival) (*Trace, error) {
 		return nil, errNoArrivals
 	}
 	for i, a := range arrivals {
-		if err := atLeast("service time", a.Service, 0); err != nil && !a.Shed {
+		if a.Shed {
+			continue
+		}
+		if err := atLeast("service time", a.Service, 0); err != nil {
 			return nil, fmt.Errorf("%w (arrival %d)", err, i)
 		}
 	}
-	if byTime := func(a, b Arrival) int { return cmp.Compare(a.At, b.At) }; !slices.IsSortedFunc(arrivals, byTime) {
+	byTime := func(a, b Arrival) int { return cmp.Compare(a.At, b.At) }
+	if !slices.IsSortedFunc(arrivals, byTime) {
 		arrivals = slices.Clone(arrivals)
 		slices.SortStableFunc(arrivals, byTime)
 	}
 	t := &Trace{at: make([]float64, len(arrivals)), service: make([]time.Duration, len(arrivals))}
 	for i, a := range arrivals {
-		t.at[i], t.service[i] = float64(uint64(a.At-arrivals[0].At)), a.Service
+		t.at[i] = float64(uint64(a.At - arrivals[0].At)) // unsigned, since the difference may overflow a Duration
+		t.service[i] = a.Service
 		if !a.Shed {
 			t.served = append(t.served, i)
 		}
@@ -72,6 +78,7 @@ func NewTrace(arrivals []Arrival) (*Trace, error) {
 	return t, nil
 }
 
+// usable returns an error for a Trace that did not come from NewTrace.
 func (t *Trace) usable() error {
 	if t == nil || len(t.at) == 0 {
 		return errNoArrivals
@@ -86,11 +93,11 @@ func (t *Trace) Waits(slots int) (Waits, error) {
 	}
 	waits, responses := make([]time.Duration, len(t.at)), make([]time.Duration, len(t.at))
 	var queued, waited, work, end float64
-	free := t.idle(slots)
+	free := t.idleSlots(slots)
 	for i, at := range t.at {
 		service := float64(t.service[i])
 		wait := free.Take(at, service)
-		waits[i], responses[i] = nanoseconds(wait), nanoseconds(wait+service)
+		waits[i], responses[i] = nanos.Round(wait), nanos.Round(wait+service)
 		if waits[i] > 0 {
 			queued++
 		}
@@ -102,7 +109,7 @@ func (t *Trace) Waits(slots int) (Waits, error) {
 		Slots:       slots,
 		Utilization: work / float64(slots) / max(end, 1),
 		Queued:      queued / float64(len(waits)),
-		Mean:        nanoseconds(waited / float64(len(waits))),
+		Mean:        nanos.Round(waited / float64(len(waits))),
 		wait:        func(q float64) (time.Duration, error) { return quantile.Exact(waits, q) },
 		response:    func(q float64) (time.Duration, error) { return quantile.Exact(responses, q) },
 	}, nil
@@ -163,11 +170,13 @@ func (t *Trace) allowedLate(q float64, maxWait time.Duration) (int, error) {
 	return len(t.at) - int(exact.Rank(q, uint64(len(t.at)))), nil
 }
 
-// holds replays the trace at a speed, and gives up once more than late requests waited too long.
+// holds reports whether at most late requests wait longer than maxWait when the trace is played at a speed.
 func (t *Trace) holds(slots int, speed float64, maxWait time.Duration, late int) bool {
-	free, limit := t.idle(slots), float64(maxWait)+0.5 // waits are reported to the nanosecond
+	free := t.idleSlots(slots)
+	limit := float64(maxWait) + 0.5 // waits are reported to the nanosecond
 	for i, at := range t.at {
-		if free.Take(at/speed, float64(t.service[i])) >= limit {
+		wait := free.Take(at/speed, float64(t.service[i]))
+		if wait >= limit {
 			late--
 			if late < 0 {
 				return false
@@ -190,8 +199,10 @@ func (t *Trace) faster(multiple float64) *Trace {
 func (t *Trace) peak() float64 {
 	var peak, count, second float64
 	for _, at := range t.at {
-		if s := math.Floor(at / float64(time.Second)); s != second {
-			second, count = s, 0
+		s := math.Floor(at / float64(time.Second))
+		if s != second {
+			second = s
+			count = 0
 		}
 		count++
 		peak = max(peak, count)
@@ -202,7 +213,7 @@ func (t *Trace) peak() float64 {
 // sustained returns the highest rate of arrivals over any stretch of the given length, or over the
 // whole trace if that is shorter, and the length that it used.
 func (t *Trace) sustained(over time.Duration) (qps float64, used time.Duration) {
-	used = max(min(over, nanoseconds(t.at[len(t.at)-1])), time.Second)
+	used = max(min(over, nanos.Round(t.at[len(t.at)-1])), time.Second)
 	most, from := 0, 0
 	for i, at := range t.at {
 		for at-t.at[from] >= float64(used) {
@@ -225,12 +236,15 @@ func (t *Trace) model() Erlang {
 	}
 	return Erlang{
 		QPS:         float64(len(t.at)) / max(1, t.at[len(t.at)-1]/float64(time.Second)),
-		MeanService: nanoseconds(services.Mean()),
+		MeanService: nanos.Round(services.Mean()),
 		Variability: max((gaps.SquaredCV()+services.SquaredCV())/2, 1e-9), // zero would mean 1
 	}
 }
 
-func (t *Trace) idle(slots int) queueing.Slots { return make(queueing.Slots, min(slots, len(t.at))) }
+// idleSlots returns that many free slots, or one for each arrival if that is fewer.
+func (t *Trace) idleSlots(slots int) queueing.Slots {
+	return make(queueing.Slots, min(slots, len(t.at)))
+}
 
 // slowdown returns a warning if the served requests took longer when more others were served around
 // them. It counts arrivals rather than requests in flight, which slow requests would raise by themselves.
@@ -240,7 +254,8 @@ func (t *Trace) slowdown() (warning string, found bool) {
 	for _, i := range t.served {
 		service.Add(float64(t.service[i]))
 	}
-	reach, stride := service.Mean(), len(t.served)/maxPoints+1
+	reach := service.Mean() // arrivals within this time of a request count as its load
+	stride := len(t.served)/maxPoints + 1
 	var points []stats.Point
 	from, to := 0, 0
 	for n := 0; n < len(t.served); n += stride {

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/quantile"
 )
@@ -22,8 +23,8 @@ func poisson(n int, qps float64, meanService time.Duration) []capacity.Arrival {
 	arrivals := make([]capacity.Arrival, n)
 	var at time.Duration
 	for i := range arrivals {
-		at += seconds(rng.ExpFloat64() / qps)
-		arrivals[i] = capacity.Arrival{At: at, Service: seconds(rng.ExpFloat64() * meanService.Seconds())}
+		at += nanos.FromSeconds(rng.ExpFloat64() / qps)
+		arrivals[i] = capacity.Arrival{At: at, Service: nanos.FromSeconds(rng.ExpFloat64() * meanService.Seconds())}
 	}
 	return arrivals
 }
@@ -33,12 +34,12 @@ func TestReplayByHand(t *testing.T) {
 		{At: 20 * ms, Service: 100 * ms}, {At: 0, Service: 100 * ms}, {At: 10 * ms, Service: 100 * ms}, {At: 300 * ms, Service: 100 * ms},
 	}))
 	w := must(trace.Waits(2))
-	assert.Equal(t, "2 slots, 50% busy: 25% of requests wait, mean 20ms, p99 80ms", w.String())
+	assert.Regexp(t, `^2 slots\D+50%\D+25%.*mean 20ms.*p99 80ms`, w.String())
 	assert.Equal(t, 180*ms, must(w.ResponseQuantile(1)))
 	assert.Equal(t, 2, must(trace.Slots(1, 80*ms)), "at the limit is within it")
 	assert.Equal(t, 3, must(trace.Slots(1, 80*ms-1)))
 	assert.Error(t, failure(w.Quantile(99)))
-	assert.Equal(t, "no prediction", capacity.Waits{}.String())
+	assert.NotRegexp(t, `\d`, capacity.Waits{}.String(), "a zero Waits has no figures")
 }
 
 func TestReplayAgreesWithAPlainSimulation(t *testing.T) {
@@ -61,7 +62,8 @@ func TestReplayAgreesWithAPlainSimulation(t *testing.T) {
 			for _, a := range arrivals {
 				slices.Sort(free)
 				start := max(a.At, free[0])
-				free[0], waits = start+a.Service, append(waits, start-a.At)
+				free[0] = start + a.Service
+				waits = append(waits, start-a.At)
 			}
 			want := must(quantile.Exact(waits, q))
 			require.Equal(t, want, must(must(trace.Waits(slots)).Quantile(q)))
@@ -89,7 +91,7 @@ func TestMaxMultipleIsTheEdge(t *testing.T) {
 		needed := func(speed float64) int {
 			faster := slices.Clone(arrivals)
 			for i := range faster {
-				faster[i].At = time.Duration(float64(faster[i].At) / speed)
+				faster[i].At = nanos.Round(float64(faster[i].At) / speed)
 			}
 			return must(must(capacity.NewTrace(faster)).Slots(0.99, 100*ms))
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -17,7 +18,7 @@ type Live struct {
 	Capacity float64 `json:"capacity"` // the QPS that the service holds, from a load test or a plan
 	Offered  float64 `json:"offered"`  // arrivals per second
 
-	// For the check against Little's law. It is skipped if either is 0.
+	// These two are checked against Little's law, unless either is 0.
 	MeanLatency time.Duration `json:"mean_latency_ns"` // of all requests, whatever their outcome
 	InFlight    float64       `json:"in_flight"`       // the mean number of requests in flight, measured on its own
 
@@ -49,10 +50,12 @@ type Usage struct {
 	reached float64 // the QPS of the trend line at the last reading
 }
 
-// littleTolerance allows for the requests that straddle the ends of the period.
+// littleTolerance is the gap from Little's law that goes unremarked. It allows for the requests that
+// straddle the ends of the period.
 const littleTolerance = 0.1
 
-// Assess compares live figures with the capacity.
+// Assess compares a running service's load with its capacity, checks it against Little's law, and
+// looks for a trend in its history.
 func Assess(live Live) (Usage, error) {
 	expected, err := Concurrency(live.Offered, live.MeanLatency)
 	err = cmp.Or(positive("capacity", live.Capacity), atLeast("requests in flight", live.InFlight, 0), err)
@@ -70,18 +73,31 @@ func Assess(live Live) (Usage, error) {
 	}
 	u := Usage{Live: live, Utilization: live.Offered / live.Capacity, Headroom: live.Capacity - live.Offered, Expected: expected}
 	u.Level, _ = LevelOf(live.Offered, live.Capacity) // both were checked
-	// Blocks drops a remainder, so pick a number of them, at most 20, that leaves a small one.
-	size := max(1, (len(points)+19)/20)
-	if blocks := stats.Blocks(points, len(points)/size, stats.Mean); len(blocks) >= minReadings {
-		if rise, fall := stats.MannKendall(blocks); min(rise, fall) <= 0.005 {
-			slope, first := stats.TheilSen(blocks)
-			u.Trend, u.reached = slope, first+slope*points[len(points)-1].X
-		}
-	}
+	u.Trend, u.reached = fitTrend(points)
 	return u, nil
 }
 
+// minReadings is the fewest readings that can show a trend.
 const minReadings = 8
+
+// fitTrend returns the slope of the line through points that are in order of X, and its value at the
+// last of them. Both are 0 unless the points rise or fall with 99% confidence.
+func fitTrend(points []stats.Point) (slope, atLast float64) {
+	// The points are averaged in at most 20 blocks. Blocks drops a remainder, so their number is
+	// chosen to leave a small one.
+	size := max(1, (len(points)+19)/20)
+	blocks := stats.Blocks(points, len(points)/size, stats.Mean)
+	if len(blocks) < minReadings {
+		return 0, 0
+	}
+	rise, fall := stats.MannKendall(blocks)
+	significant := min(rise, fall) <= 0.005
+	if !significant {
+		return 0, 0
+	}
+	slope, intercept := stats.TheilSen(blocks)
+	return slope, intercept + slope*points[len(points)-1].X
+}
 
 // LittleGap returns how far the measured requests in flight lie above Little's law, as a share
 // of Expected. Well above 0, requests are piling up, never end, or are not timed; well below,
@@ -103,7 +119,7 @@ func (u Usage) UntilFull() (time.Duration, bool) {
 	case u.Trend <= 0:
 		return 0, false
 	}
-	return nanoseconds(max(0, min(u.Headroom, u.Capacity-u.reached)) / u.Trend * float64(time.Hour)), true
+	return nanos.Round(max(0, min(u.Headroom, u.Capacity-u.reached)) / u.Trend * float64(time.Hour)), true
 }
 
 // String gives a line each to the load, Little's law and the trend, where they are known.
@@ -129,7 +145,8 @@ func (u Usage) String() string {
 
 func (u Usage) trend() string {
 	over := text.Duration(u.History[len(u.History)-1].At.Sub(u.History[0].At))
-	switch left, _ := u.UntilFull(); {
+	left, _ := u.UntilFull()
+	switch {
 	case u.Trend == 0:
 		return "none over " + over
 	case u.Trend < 0:

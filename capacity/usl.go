@@ -62,18 +62,20 @@ func (s *Sweep) USL() (USL, bool) {
 	if len(distinct) < 4 {
 		return USL{}, false
 	}
-	// A coefficient is either free or at its bound of 0: try each choice. Those with fewer free
-	// come first, so that rounding noise does not invent a coefficient.
 	var measured stats.Moments
 	for _, p := range points {
 		measured.Add(p.QPS)
 	}
 	total := measured.Variance() * float64(len(points))
 	noise := 1e-14 * (total + measured.Mean()*measured.Mean())
+
+	// Each coefficient is either free or held at its bound of 0, and each choice is tried. The choices
+	// with fewer free coefficients come first, so that rounding noise does not invent one.
 	best, least := uslCurve{}, math.Inf(1)
 	for _, free := range [][]int{{0}, {1}, {0, 1}, {0, 2}, {1, 2}, {0, 1, 2}} {
 		c := points.fit(free)
-		if e := points.squaredError(c); min(c[0], c[1], c[2]) >= 0 && e < least-noise {
+		e := points.squaredError(c)
+		if min(c[0], c[1], c[2]) >= 0 && e < least-noise {
 			best, least = c, e
 		}
 	}
@@ -88,6 +90,7 @@ func (s *Sweep) USL() (USL, bool) {
 // Its bounds are simply c >= 0.
 type uslCurve [3]float64
 
+// uslTerms returns what each coefficient of a uslCurve is multiplied by at concurrency n.
 func uslTerms(n float64) [3]float64 { return [3]float64{1, n, n * (n - 1)} }
 
 func (c uslCurve) latency(n float64) float64 {
@@ -95,6 +98,7 @@ func (c uslCurve) latency(n float64) float64 {
 	return c[0]*t[0] + c[1]*t[1] + c[2]*t[2]
 }
 
+// uslPoints are the steps that the law is fitted to. All have some throughput and concurrency.
 type uslPoints []Step
 
 func (ps uslPoints) squaredError(c uslCurve) float64 {

@@ -24,7 +24,7 @@ func positive[T number](name string, v T) error {
 	return fmt.Errorf("capacity: %s is %v, want a finite value above 0", name, v)
 }
 
-// fraction accepts [0, 1).
+// fraction returns an error unless v is at least 0 and below 1.
 func fraction(name string, v float64) error {
 	if v >= 0 && v < 1 {
 		return nil
@@ -32,7 +32,7 @@ func fraction(name string, v float64) error {
 	return fmt.Errorf("capacity: %s is %v, want a fraction of at least 0 and below 1", name, v)
 }
 
-// finite passes on a result that did not overflow.
+// finite returns v, or an error if the arithmetic that gave it overflowed.
 func finite(name string, v float64) (float64, error) {
 	if err := atLeast(name, v, 0); err != nil {
 		return 0, err
@@ -40,19 +40,11 @@ func finite(name string, v float64) (float64, error) {
 	return v, nil
 }
 
-// roundUp makes a count of x. The limit is the same on every platform.
+// roundUp returns x rounded up to a count. Its limit is that of an int32, so that every platform agrees.
 func roundUp(name string, x float64) (int, error) {
 	x = exact.Ceil(x)
 	if !(x <= math.MaxInt32) {
 		return 0, fmt.Errorf("capacity: the inputs ask for %g %s, want at most %d", x, name, math.MaxInt32)
 	}
 	return int(x), nil
-}
-
-// nanoseconds rounds to a Duration, and saturates rather than wraps.
-func nanoseconds(ns float64) time.Duration {
-	if ns >= math.MaxInt64 {
-		return math.MaxInt64
-	}
-	return time.Duration(math.Round(ns))
 }

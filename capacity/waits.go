@@ -18,6 +18,7 @@ type Waits struct {
 	wait, response quantileFunc
 }
 
+// A quantileFunc returns a quantile of some distribution. It is nil in a zero Waits.
 type quantileFunc func(q float64) (time.Duration, error)
 
 func (f quantileFunc) at(q float64) (time.Duration, error) {

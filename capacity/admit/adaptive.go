@@ -12,8 +12,8 @@ import (
 // defaultCeiling is the most slots that an adaptive gate uses if Config.Slots is 0.
 const defaultCeiling = 1000
 
-// maxUnseen bounds the memory for requests that are yet to be looked at.
-const maxUnseen = 4096
+// maxUnjudged bounds goal.unjudged. A request that drops out of it is judged when it ends.
+const maxUnjudged = 4096
 
 // adaptive is the part of a Gate that finds its limit. It measures the requests that hold slots, and
 // each objective's limiter says how many slots that objective allows. The Gate's lock guards it.
@@ -29,26 +29,26 @@ type adaptive struct {
 
 // A goal is one objective, with what the gate has learned about it.
 type goal struct {
-	// The objective always includes queue time, since a queue inside the server is what too high
-	// a limit causes. If the user's excludes it, only the wait at the gate is taken off.
+	// This copy of the objective always includes queue time, since too high a limit causes a queue inside
+	// the server. If the user's objective excludes it, excludesWait takes off only the wait at the gate.
 	objective    slo.Objective
 	excludesWait bool
 
 	limiter     limiter
 	usualBudget time.Duration // a moving average over requests
 
-	// unseen holds the requests that have a slot and have not been looked at, oldest first. It is
-	// kept only for a measure that can be known before the request ends.
-	unseen ticketQueue
+	// unjudged holds the requests that got a slot and may need judging before they end, oldest first.
+	// It is kept only for a measure that can be known that early.
+	unjudged ticketQueue
 }
 
-// A trace is what an adaptive gate notes about a request, to judge it by later.
-type trace struct {
+// An observation is what an adaptive gate notes about a request, to judge it by later.
+type observation struct {
 	entered     time.Time
 	inUse       int     // when it got its slot, itself included
 	slotSeconds float64 // adaptive.slotSeconds at that time
-	workErr     error
-	judged      []bool // by goal
+	workErr     error   // what Work.Run returned
+	judged      []bool  // for each goal, whether the request was judged while it ran
 }
 
 // latencyObjectives returns the objectives that a limit can help to meet.
@@ -80,36 +80,42 @@ func (a *adaptive) slots() int {
 func (a *adaptive) longestWait() time.Duration {
 	longest := time.Duration(math.MaxInt64)
 	for i := range a.goals {
-		if g := &a.goals[i]; g.includesWait() && !g.excludesWait {
+		g := &a.goals[i]
+		if g.includesWait() && !g.excludesWait {
 			longest = min(longest, g.usualBudget/4)
 		}
 	}
 	return longest
 }
 
-// count brings slotSeconds up to now. Call it before each change of the slots in use.
-func (a *adaptive) count(inUse int, now time.Time) {
+// advance brings slotSeconds up to now. Call it before each change of the slots in use.
+func (a *adaptive) advance(inUse int, now time.Time) {
 	if inUse > 0 {
 		a.slotSeconds += float64(inUse) * now.Sub(a.countedAt).Seconds()
 	}
 	a.countedAt = now
 }
 
-// arrived notes a new request, and looks at those that should have begun to answer by now. Without
-// that, an overload would show only once requests end, which can take a minute.
-func (a *adaptive) arrived(t *Ticket, full bool, hold time.Duration, now time.Time) {
-	t.trace = &trace{entered: now, judged: make([]bool, len(a.goals))}
+// arrived notes a new request, and judges the running ones that should have begun to answer by now.
+// Without that, an overload would show only once requests end, which can take a minute.
+func (a *adaptive) arrived(t *Ticket, full bool, meanHold time.Duration, now time.Time) {
+	t.observation = &observation{entered: now, judged: make([]bool, len(a.goals))}
 	for i := range a.goals {
 		g := &a.goals[i]
-		g.limiter.arrive(full, hold, now)
-		for len(g.unseen) > 0 && (g.unseen[0].state != holding || now.Sub(g.unseen[0].granted)/2 >= g.usualBudget) {
-			oldest := g.unseen.pop()
-			if oldest.state != holding {
+		g.limiter.arrive(full, meanHold, now)
+		for len(g.unjudged) > 0 {
+			oldest := g.unjudged[0]
+			running := oldest.state == holding
+			if running && now.Sub(oldest.granted)/2 < g.usualBudget {
+				break
+			}
+			g.unjudged.pop()
+			if !running {
 				continue
 			}
 			if s, ok := g.judgeRunning(oldest, now); ok {
-				oldest.trace.judged[i] = true
-				g.limiter.add(s, hold, now)
+				oldest.observation.judged[i] = true
+				g.limiter.add(s, meanHold, now)
 			}
 		}
 	}
@@ -117,24 +123,25 @@ func (a *adaptive) arrived(t *Ticket, full bool, hold time.Duration, now time.Ti
 
 // granted notes a request that is getting a slot beside so many others.
 func (a *adaptive) granted(t *Ticket, others int, now time.Time) {
-	a.count(others, now)
-	t.trace.inUse, t.trace.slotSeconds = others+1, a.slotSeconds
+	a.advance(others, now)
+	t.observation.inUse = others + 1
+	t.observation.slotSeconds = a.slotSeconds
 	for i := range a.goals {
 		g := &a.goals[i]
 		if !t.deferred && (g.objective.Measure == slo.TTFT || g.objective.Measure == slo.ResponseTime) {
-			if len(g.unseen) == maxUnseen {
-				g.unseen.pop() // it is judged when it ends
+			if len(g.unjudged) == maxUnjudged {
+				g.unjudged.pop()
 			}
-			g.unseen = append(g.unseen, t)
+			g.unjudged = append(g.unjudged, t)
 		}
 	}
 }
 
 // released judges a request that is giving up one of the slots in use.
-func (a *adaptive) released(t *Ticket, inUse int, hold time.Duration, now time.Time) {
-	a.count(inUse, now)
+func (a *adaptive) released(t *Ticket, inUse int, meanHold time.Duration, now time.Time) {
+	a.advance(inUse, now)
 	rec := recordOf(t, now)
-	failed := rec != nil && (t.trace.workErr != nil || t.ctx.Err() != nil || rec.Outcome != span.OK || rec.Code >= 400)
+	failed := rec != nil && (t.observation.workErr != nil || t.ctx.Err() != nil || rec.Outcome != span.OK || rec.Code >= 400)
 	for i := range a.goals {
 		g := &a.goals[i]
 		g.limiter.round.released++
@@ -146,14 +153,15 @@ func (a *adaptive) released(t *Ticket, inUse int, hold time.Duration, now time.T
 			continue
 		}
 		g.usualBudget += (s.budget - g.usualBudget) / holdSamples
-		// A quick failure is no sign of room.
-		if t.trace.judged[i] || failed && s.usage() <= 1 {
+		// A request counts once, and a quick failure is no sign of room.
+		if t.observation.judged[i] || failed && s.budgetShare() <= 1 {
 			continue
 		}
-		if held := now.Sub(t.granted); !s.untilFirst && held > 0 {
-			s.concurrency = max((a.slotSeconds-t.trace.slotSeconds)/held.Seconds(), 1)
+		held := now.Sub(t.granted)
+		if !s.endsAtFirstChunk && held > 0 {
+			s.concurrency = max((a.slotSeconds-t.observation.slotSeconds)/held.Seconds(), 1)
 		}
-		g.limiter.add(s, hold, now)
+		g.limiter.add(s, meanHold, now)
 	}
 }
 
@@ -165,7 +173,7 @@ func recordOf(t *Ticket, now time.Time) *span.Record {
 	}
 	request := span.FromContext(t.ctx)
 	if request == nil {
-		return &span.Record{Class: t.tier.Name, Total: now.Sub(t.trace.entered)}
+		return &span.Record{Class: t.tier.Name, Total: now.Sub(t.observation.entered)}
 	}
 	rec := request.Peek()
 	if rec == nil || rec.Cold {
@@ -190,10 +198,10 @@ func (g *goal) judge(t *Ticket, rec *span.Record, unfinished bool) (sample, bool
 	if j.Verdict == slo.NoData || j.Budget <= 0 {
 		return sample{}, false
 	}
-	s := sample{measured: j.Measured, budget: j.Budget, granted: t.granted, concurrency: float64(t.trace.inUse)}
-	s.untilFirst = g.objective.Measure == slo.TTFT || g.objective.Measure == slo.ResponseTime && rec.Streamed
+	s := sample{measured: j.Measured, budget: j.Budget, granted: t.granted, concurrency: float64(t.observation.inUse)}
+	s.endsAtFirstChunk = g.objective.Measure == slo.TTFT || g.objective.Measure == slo.ResponseTime && rec.Streamed
 	if g.includesWait() && g.excludesWait {
-		s.measured = max(s.measured-t.granted.Sub(t.trace.entered), 0)
+		s.measured = max(s.measured-t.granted.Sub(t.observation.entered), 0)
 	}
 	return s, true
 }
@@ -201,13 +209,15 @@ func (g *goal) judge(t *Ticket, rec *span.Record, unfinished bool) (sample, bool
 // judgeRunning judges a request that has held its slot for twice the usual budget, unless its
 // verdict depends on something that only its end will tell.
 func (g *goal) judgeRunning(t *Ticket, now time.Time) (sample, bool) {
-	rec, budget := recordOf(t, now), g.objective.Budget
+	rec := recordOf(t, now)
 	if rec == nil || rec.Outcome != span.OK {
 		return sample{}, false
 	}
+	budget := g.objective.Budget
 	mayHaveNoFirstChunk := !rec.Streamed && (g.objective.Measure == slo.TTFT || budget.PerOutputToken > 0)
 	_, begun := rec.TTFT()
-	if mayHaveNoFirstChunk || begun && budget.Per1kInput > 0 && rec.InputTokens == 0 {
+	budgetAwaitsUsage := begun && budget.Per1kInput > 0 && rec.InputTokens == 0
+	if mayHaveNoFirstChunk || budgetAwaitsUsage {
 		return sample{}, false
 	}
 	return g.judge(t, rec, true)
@@ -216,9 +226,8 @@ func (g *goal) judgeRunning(t *Ticket, now time.Time) (sample, bool) {
 // A ticketQueue is first in, first out.
 type ticketQueue []*Ticket
 
-func (q *ticketQueue) pop() *Ticket {
-	t := (*q)[0]
+// pop removes the oldest ticket.
+func (q *ticketQueue) pop() {
 	(*q)[0] = nil
 	*q = (*q)[1:]
-	return t
 }

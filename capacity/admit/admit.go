@@ -27,16 +27,16 @@ type Config struct {
 	// the gate may choose, and 0 means 1,000.
 	Slots int
 
-	// Objectives make the gate adaptive. It judges each request in the context against them when the
-	// request gives up its slot. It starts with all of Slots, cuts them when the load makes requests
-	// late, and raises them again when there is room, aiming at the most requests a second that are
-	// within their budgets. It also keeps each wait under a quarter of any budget that the wait counts against.
+	// Objectives make the gate adaptive: it aims at the most requests a second that are within their
+	// budgets. It starts with all of Slots, cuts them when the load makes requests late, and raises them
+	// again when there is room. It reads each request's times and tokens from the request's context.
+	// It also keeps each wait under a quarter of any budget that the wait counts against.
 	//
-	// It uses an objective's measure, budget and choice of requests, but not its Target. It passes
-	// over availability objectives, and needs at least one other.
+	// The gate uses an objective's measure, budget and choice of requests, but not its Target. It
+	// ignores availability objectives, and needs at least one other.
 	Objectives []slo.Objective
 
-	// Queue is the number that may wait. Zero means twice the slots, also after a resize,
+	// Queue is the number of requests that may wait. Zero means twice the slots, also after a resize,
 	// and a negative number means none.
 	//
 	// A request that finds the queue full takes the place of the newest waiter of the lowest tier
@@ -47,7 +47,7 @@ type Config struct {
 	// Tiers lists the priorities, highest first. The default is [DefaultTiers].
 	Tiers []Tier
 
-	// ScaleWaits makes each tier's MaxWait count for every second that requests have lately held
+	// ScaleWaits multiplies each tier's MaxWait by the seconds for which requests have lately held
 	// their slots: with requests of 10 s, 200 ms becomes 2 s. It never shortens a wait.
 	ScaleWaits bool
 
@@ -125,6 +125,7 @@ type RefusedError struct {
 	EstimatedWait time.Duration
 }
 
+// Error gives the reason and the estimated wait.
 func (e *RefusedError) Error() string {
 	if e.EstimatedWait < time.Millisecond {
 		return fmt.Sprint(e.Reason)

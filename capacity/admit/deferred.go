@@ -11,7 +11,7 @@ import (
 )
 
 // postpone moves a ticket whose wait ran out to the deferred lane. Unless it returns a
-// refusal, a goroutine will call done.
+// refusal, a new goroutine waits for a slot, calls run and then calls done.
 func (t *Ticket) postpone(run func(context.Context) error, done func(error)) error {
 	request := t.ctx
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
@@ -39,9 +39,11 @@ func (t *Ticket) postpone(run func(context.Context) error, done func(error)) err
 	return nil
 }
 
-// errCutOff is why a canceled job failed. Only a shutdown cancels one, so its caller did not leave.
+// errCutOff is the recorded error of a job that was canceled. Only a shutdown cancels a job, so its
+// outcome must be an error, and not "canceled", which says that the caller left.
 var errCutOff = errors.New("admit: a shutdown cut deferred work off")
 
+// runJob waits for a slot and runs deferred work. It calls done exactly once, however run ends.
 func (t *Ticket) runJob(ctx context.Context, run func(context.Context) error, done func(error)) {
 	defer t.gate.removeJob(t)
 	err := errors.New("admit: deferred work exited its goroutine")
@@ -55,13 +57,15 @@ func (t *Ticket) runJob(ctx context.Context, run func(context.Context) error, do
 		t.gate.mu.Unlock()
 		done(err)
 	}()
-	if refusal := t.wait(); refusal != nil {
+	refusal := t.wait()
+	if refusal != nil {
 		err = refusal
 		return
 	}
 	err = run(ctx)
 }
 
+// addJob queues t in the deferred lane under the job's own context, or returns a refusal.
 func (g *Gate) addJob(ctx context.Context, t *Ticket, cancel context.CancelFunc) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -74,7 +78,9 @@ func (g *Gate) addJob(ctx context.Context, t *Ticket, cancel context.CancelFunc)
 		g.refuse(t, ErrFull, now)
 		return t.err
 	}
-	t.ctx, t.lane, t.deferred = ctx, g.deferredLane, true
+	t.ctx = ctx
+	t.lane = g.deferredLane
+	t.deferred = true
 	g.jobs[t] = cancel
 	g.enqueue(t, now)
 	g.dispatch(now)
@@ -84,7 +90,8 @@ func (g *Gate) addJob(ctx context.Context, t *Ticket, cancel context.CancelFunc)
 func (g *Gate) removeJob(t *Ticket) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.jobs[t]()
+	cancel := g.jobs[t]
+	cancel()
 	delete(g.jobs, t)
 	if g.closed && len(g.jobs) == 0 {
 		close(g.noJobs)

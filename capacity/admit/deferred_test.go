@@ -49,9 +49,9 @@ func TestDeferredWorkOutlivesItsCallerAndYieldsToOthers(t *testing.T) {
 
 func TestDeferredWorkAlwaysCallsBack(t *testing.T) {
 	for want, run := range map[string]func(context.Context) error{
-		"broken":               func(context.Context) error { return errors.New("broken") },
-		"panicked: boom":       func(context.Context) error { panic("boom") },
-		"exited its goroutine": func(context.Context) error { runtime.Goexit(); return nil },
+		"broken":         func(context.Context) error { return errors.New("broken") },
+		"panicked: boom": func(context.Context) error { panic("boom") },
+		"exited":         func(context.Context) error { runtime.Goexit(); return nil },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			gate := newGate(t, admit.Config{Slots: 1})

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -15,7 +17,7 @@ import (
 type Gate struct {
 	isReady      func() bool
 	opened       atomic.Bool // isReady has returned true
-	queue        int
+	queue        int         // Config.Queue
 	maxDeferred  int
 	scaleWaits   bool
 	adaptive     *adaptive // nil if the slots are fixed
@@ -27,22 +29,23 @@ type Gate struct {
 	inUse     int
 	closed    bool
 	lastGrant time.Time
-	meanHold  time.Duration // how long a slot is held, averaged over the last holdSamples releases
-	releases  int           // counted up to holdSamples
-	jobs      map[*Ticket]context.CancelFunc
-	noJobs    chan struct{} // closed once the gate is shut down and jobs is empty
+	meanHold  time.Duration                  // how long a slot is held, averaged over the last holdSamples releases
+	releases  int                            // counted up to holdSamples
+	jobs      map[*Ticket]context.CancelFunc // deferred work that has yet to call back
+	noJobs    chan struct{}                  // closed once the gate is shut down and jobs is empty
 }
 
-// lane is the waiters of one priority, oldest first.
+// A lane holds the waiters of one priority, oldest first.
 type lane struct {
 	Tier
-	rank    int
+	rank    int // its index in Gate.lanes
 	waiters list.List
 }
 
+// holdSamples is about how many of the latest requests the gate's moving averages cover.
 const holdSamples = 32
 
-// New returns a gate. It starts no goroutine.
+// New returns a gate, or an error that names what is wrong with cfg. It starts no goroutine.
 func New(cfg Config) (*Gate, error) {
 	cfg = cfg.withDefaults()
 	if err := cfg.check(); err != nil {
@@ -58,10 +61,10 @@ func New(cfg Config) (*Gate, error) {
 		g.adaptive = newAdaptive(cfg)
 	}
 	for i, tier := range cfg.Tiers {
-		g.lanes[i].Tier, g.lanes[i].rank = tier, i
+		g.lanes[i] = lane{Tier: tier, rank: i}
 	}
 	g.deferredLane = &g.lanes[len(cfg.Tiers)]
-	g.deferredLane.MaxWait, g.deferredLane.rank = cfg.DeferredWait, len(cfg.Tiers)
+	*g.deferredLane = lane{Tier: Tier{MaxWait: cfg.DeferredWait}, rank: len(cfg.Tiers)}
 	g.opened.Store(cfg.Ready == nil)
 	return g, nil
 }
@@ -71,9 +74,10 @@ func New(cfg Config) (*Gate, error) {
 // the lowest tier.
 func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 	t := &Ticket{gate: g, ctx: ctx, lane: g.laneOf(tier)}
-	t.tier, t.class = &t.lane.Tier, t.lane.Name
+	t.tier = &t.lane.Tier
+	t.class = t.tier.Name
 	span.FromContext(ctx).SetClass(t.tier.Name)
-	open := g.open()
+	open := g.pollReady()
 	t.stage = span.Time(ctx, span.Queue)
 
 	g.mu.Lock()
@@ -85,16 +89,15 @@ func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 	}
 	switch {
 	case ctx.Err() != nil:
-		t.settle(over, ctx.Err())
+		t.settle(finished, ctx.Err())
 	case !open || g.closed:
 		g.refuse(t, ErrClosed, now)
 	case g.inUse < g.slots:
 		g.grant(t, now)
-	case g.makeRoom(t.lane, now):
+	case g.depth() < g.queueLimit():
 		g.enqueue(t, now)
 	default:
-		t.outranked = g.depth() > 0 && t.lane.waiters.Len() == 0
-		g.refuse(t, ErrFull, now)
+		g.enterFullQueue(t, now)
 	}
 	settled := t.state != waiting
 	g.mu.Unlock()
@@ -108,7 +111,7 @@ func (g *Gate) Enter(ctx context.Context, tier string) *Ticket {
 // Ready reports whether the gate takes requests: Config.Ready has held, and the gate has not
 // been shut down. It suits a readiness probe.
 func (g *Gate) Ready() bool {
-	open := g.open()
+	open := g.pollReady()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return open && !g.closed
@@ -148,7 +151,8 @@ func (g *Gate) RegisterGauges(register func(name string, read func() float64)) {
 	gauge("deferred_depth", g.deferredLane.waiters.Len)
 }
 
-func (g *Gate) open() bool {
+// pollReady reports whether Config.Ready has ever held, and calls it if it has not yet.
+func (g *Gate) pollReady() bool {
 	if !g.opened.Load() && g.isReady() {
 		g.opened.Store(true)
 	}
@@ -176,34 +180,39 @@ func (g *Gate) ahead(rank int) int {
 	return n
 }
 
+// depth counts the waiters of all tiers, without deferred work.
 func (g *Gate) depth() int { return g.ahead(g.deferredLane.rank) }
 
-// makeRoom reports whether the queue has a place in l, if need be at a lower tier's cost.
-func (g *Gate) makeRoom(l *lane, now time.Time) bool {
-	limit := g.queue
-	if limit == 0 {
-		limit = 2 * g.slots
-	}
-	if g.depth() < limit {
-		return true
-	}
-	for i := g.deferredLane.rank - 1; i > l.rank; i-- {
-		if newest := g.lanes[i].waiters.Back(); newest != nil {
-			t := newest.Value.(*Ticket)
-			t.outranked = true
-			g.refuse(t, ErrFull, now)
-			return true
+// queueLimit returns how many requests may wait. It is negative if none may.
+func (g *Gate) queueLimit() int { return cmp.Or(g.queue, 2*g.slots) }
+
+// enterFullQueue gives t the place of the newest waiter of the lowest tier under its own, and refuses
+// that waiter. If there is none, it refuses t.
+func (g *Gate) enterFullQueue(t *Ticket, now time.Time) {
+	for i := g.deferredLane.rank - 1; i > t.lane.rank; i-- {
+		newest := g.lanes[i].waiters.Back()
+		if newest != nil {
+			evicted := newest.Value.(*Ticket)
+			evicted.outranked = true
+			g.refuse(evicted, ErrFull, now)
+			g.enqueue(t, now)
+			return
 		}
 	}
-	return false
+	t.outranked = g.depth() > 0 && t.lane.waiters.Len() == 0
+	g.refuse(t, ErrFull, now)
 }
 
 func (g *Gate) enqueue(t *Ticket, now time.Time) {
-	t.state, t.err = waiting, nil
+	t.state = waiting
+	t.err = nil
 	t.deadline = now.Add(g.maxWait(t.lane))
 	t.settled = make(chan struct{})
-	t.place = t.lane.waiters.PushBack(t)
+	t.element = t.lane.waiters.PushBack(t)
 }
+
+// waitCap bounds the waits that are computed, so that rounding one up or adding it to a time cannot overflow.
+const waitCap = time.Duration(math.MaxInt64 / 2)
 
 // maxWait returns how long a request may wait in a lane.
 func (g *Gate) maxWait(l *lane) time.Duration {
@@ -212,7 +221,7 @@ func (g *Gate) maxWait(l *lane) time.Duration {
 		return wait
 	}
 	if g.scaleWaits {
-		wait = time.Duration(min(float64(wait)*max(g.meanHold.Seconds(), 1), math.MaxInt64/2))
+		wait = min(nanos.Round(float64(wait)*max(g.meanHold.Seconds(), 1)), waitCap)
 	}
 	if g.adaptive != nil {
 		wait = min(wait, g.adaptive.longestWait())
@@ -231,9 +240,9 @@ func (g *Gate) grant(t *Ticket, now time.Time) {
 
 func (g *Gate) refuse(t *Ticket, reason error, now time.Time) {
 	refusal := &RefusedError{Reason: reason}
-	t.settle(over, refusal)
+	t.settle(finished, refusal)
 	if g.inUse >= g.slots {
-		refusal.EstimatedWait = g.estimate(g.ahead(t.lane.rank+1)+1, now)
+		refusal.EstimatedWait = g.estimateWait(g.ahead(t.lane.rank+1)+1, now)
 	}
 }
 
@@ -241,10 +250,10 @@ func (g *Gate) refuse(t *Ticket, reason error, now time.Time) {
 func (g *Gate) leave(t *Ticket, err error) {
 	switch t.state {
 	case waiting:
-		t.settle(over, err)
+		t.settle(finished, err)
 	case holding:
 		now := time.Now()
-		t.settle(over, err)
+		t.settle(finished, err)
 		if g.adaptive != nil {
 			g.adaptive.released(t, g.inUse, g.meanHold, now)
 			g.slots = g.adaptive.slots()
@@ -260,10 +269,12 @@ func (g *Gate) leave(t *Ticket, err error) {
 // has left, even if their own goroutines have yet to notice.
 func (g *Gate) dispatch(now time.Time) {
 	for i := range g.lanes {
-		for waiters := &g.lanes[i].waiters; g.inUse < g.slots && waiters.Len() > 0; {
-			switch t := waiters.Front().Value.(*Ticket); {
+		waiters := &g.lanes[i].waiters
+		for g.inUse < g.slots && waiters.Len() > 0 {
+			t := waiters.Front().Value.(*Ticket)
+			switch {
 			case t.ctx.Err() != nil:
-				t.settle(over, t.ctx.Err())
+				t.settle(finished, t.ctx.Err())
 			case now.After(t.deadline):
 				g.refuse(t, ErrExpired, now)
 			default:
@@ -273,10 +284,11 @@ func (g *Gate) dispatch(now time.Time) {
 	}
 }
 
-// estimate is the wait at a position: a slot comes free every hold/slots. Every holder has had
-// its slot since the last grant, which bounds the hold before any release and during a stall.
-func (g *Gate) estimate(position int, now time.Time) time.Duration {
+// estimateWait returns the wait at a position in the queue, given that a slot comes free every
+// hold/slots. Every running request has held its slot at least since the last grant, so that time stands
+// in for the mean hold where it is longer: before the first release, and during a stall.
+func (g *Gate) estimateWait(position int, now time.Time) time.Duration {
 	hold := max(g.meanHold, now.Sub(g.lastGrant))
 	releases := position + max(0, g.inUse-g.slots)
-	return time.Duration(min(float64(hold)*float64(releases)/float64(g.slots), math.MaxInt64/2))
+	return min(nanos.Round(float64(hold)*float64(releases)/float64(g.slots)), waitCap)
 }

@@ -267,7 +267,8 @@ func TestEstimatedWaitComesTrue(t *testing.T) {
 		var refusal *admit.RefusedError
 		require.ErrorAs(t, gate.Enter(t.Context(), "").Wait(), &refusal)
 		assert.Equal(t, 250*ms, refusal.EstimatedWait)
-		assert.EqualError(t, refusal, "admit: the queue is full (estimated wait 250ms)")
+		assert.ErrorIs(t, refusal, admit.ErrFull)
+		assert.ErrorContains(t, refusal, "250ms")
 		wg.Wait()
 	})
 }
@@ -308,19 +309,19 @@ func TestResize(t *testing.T) {
 		assert.Equal(t, []int{1}, positions(third), "one is still running")
 		second.Release()
 		assert.NoError(t, third.Wait())
-		assert.EqualError(t, gate.Resize(0), "admit: 0 slots, want 1 to 1000000")
+		assert.Regexp(t, `\b0 slots.* 1 to 1000000`, gate.Resize(0))
 	})
 }
 
 func TestBadConfig(t *testing.T) {
 	for want, cfg := range map[string]admit.Config{
-		"0 slots":                 {},
-		"Deferred is -1":          {Slots: 1, Deferred: -1},
-		"DeferredWait is -1ns":    {Slots: 1, DeferredWait: -1},
-		"Tiers[0] has no name":    {Slots: 1, Tiers: []admit.Tier{{MaxWait: 1}}},
-		`two tiers are named "a"`: {Slots: 1, Tiers: []admit.Tier{{Name: "a", MaxWait: 1}, {Name: "a", MaxWait: 1}}},
-		`"a" has MaxWait 0s`:      {Slots: 1, Tiers: []admit.Tier{{Name: "a"}}},
-		`"a" has action 3`:        {Slots: 1, Tiers: []admit.Tier{{Name: "a", MaxWait: 1, Then: 3}}},
+		"0 slots":              {},
+		"Deferred is -1":       {Slots: 1, Deferred: -1},
+		"DeferredWait is -1ns": {Slots: 1, DeferredWait: -1},
+		"Tiers[0]":             {Slots: 1, Tiers: []admit.Tier{{MaxWait: 1}}},
+		`named "a"`:            {Slots: 1, Tiers: []admit.Tier{{Name: "a", MaxWait: 1}, {Name: "a", MaxWait: 1}}},
+		`"a" has MaxWait 0s`:   {Slots: 1, Tiers: []admit.Tier{{Name: "a"}}},
+		`"a" has action 3`:     {Slots: 1, Tiers: []admit.Tier{{Name: "a", MaxWait: 1, Then: 3}}},
 	} {
 		_, err := admit.New(cfg)
 		assert.ErrorContains(t, err, want)

@@ -41,8 +41,9 @@ func WithDeferral(prepare func(*http.Request, *Ticket) (Job, error)) HandlerOpti
 	return func(h *handler) { h.prepare = prepare }
 }
 
-// WithDeferralOnRequest defers only requests with the header "Prefer: respond-async" (RFC 7240), and
-// refuses the others that their tier would defer. Model SDKs take a 202 for an empty answer.
+// WithDeferralOnRequest limits [WithDeferral] to requests with the header "Prefer: respond-async"
+// (RFC 7240). Any other request that its tier would defer is refused. Use it for clients with a model
+// SDK, which would take the 202 for an empty answer.
 func WithDeferralOnRequest() HandlerOption {
 	return func(h *handler) { h.deferOnRequest = true }
 }
@@ -91,7 +92,8 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, tier := r.Context(), ""
+	ctx := r.Context()
+	var tier string
 	if h.tier != nil {
 		tier = h.tier(r)
 	}
@@ -101,18 +103,19 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		t.class += gatemark.RetrySuffix
 		span.FromContext(ctx).SetClass(t.class)
 	}
-	if announce(w.Header(), t) && h.queued != nil {
+	queued := setQueueHeaders(w.Header(), t)
+	if queued && h.queued != nil {
 		h.queued(r, t)
 	}
 
-	switch err := t.wait(); {
+	err := t.wait()
+	switch {
 	case err == nil:
 		h.next.ServeHTTP(w, r)
-	case t.fallsTo(Degrade, err) && h.fallback != nil:
-		defer t.degrade(ctx)()
+	case t.callsFor(Degrade, err) && h.fallback != nil:
 		w.Header().Set(HeaderDegraded, "true")
-		h.fallback.ServeHTTP(w, r)
-	case t.fallsTo(Defer, err) && h.prepare != nil && (!h.deferOnRequest || prefersAsync(r)):
+		t.degrade(ctx, func() { h.fallback.ServeHTTP(w, r) })
+	case t.callsFor(Defer, err) && h.prepare != nil && (!h.deferOnRequest || prefersAsync(r)):
 		h.postpone(w, r, t, err)
 	default:
 		refuse(w, r, err)
@@ -156,28 +159,28 @@ func (h *handler) postpone(w http.ResponseWriter, r *http.Request, t *Ticket, ex
 	}
 	w.Header().Del(HeaderPosition)
 	w.Header().Set(HeaderEstimatedWait, "0")
-	announce(w.Header(), t)
+	setQueueHeaders(w.Header(), t)
 	if h.deferOnRequest {
 		w.Header().Set("Preference-Applied", respondAsync)
 	}
 	if job.Location != "" {
 		w.Header().Set("Location", job.Location)
 	}
-	writeJSON(w, http.StatusAccepted, reply{Status: "deferred", Location: job.Location})
+	writeJSON(w, http.StatusAccepted, responseBody{Status: "deferred", Location: job.Location})
 }
 
-// announce tells the client where a ticket stands, and reports whether it is waiting.
-func announce(header http.Header, t *Ticket) bool {
-	position, wait := t.standing()
+// setQueueHeaders gives the client a ticket's position and estimated wait, and reports whether it is waiting.
+func setQueueHeaders(header http.Header, t *Ticket) bool {
+	position, wait := t.positionAndWait()
 	if position > 0 {
 		header.Set(HeaderPosition, strconv.Itoa(position))
-		header.Set(HeaderEstimatedWait, ceil(wait, time.Millisecond))
+		header.Set(HeaderEstimatedWait, formatCeil(wait, time.Millisecond))
 	}
 	return position > 0
 }
 
 // refuse answers in the shape of OpenAI's errors, which model clients show to their users.
-// Only the gate's own words reach the client.
+// The text of any error but a RefusedError is kept from the client.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	span.FromContext(r.Context()).Fail(err)
 	message, wait := "admit: the request ended while it waited", time.Duration(0)
@@ -185,27 +188,28 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 		message, wait = refusal.Error(), refusal.EstimatedWait
 	}
 	w.Header().Del(HeaderPosition)
-	w.Header().Set(HeaderEstimatedWait, ceil(wait, time.Millisecond))
-	w.Header().Set("Retry-After", ceil(max(wait, time.Second), time.Second))
-	writeJSON(w, http.StatusServiceUnavailable, reply{Error: problem{Message: message, Type: "overloaded_error"}})
+	w.Header().Set(HeaderEstimatedWait, formatCeil(wait, time.Millisecond))
+	w.Header().Set("Retry-After", formatCeil(max(wait, time.Second), time.Second))
+	writeJSON(w, http.StatusServiceUnavailable, responseBody{Error: errorBody{Message: message, Type: "overloaded_error"}})
 }
 
-type reply struct {
-	Status   string  `json:"status,omitempty"`
-	Location string  `json:"location,omitempty"`
-	Error    problem `json:"error,omitzero"`
+// responseBody is the JSON that the gate answers a deferred or a refused request with.
+type responseBody struct {
+	Status   string    `json:"status,omitempty"`
+	Location string    `json:"location,omitempty"`
+	Error    errorBody `json:"error,omitzero"`
 }
 
-type problem struct {
+type errorBody struct {
 	Message string `json:"message"`
 	Type    string `json:"type"`
 }
 
-func writeJSON(w http.ResponseWriter, status int, body reply) {
+func writeJSON(w http.ResponseWriter, status int, body responseBody) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
 }
 
-// ceil formats d as a whole number of units, rounded up.
-func ceil(d, unit time.Duration) string { return strconv.FormatInt(int64((d+unit-1)/unit), 10) }
+// formatCeil formats d as a whole number of units, rounded up.
+func formatCeil(d, unit time.Duration) string { return strconv.FormatInt(int64((d+unit-1)/unit), 10) }

@@ -17,25 +17,25 @@ const (
 // A sample is how one request did against one objective.
 type sample struct {
 	measured, budget time.Duration
-	untilFirst       bool      // the measure ends at the first chunk
+	endsAtFirstChunk bool      // the measure ends at the first chunk
 	granted          time.Time // when it got its slot
-	concurrency      float64   // the slots in use: at that time if untilFirst, or else on average while it ran
+	concurrency      float64   // the slots in use: at that time if endsAtFirstChunk, or else on average while it ran
 }
 
-// usage returns the share of its budget that the request took. Above 1, it was late.
-func (s sample) usage() float64 { return float64(s.measured) / float64(s.budget) }
+// budgetShare returns the share of its budget that the request took. Above 1, it was late.
+func (s sample) budgetShare() float64 { return float64(s.measured) / float64(s.budget) }
 
-// concurrencyFor estimates the concurrency at which the request would have had the given usage, on a
-// server that ends so many requests a second.
+// concurrencyFor estimates the concurrency at which the request would have taken the given share of its
+// budget, on a server that ends rate requests a second.
 //
 // It assumes that the server is saturated, so that its throughput stays the same. By Little's law a
 // whole request's time is then proportional to the concurrency, and each further request adds 1/rate
 // to the wait for a first chunk. A real server is less sensitive, so the estimate does not overshoot.
-func (s sample) concurrencyFor(usage, rate float64) float64 {
-	if s.untilFirst {
-		return s.concurrency + rate*(usage*s.budget.Seconds()-s.measured.Seconds())
+func (s sample) concurrencyFor(share, rate float64) float64 {
+	if s.endsAtFirstChunk {
+		return s.concurrency + rate*(share*s.budget.Seconds()-s.measured.Seconds())
 	}
-	return s.concurrency * usage / max(s.usage(), 0.01)
+	return s.concurrency * share / max(s.budgetShare(), 0.01)
 }
 
 // A round is what a limiter has seen since its last decision.
@@ -43,10 +43,12 @@ type round struct {
 	start   time.Time
 	samples []sample
 
-	arrived, foundFull, released int
+	arrived   int // requests that came
+	foundFull int // those of them that found every slot taken
+	released  int // requests that gave up a slot
 }
 
-// isFull reports whether the limit is holding requests back.
+// isFull reports whether the limit is holding requests back: a tenth of the arrivals found no free slot.
 func (r *round) isFull() bool { return r.foundFull > 0 && r.foundFull*10 >= r.arrived }
 
 func (r *round) add(s sample) {
@@ -56,10 +58,10 @@ func (r *round) add(s sample) {
 	r.samples = append(r.samples, s)
 }
 
-// alarming returns the latest samples if so many of them were late that the round should end at once,
+// urgentSamples returns the latest samples if so many were late that the round should end at once,
 // and otherwise nil. A gate that is already shedding needs less evidence. One long prompt delays all
 // that start just after it, so the late ones must not be a single clump, unless they are all there is.
-func (r *round) alarming(lateAbove float64) []sample {
+func (r *round) urgentSamples(lateThreshold float64) []sample {
 	recent, needed := minSamples, minSamples/2
 	if r.isFull() {
 		recent, needed = 10, 6
@@ -68,7 +70,7 @@ func (r *round) alarming(lateAbove float64) []sample {
 	var late int
 	var first, last time.Time
 	for _, s := range latest {
-		if s.usage() <= lateAbove {
+		if s.budgetShare() <= lateThreshold {
 			continue
 		}
 		late++
@@ -89,40 +91,43 @@ func (r *round) alarming(lateAbove float64) []sample {
 type summary struct {
 	samples     int
 	concurrency float64 // their mean
-	median, p90 float64 // of their usage
+	median, p90 float64 // of their budgetShare
 
-	// late is the count of those that were late and that less load could have saved, and lateShare their share.
+	// late counts the late samples that a lower limit could have saved, and lateShare is their share.
 	late      int
 	lateShare float64
 
-	tooMany float64 // the concurrency above which a typical one of those is late
-	safe    float64 // the concurrency at which nine in ten of the others would still have a margin
+	lateConcurrency float64 // the concurrency above which the median one of those is late
+	safeConcurrency float64 // the concurrency at which 90% of the timely ones would still have a margin
 }
 
-// summarize sums up at least one sample. Those with a usage above lateAbove were late.
-func summarize(samples []sample, lateAbove, rate float64) summary {
+// summarize sums up at least one sample. Those with a budgetShare above lateThreshold were late.
+func summarize(samples []sample, lateThreshold, rate float64) summary {
 	sum := summary{samples: len(samples)}
-	usages := make([]float64, len(samples))
+	shares := make([]float64, len(samples))
 	for i, s := range samples {
-		usages[i] = s.usage()
+		shares[i] = s.budgetShare()
 		sum.concurrency += s.concurrency / float64(len(samples))
 	}
-	sum.median, sum.p90 = quantileOf(usages, 0.5), quantileOf(usages, 0.9)
+	sum.median, sum.p90 = quantileOf(shares, 0.5), quantileOf(shares, 0.9)
 
 	// Load slows all requests. So one that is far past its budget while the typical one is quick is
 	// late for reasons of its own, such as its length, and a lower limit would not have saved it.
-	savable := lateAbove + sum.median/4
-	var tooMany, safe []float64
+	savable := lateThreshold + sum.median/4
+	var late, safe []float64 // concurrencies
 	for _, s := range samples {
-		switch usage := s.usage(); {
-		case usage <= lateAbove:
-			safe = append(safe, s.concurrencyFor(0.8*lateAbove, rate))
-		case usage <= savable || sum.median > lateAbove:
-			tooMany = append(tooMany, max(s.concurrencyFor(lateAbove, rate), s.concurrency/2))
+		share := s.budgetShare()
+		switch {
+		case share <= lateThreshold:
+			safe = append(safe, s.concurrencyFor(0.8*lateThreshold, rate))
+		case share <= savable || sum.median > lateThreshold:
+			late = append(late, max(s.concurrencyFor(lateThreshold, rate), s.concurrency/2))
 		}
 	}
-	sum.late, sum.lateShare = len(tooMany), float64(len(tooMany))/float64(len(samples))
-	sum.tooMany, sum.safe = quantileOf(tooMany, 0.5), quantileOf(safe, 0.1)
+	sum.late = len(late)
+	sum.lateShare = float64(len(late)) / float64(len(samples))
+	sum.lateConcurrency = quantileOf(late, 0.5)
+	sum.safeConcurrency = quantileOf(safe, 0.1)
 	return sum
 }
 

@@ -15,29 +15,30 @@ import (
 type Ticket struct {
 	gate  *Gate
 	tier  *Tier
-	stage *span.Stage
+	stage *span.Stage // the request's queue stage
 
 	// Guarded by gate.mu.
-	ctx       context.Context
-	lane      *lane
-	state     state
-	err       error
-	place     *list.Element
-	settled   chan struct{} // closed when the ticket leaves the queue
-	deadline  time.Time
-	granted   time.Time
-	outranked bool   // it was refused because higher tiers filled the queue
-	deferred  bool   // a job owns the ticket
-	class     string // the tier's name, and whether it is a retry; it never changes once the ticket waits
-	trace     *trace // nil unless the gate is adaptive
+	ctx         context.Context
+	lane        *lane
+	state       state
+	err         error         // why it has no slot
+	element     *list.Element // its place in lane.waiters, while it waits
+	settled     chan struct{} // closed when the ticket leaves the queue
+	deadline    time.Time
+	granted     time.Time
+	outranked   bool         // it was refused because higher tiers filled the queue
+	deferred    bool         // a job owns the ticket
+	class       string       // the tier's name, and whether it is a retry; it never changes once the ticket waits
+	observation *observation // nil unless the gate is adaptive
 }
 
+// A state says where a Ticket is.
 type state uint8
 
 const (
-	over state = iota
-	waiting
-	holding
+	finished state = iota // refused, canceled or released
+	waiting               // in a lane
+	holding               // it has a slot
 )
 
 // Work is what a request does in each case. Only Run is required.
@@ -69,10 +70,10 @@ func (t *Ticket) Do(w Work) error {
 	case err == nil:
 		defer t.Release()
 		return t.noteResult(w.Run(ctx))
-	case t.fallsTo(Degrade, err) && w.Fallback != nil:
-		defer t.degrade(ctx)()
-		return w.Fallback(ctx)
-	case t.fallsTo(Defer, err) && w.Done != nil:
+	case t.callsFor(Degrade, err) && w.Fallback != nil:
+		t.degrade(ctx, func() { err = w.Fallback(ctx) })
+		return err
+	case t.callsFor(Defer, err) && w.Done != nil:
 		err = t.postpone(w.Run, w.Done)
 		if err == nil {
 			return ErrDeferred
@@ -104,18 +105,19 @@ func (t *Ticket) Release() {
 // Position returns the ticket's place in the queue, where 1 is next, and whether it is waiting.
 // Arrivals of a higher tier move it back.
 func (t *Ticket) Position() (int, bool) {
-	position, _ := t.standing()
+	position, _ := t.positionAndWait()
 	return position, position > 0
 }
 
 // EstimatedWait returns how much longer the ticket can expect to wait, or 0 if it is not
 // waiting: its position times the time that a slot has lately been held, over the slots.
 func (t *Ticket) EstimatedWait() time.Duration {
-	_, wait := t.standing()
+	_, wait := t.positionAndWait()
 	return wait
 }
 
-func (t *Ticket) standing() (position int, wait time.Duration) {
+// positionAndWait returns Position and EstimatedWait as of one moment. Both are 0 unless t is waiting.
+func (t *Ticket) positionAndWait() (position int, wait time.Duration) {
 	g := t.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -123,17 +125,17 @@ func (t *Ticket) standing() (position int, wait time.Duration) {
 		return 0, 0
 	}
 	position = g.ahead(t.lane.rank + 1)
-	for behind := t.place.Next(); behind != nil; behind = behind.Next() {
+	for behind := t.element.Next(); behind != nil; behind = behind.Next() {
 		position--
 	}
-	return position, g.estimate(position, time.Now())
+	return position, g.estimateWait(position, time.Now())
 }
 
 // noteResult keeps the work's error, so that an adaptive gate does not take a quick failure for room.
 func (t *Ticket) noteResult(err error) error {
 	if err != nil && t.gate.adaptive != nil {
 		t.gate.mu.Lock()
-		t.trace.workErr = err
+		t.observation.workErr = err
 		t.gate.mu.Unlock()
 	}
 	return err
@@ -143,13 +145,15 @@ func (t *Ticket) noteResult(err error) error {
 func (t *Ticket) wait() error {
 	g := t.gate
 	g.mu.Lock()
-	queued, settled, deadline, err := t.state == waiting, t.settled, t.deadline, t.err
+	queued := t.state == waiting
+	settled, deadline, err := t.settled, t.deadline, t.err
 	g.mu.Unlock()
 	if settled == nil {
-		return err
+		return err // it never had to queue
 	}
 	defer t.stage.End()
-	if left := time.Until(deadline); queued && left > 0 {
+	left := time.Until(deadline)
+	if queued && left > 0 {
 		timer := time.NewTimer(left)
 		defer timer.Stop()
 		select {
@@ -174,26 +178,27 @@ func (t *Ticket) wait() error {
 // settle takes t out of the queue, if it is there, and wakes its waiter. It needs gate.mu.
 func (t *Ticket) settle(s state, err error) {
 	if t.state == waiting {
-		t.lane.waiters.Remove(t.place)
-		t.place = nil
+		t.lane.waiters.Remove(t.element)
+		t.element = nil
 		close(t.settled)
 	}
 	t.state, t.err = s, err
 }
 
-// fallsTo reports whether a wait that ended with err calls for the action a.
-func (t *Ticket) fallsTo(a Action, err error) bool {
+// callsFor reports whether a wait that ended with err calls for the action a.
+func (t *Ticket) callsFor(a Action, err error) bool {
 	return t.tier.Then == a && (errors.Is(err, ErrExpired) || errors.Is(err, ErrFull) && t.outranked)
 }
 
-// degrade marks the request, and returns a function that marks it again once the fallback is done,
-// since that may have a gate of its own.
-func (t *Ticket) degrade(ctx context.Context) (again func()) {
-	again = func() { t.classify(ctx, gatemark.DegradedSuffix) }
-	again()
-	return again
+// degrade runs a fallback and marks the request as degraded. It marks it both before and after, since
+// the fallback may have a gate of its own, which sets the class too.
+func (t *Ticket) degrade(ctx context.Context, fallback func()) {
+	t.classify(ctx, gatemark.DegradedSuffix)
+	defer t.classify(ctx, gatemark.DegradedSuffix)
+	fallback()
 }
 
+// classify sets the class of the request in ctx to the ticket's, with a suffix.
 func (t *Ticket) classify(ctx context.Context, suffix string) {
 	span.FromContext(ctx).SetClass(t.class + suffix)
 }

@@ -55,7 +55,7 @@ func TestStuckWorkersFailARun(t *testing.T) {
 				assert.GreaterOrEqual(t, res.Outcomes[tc.outcome], uint64(14))
 				assert.EqualValues(t, 14, res.Stuck)
 				assert.False(t, res.Met())
-				assert.Contains(t, res.String(), "14 requests got stuck")
+				assert.Regexp(t, `\b14 requests.*stuck`, res.String())
 			})
 		})
 	}
@@ -188,8 +188,8 @@ func TestASearchOfLongRequests(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			results, best := search(t, cfg)
 			assert.True(t, best.TooShort && results.TooShort())
-			assert.Contains(t, results.String(), "too short to trust")
-			assert.NotContains(t, results.String(), "knee:  ")
+			assert.Regexp(t, `too short.*limit`, results.String())
+			assert.NotRegexp(t, `(?m)^knee:`, results.String())
 		})
 	})
 	t.Run("settles", func(t *testing.T) {

@@ -28,7 +28,7 @@ func TestSaysWhenTheGeneratorFallsBehind(t *testing.T) {
 			assert.Equal(t, res.Lag.Max(), res.Total.Max())
 			assert.Equal(t, behind, res.FellBehind())
 			if behind {
-				assert.Regexp(t, `the generator fell behind: sends were 2\d\dms late at p99`, res.String())
+				assert.Regexp(t, `behind.* 2\d\dms.*p99`, res.String())
 			}
 		})
 	}

@@ -6,45 +6,46 @@ import "time"
 // request then slows the others. Until it has filled, it completes less than it is sent and looks
 // faster than it is. These constants say how long a run must be, in units of a request's mean time.
 const (
-	leastWarmup = 1.5
-	leastPeriod = 3
+	// A run with less than these is too short.
+	minWarmup = 1.5
+	minPeriod = 3
 
 	// A warm-up that falls short by no more than this share of the period does no harm.
-	harmlessRamp = 0.1
+	harmlessShortfall = 0.1
 
-	// Settle leaves room for the requests to get slower at the next load.
+	// Settle chooses these, which leave room for the requests to get slower at the next load.
 	settledWarmup = 3
 	settledPeriod = 6
-
-	// maxRepeats is how often Settle repeats the run at one load.
-	maxRepeats = 2
 )
+
+// maxRepeats is how often Settle repeats the run at one load.
+const maxRepeats = 2
 
 // tooShort reports whether a run was over before the server could settle.
 func (r *Result) tooShort() bool {
-	usual := float64(r.usual())
+	typical := float64(r.typicalTotal())
 	period, warmup := float64(r.Period), float64(r.Warmup)
 	if r.Overloaded {
 		// A server that is still filling looks overloaded too, and it has filled once requests end.
-		return usual > warmup+period/2
+		return typical > warmup+period/2
 	}
-	return period < leastPeriod*usual || leastWarmup*usual-warmup > harmlessRamp*period
+	return period < minPeriod*typical || minWarmup*typical-warmup > harmlessShortfall*period
 }
 
-// usual returns how long the run's ok requests take. In an overload most of them have queued for
+// typicalTotal returns how long the run's ok requests take. In an overload most of them have queued for
 // ever longer, so it goes by the fastest.
-func (r *Result) usual() time.Duration {
+func (r *Result) typicalTotal() time.Duration {
 	if r.Overloaded {
 		return r.Total.Min()
 	}
 	return r.Total.Mean()
 }
 
-// settledFor returns c with a warm-up and a duration that suit the requests of a run.
-func (c Config) settledFor(r *Result) Config {
-	usual := min(r.usual(), c.withDefaults().Timeout, maxTime/settledPeriod)
-	c.Warmup = max(c.Warmup, ceilSecond(settledWarmup*usual))
-	c.Duration = max(c.withDefaults().Duration, ceilSecond(settledPeriod*usual))
+// lengthenedFor returns c with a warm-up and a duration that suit the requests of a run.
+func (c Config) lengthenedFor(r *Result) Config {
+	typical := min(r.typicalTotal(), c.withDefaults().Timeout, maxTime/settledPeriod)
+	c.Warmup = max(c.Warmup, ceilSecond(settledWarmup*typical))
+	c.Duration = max(c.withDefaults().Duration, ceilSecond(settledPeriod*typical))
 	return c
 }
 

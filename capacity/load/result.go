@@ -21,25 +21,27 @@ type Result struct {
 	Sent     uint64                  `json:"sent"`
 	Outcomes map[span.Outcome]uint64 `json:"outcomes"` // they add up to Sent
 
-	// Stuck counts requests that hung for so much of the run that it did not apply its load, in the
-	// warm-up or in a closed loop. Any fails the run. Those of the warm-up count as measured.
+	// Stuck counts the requests of the warm-up, or of a closed loop, that hung for so long that the run
+	// did not apply its load. Even one fails the run. Stuck requests of the warm-up count as measured.
 	Stuck uint64 `json:"stuck"`
 
 	// TooShort says that the run or its warm-up was too short for requests this long, so the server
 	// never settled and its figures may be far off. In a steady open loop that passed, QPS then
 	// counts every ok request, whenever it ended. [Config.Settle] avoids such runs.
-	TooShort bool          `json:"too_short"`
-	Warmup   time.Duration `json:"warmup_ns"`
+	TooShort bool `json:"too_short"`
 
-	// Period is what the three figures below it are taken over. It starts after the warm-up, and is
-	// the Duration, or ends with the last request if the run was shorter or had no Duration.
+	// Warmup is the warm-up that the run had, which [Config.Settle] may have lengthened.
+	Warmup time.Duration `json:"warmup_ns"`
+
+	// Period is the time that Offered, QPS and Concurrency are taken over. It starts after the warm-up and
+	// lasts for the Duration, or ends with the last request if the run was shorter or had no Duration.
 	Period      time.Duration `json:"period_ns"`
 	Offered     float64       `json:"offered"`     // requests sent per second
 	QPS         float64       `json:"qps"`         // ok requests that ended per second
 	Concurrency float64       `json:"concurrency"` // the mean number in flight
 
 	Total      *quantile.Sketch `json:"total"` // of ok requests, from the planned send
-	TTFT       *quantile.Sketch `json:"ttft"`  // likewise, of all that produced a chunk
+	TTFT       *quantile.Sketch `json:"ttft"`  // of all requests that produced a chunk, from the planned send
 	Objectives []slo.Status     `json:"objectives"`
 
 	// Overloaded says that requests were still piling up in the second half of an open loop, so the
@@ -80,7 +82,7 @@ func (r *Result) lag() time.Duration {
 // String sums the run up in a few lines.
 func (r *Result) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s for %s: %s", r.load(), text.Duration(r.Period), text.Count(r.Sent, "request"))
+	fmt.Fprintf(&b, "%s for %s: %s", r.describeLoad(), text.Duration(r.Period), text.Count(r.Sent, "request"))
 	for _, outcome := range slices.Sorted(maps.Keys(r.Outcomes)) {
 		fmt.Fprintf(&b, ", %d %v", r.Outcomes[outcome], outcome)
 	}
@@ -117,12 +119,12 @@ func (r *Result) String() string {
 
 // advice says how long a run that was too short should have been.
 func (r *Result) advice() string {
-	enough := Config{Warmup: r.Warmup, Duration: r.Period}.settledFor(r)
+	enough := Config{Warmup: r.Warmup, Duration: r.Period}.lengthenedFor(r)
 	return fmt.Sprintf("requests take %s, so warm up for %s and measure for %s",
-		text.Duration(r.usual()), text.Duration(enough.Warmup), text.Duration(enough.Duration))
+		text.Duration(r.typicalTotal()), text.Duration(enough.Warmup), text.Duration(enough.Duration))
 }
 
-func (r *Result) load() string {
+func (r *Result) describeLoad() string {
 	if r.Open {
 		return text.Number(r.Load) + " QPS planned"
 	}

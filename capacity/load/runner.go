@@ -14,28 +14,28 @@ import (
 // objective that leaves out queue time would forgive the stall that an open loop is there to show.
 const stageUnsent = "unsent"
 
-// runner is one run in progress.
+// A runner is one run in progress. Its offsets count from start, which is before the warm-up.
 type runner struct {
 	Config
 	f                 func(context.Context) error
 	start             time.Time
-	judge             *slo.Evaluator
+	evaluator         *slo.Evaluator
 	tally             *tally
 	warming, measured *span.Tracer
 
 	mu             sync.Mutex
-	sent, warmSent int
+	sent, warmSent int // all requests so far, and those of the warm-up
 }
 
 func newRunner(cfg Config, f func(context.Context) error) (*runner, error) {
-	judge, err := slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives})
+	evaluator, err := slo.NewEvaluator(slo.Config{Objectives: cfg.Objectives})
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Config: cfg, f: f, judge: judge, start: time.Now()}
+	r := &runner{Config: cfg, f: f, evaluator: evaluator, start: time.Now()}
 	r.tally = newTally(cfg, r.start.Add(cfg.Warmup))
 	r.warming = span.NewTracer(span.Config{Sinks: []span.Sink{span.SinkFunc(r.tally.observeWarmup)}})
-	r.measured = span.NewTracer(span.Config{Sinks: append([]span.Sink{r.tally, judge}, cfg.Sinks...)})
+	r.measured = span.NewTracer(span.Config{Sinks: append([]span.Sink{r.tally, evaluator}, cfg.Sinks...)})
 	return r, nil
 }
 
@@ -43,14 +43,14 @@ func newRunner(cfg Config, f func(context.Context) error) (*runner, error) {
 // measured ones first, so that no objective or sink takes the run for a healthy one.
 func (r *runner) result() *Result {
 	for _, rec := range r.tally.findStuck() {
-		r.judge.Observe(rec)
+		r.evaluator.Observe(rec)
 		for _, sink := range r.Sinks {
 			if sink != nil {
 				sink.Observe(rec)
 			}
 		}
 	}
-	return r.tally.result(r.judge.Results())
+	return r.tally.result(r.evaluator.Results())
 }
 
 // claim returns the index of a request to be sent at an offset, unless the run is over.
@@ -89,10 +89,13 @@ func (r *runner) openLoop(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	inFlight := make(chan struct{}, r.Concurrency)
-	var unblocked time.Duration // when the limit on requests in flight last let go
+	var unblocked time.Duration // when a send last stopped waiting for room under Concurrency
 	for planned := range r.sends() {
 		index, ok := r.claim(planned)
-		if !ok || sleep.For(ctx, planned-time.Since(r.start)) != nil {
+		if !ok {
+			return
+		}
+		if err := sleep.For(ctx, planned-time.Since(r.start)); err != nil {
 			return
 		}
 		select {
@@ -113,9 +116,11 @@ func (r *runner) openLoop(ctx context.Context) {
 	}
 }
 
-// send makes one request, which was planned for one offset and had room to go at another.
+// send makes one request. It was due at the offset planned, and Concurrency left room for it at possible.
 func (r *runner) send(run context.Context, index int, planned, possible time.Duration) {
-	tracer, start, now := r.warming, r.start.Add(planned), time.Since(r.start)
+	now := time.Since(r.start)
+	start := r.start.Add(planned)
+	tracer := r.warming
 	if planned >= r.Warmup {
 		tracer = r.measured
 		r.tally.sending(possible > planned, now-possible)

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // Schedule says when an open loop sends its requests. The zero value is no schedule, which makes
@@ -15,8 +17,8 @@ type Schedule struct {
 	// arrivals yields times in units of the mean gap, so that dividing by qps gives seconds.
 	arrivals iter.Seq[float64]
 	qps      float64
-	finite   bool
-	err      error
+	finite   bool  // it is a trace, and so ends by itself
+	err      error // a bad argument, for Run to report
 }
 
 // Constant sends qps requests a second, evenly spaced.
@@ -80,18 +82,22 @@ func (s Schedule) WithRate(qps float64) Schedule {
 type Burst struct {
 	Start  time.Duration // counted from the end of the warm-up
 	Length time.Duration
-	Factor float64 // default 2
+	Factor float64 // the multiple of the schedule's rate, 2 by default
 }
 
 // sends yields the planned send times, counted from the start of the warm-up.
 func (c Config) sends() iter.Seq[time.Duration] {
-	start, length, factor := (c.Warmup + c.Burst.Start).Seconds(), c.Burst.Length.Seconds(), c.Burst.Factor
+	start := (c.Warmup + c.Burst.Start).Seconds()
+	length, factor := c.Burst.Length.Seconds(), c.Burst.Factor
 	return func(yield func(time.Duration) bool) {
 		for arrival := range c.Schedule.arrivals {
 			at := arrival / c.Schedule.qps
 			squeezed := min(max(at-start, 0), length*factor) // the part of the schedule inside the burst
 			at -= squeezed - squeezed/factor
-			if at > maxTime.Seconds()*2 || !yield(seconds(at)) {
+			if at > maxTime.Seconds()*2 {
+				return // no warm-up and duration together last this long
+			}
+			if !yield(nanos.FromSeconds(at)) {
 				return
 			}
 		}

@@ -25,29 +25,29 @@ const (
 // what is usual.
 type suspect struct {
 	inPeriod time.Duration // how long it was in flight within the period
-	silence  time.Duration
+	silence  time.Duration // its longest time without progress
 	timedOut bool
 	warmup   *span.Record // set for a warm-up request, which no sink has seen
 }
 
-// hangs gathers what it takes to tell the stuck requests of a run.
-type hangs struct {
+// A hangDetector gathers what it takes to tell which requests of a run were stuck.
+type hangDetector struct {
 	suspects []suspect // each worker adds at most one from the warm-up, and two after it
 
-	// These are about the timeouts of a closed loop that are too short to be suspects.
+	// These count the timeouts of a closed loop that were too short to be suspects, and add up their time.
 	timeouts     uint64
 	timeoutsBusy time.Duration
 }
 
 // addWarmup takes a warm-up request that was in flight for some of the period.
-func (h *hangs) addWarmup(rec *span.Record, inPeriod time.Duration) {
+func (h *hangDetector) addWarmup(rec *span.Record, inPeriod time.Duration) {
 	if inPeriod >= shortestHang {
 		h.suspects = append(h.suspects, suspect{inPeriod, silence(rec), rec.Outcome == span.Timeout, rec.Clone()})
 	}
 }
 
 // addMeasured takes a measured request of a closed loop whose period is at most limit.
-func (h *hangs) addMeasured(rec *span.Record, inPeriod, limit time.Duration) {
+func (h *hangDetector) addMeasured(rec *span.Record, inPeriod, limit time.Duration) {
 	timedOut := rec.Outcome == span.Timeout
 	switch {
 	case inPeriod < shortestHang:
@@ -61,7 +61,7 @@ func (h *hangs) addMeasured(rec *span.Record, inPeriod, limit time.Duration) {
 
 // stuck returns the number of stuck requests, and the Records of those that are from the warm-up.
 // The requests of the run were in flight for busy seconds in all, and usual is the p90 of the ok ones.
-func (h *hangs) stuck(period, usual time.Duration, busy float64) (n uint64, warmup []*span.Record) {
+func (h *hangDetector) stuck(period, usual time.Duration, busy float64) (n uint64, warmup []*span.Record) {
 	lostToTimeouts := h.timeoutsBusy.Seconds()
 	for _, s := range h.suspects {
 		if s.timedOut {

@@ -7,13 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"text/tabwriter"
-
-	"github.com/inferlat/inferlat/capacity"
-	"github.com/inferlat/inferlat/internal/text"
-	"github.com/inferlat/inferlat/quantile"
-	"github.com/inferlat/inferlat/span"
 )
 
 // Sweep does one [Run] at each load, in turn. A load is the QPS of cfg's Schedule if it has one,
@@ -38,7 +31,7 @@ func Sweep(ctx context.Context, cfg Config, loads []float64, f func(context.Cont
 }
 
 const (
-	searchPrecision = 1.05
+	searchPrecision = 1.05 // a Search ends when its lowest miss is within this factor of its highest pass
 	maxDoublings    = 12
 	maxHalvings     = 6
 )
@@ -91,11 +84,6 @@ func (c Config) at(load float64) (Config, error) {
 	return c, nil
 }
 
-func (r *Result) sustained() bool { return r.Met() && !r.Overloaded }
-
-// Results are the runs of a [Sweep] or a [Search], by rising load.
-type Results []*Result
-
 // run adds a run at a load. With Settle, it lengthens cfg for this run and those that follow.
 func (rs *Results) run(ctx context.Context, cfg *Config, load float64, f func(context.Context) error) (*Result, error) {
 	for repeats := 0; ; repeats++ {
@@ -110,106 +98,12 @@ func (rs *Results) run(ctx context.Context, cfg *Config, load float64, f func(co
 		if cfg.Progress != nil {
 			cfg.Progress(res)
 		}
-		if cfg.Settle && res.doubtful() && repeats < maxRepeats {
-			*cfg = cfg.settledFor(res)
+		if cfg.Settle && res.verdictInDoubt() && repeats < maxRepeats {
+			*cfg = cfg.lengthenedFor(res)
 			continue
 		}
 		*rs = append(*rs, res)
 		slices.SortStableFunc(*rs, func(a, b *Result) int { return cmp.Compare(a.Load, b.Load) })
 		return res, nil
 	}
-}
-
-// doubtful reports whether a longer run might get another verdict. A server that has not filled is
-// at its best, so one that misses its objectives even then would not meet them later.
-func (r *Result) doubtful() bool { return r.TooShort && r.Met() }
-
-// TooShort reports whether the limit may be wrong because runs were [Result.TooShort].
-func (rs Results) TooShort() bool { return slices.ContainsFunc(rs, (*Result).doubtful) }
-
-func (r *Result) step() capacity.Step {
-	return capacity.Step{Load: r.Load, QPS: r.QPS, Concurrency: r.Concurrency, Met: r.sustained()}
-}
-
-// Sweep hands the runs to package capacity, which finds where throughput stops growing and fits
-// the Universal Scalability Law. An overloaded run counts as a miss. It fails if there are no runs.
-func (rs Results) Sweep() (*capacity.Sweep, error) {
-	steps := make([]capacity.Step, len(rs))
-	for i, r := range rs {
-		steps[i] = r.step()
-	}
-	return capacity.NewSweep(steps)
-}
-
-// Best returns the run at [capacity.Sweep.Limit]: the highest load that met the objectives and did
-// not overload the server. It reports false if none did.
-func (rs Results) Best() (*Result, bool) {
-	sweep, err := rs.Sweep()
-	if err != nil {
-		return nil, false
-	}
-	limit, ok := sweep.Limit()
-	if !ok {
-		return nil, false
-	}
-	return rs[slices.IndexFunc(rs, func(r *Result) bool { return r.step() == limit })], true
-}
-
-// String gives a row to each run, then the limit, the knee and the fit. If the runs were too
-// short, it says so in place of the last two.
-func (rs Results) String() string {
-	sweep, err := rs.Sweep()
-	if err != nil {
-		return err.Error()
-	}
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "load\tsent\tQPS\tin flight\tp50\tp99\tTTFT p99\tobjectives")
-	for _, r := range rs {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n", strings.TrimSuffix(r.load(), " planned"), r.Sent,
-			text.Number(r.QPS), text.Number(r.Concurrency), cell(r.Total, 0.5), cell(r.Total, 0.99), cell(r.TTFT, 0.99), r.verdict())
-	}
-	w.Flush()
-	if !rs.TooShort() {
-		return b.String() + sweep.String()
-	}
-	var slowest *Result
-	for _, r := range rs {
-		if r.doubtful() && (slowest == nil || r.usual() > slowest.usual()) {
-			slowest = r
-		}
-	}
-	limit, _, _ := strings.Cut(sweep.String(), "\n")
-	return fmt.Sprintf("%s%s\nthe runs were too short to trust that limit, or to show a knee:\n%s", &b, limit, slowest.advice())
-}
-
-func cell(s *quantile.Sketch, q float64) string {
-	if s == nil || s.Count() == 0 {
-		return "-"
-	}
-	d, _ := s.Quantile(q) // not empty, and q is in range
-	return text.Duration(d)
-}
-
-func (r *Result) verdict() string {
-	verdict := "not met"
-	if r.Met() {
-		verdict = "met"
-	}
-	if n := r.Outcomes[span.Invalid]; n > 0 {
-		verdict += fmt.Sprintf("; %d invalid", n)
-	}
-	if r.Stuck > 0 {
-		verdict += fmt.Sprintf("; %d stuck", r.Stuck)
-	}
-	if r.Overloaded {
-		verdict += "; overloaded"
-	}
-	if r.doubtful() {
-		verdict += "; too short"
-	}
-	if r.FellBehind() {
-		verdict += "; generator behind"
-	}
-	return verdict
 }

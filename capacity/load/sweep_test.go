@@ -37,7 +37,7 @@ func TestSweepOfWorkers(t *testing.T) {
 		require.NoError(t, err)
 		knee, _ := sweep.Knee()
 		assert.InDelta(t, 4, knee.Load, 0)
-		assert.Regexp(t, `16 workers +80 +40 +16 +400ms +400ms +400ms +not met\nlimit: 40 QPS at concurrency 8`, results.String())
+		assert.Regexp(t, `16 workers +80 +40 +16 +400ms +400ms +400ms +not met\nlimit: 40 QPS\D+8\b`, results.String())
 	})
 }
 

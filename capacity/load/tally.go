@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -22,7 +23,7 @@ type tally struct {
 	completed     uint64        // ok requests that ended within the period
 	busy          float64       // seconds that requests spent in flight within the period
 	midway, atEnd int           // requests in flight at steady/2 and at steady
-	hangs         hangs
+	hangs         hangDetector
 }
 
 func newTally(cfg Config, start time.Time) *tally {
@@ -36,7 +37,7 @@ func newTally(cfg Config, start time.Time) *tally {
 	if cfg.open() && !cfg.Schedule.finite && cfg.Burst.Length == 0 {
 		t.steady = t.limit
 		if cfg.Requests > 0 {
-			t.steady = min(t.limit, seconds(min(float64(cfg.Requests)/cfg.Schedule.qps, maxTime.Seconds())))
+			t.steady = min(t.limit, nanos.FromSeconds(float64(cfg.Requests)/cfg.Schedule.qps), maxTime)
 		}
 	}
 	return t
@@ -92,10 +93,12 @@ func (t *tally) observeWarmup(rec *span.Record) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.hangs.addWarmup(rec, t.addTraffic(rec))
+	inPeriod := t.addTraffic(rec)
+	t.hangs.addWarmup(rec, inPeriod)
 }
 
-// addTraffic returns how long the request was in flight within the period.
+// addTraffic counts a request toward the throughput and the requests in flight, and returns how long it
+// was in flight within the period.
 func (t *tally) addTraffic(rec *span.Record) time.Duration {
 	from := rec.Start.Sub(t.start)
 	to := from + rec.Total
@@ -133,7 +136,8 @@ func (t *tally) result(judged slo.Results) *Result {
 	res := t.res
 	res.Objectives = judged.Objectives
 	res.Period = t.period()
-	if period := res.Period.Seconds(); period > 0 {
+	period := res.Period.Seconds()
+	if period > 0 {
 		res.Offered = float64(res.Sent) / period
 		res.QPS = float64(t.completed) / period
 		res.Concurrency = t.busy / period
@@ -149,5 +153,3 @@ func (t *tally) result(judged slo.Results) *Result {
 	}
 	return &res
 }
-
-func seconds(s float64) time.Duration { return time.Duration(math.Round(s * float64(time.Second))) }

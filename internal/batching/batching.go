@@ -54,7 +54,7 @@ type Scheduler struct {
 	prefilling []*Sequence // in order of admission
 	decoding   byLastStep
 
-	steps, admissions int64
+	steps, admissions int64 // how many there have been
 
 	context  int64       // the sum of the lengths of the decoding sequences
 	reserved int64       // the sum of the lengths of the sequences in prefill
@@ -97,11 +97,20 @@ func (s *Scheduler) Plan() Step {
 	if s.Limits.StepTokens > 0 {
 		room = s.Limits.StepTokens - step.Decoding
 	}
-	for i := 0; i < len(s.prefilling) || room > 0 && s.admit(); i++ {
-		seq := s.prefilling[i]
+	plan := func(seq *Sequence) {
 		seq.planned = min(seq.pending, room)
 		step.Prefill += seq.planned
 		room -= seq.planned
+	}
+	for _, seq := range s.prefilling {
+		plan(seq)
+	}
+	for room > 0 {
+		seq := s.admit()
+		if seq == nil {
+			break
+		}
+		plan(seq)
 	}
 	return step
 }
@@ -184,6 +193,7 @@ func (s *Scheduler) isDecoding(seq *Sequence) bool {
 	return seq.heapIndex < len(s.decoding) && s.decoding[seq.heapIndex] == seq
 }
 
+// updateProduced brings Produced up to date for a decoding sequence, which Skip does not do at each step.
 func (s *Scheduler) updateProduced(seq *Sequence) {
 	seq.Produced = seq.Output - int(seq.lastStep-s.steps)
 }
@@ -196,25 +206,26 @@ func (s *Scheduler) free() int64 {
 	return int64(s.Limits.KVTokens) - (s.context + s.reserved - s.shared)
 }
 
-// admit starts the prefill of the next sequence in line, if the limits let its whole prompt in.
-func (s *Scheduler) admit() bool {
+// admit starts the prefill of the next sequence in line and returns it. It returns nil if none is
+// waiting, or if the limits do not let its whole prompt in.
+func (s *Scheduler) admit() *Sequence {
 	var seq *Sequence
 	switch {
 	case s.Limits.Sequences > 0 && s.running() >= s.Limits.Sequences:
-		return false
+		return nil
 	case len(s.preempted) > 0:
 		seq = s.preempted[len(s.preempted)-1]
 	case len(s.waiting) > 0:
 		seq = s.waiting[0]
 	default:
-		return false
+		return nil
 	}
 	needed := seq.length()
 	if s.sharers[seq.Cached] > 0 {
 		needed -= int64(seq.Cached)
 	}
 	if needed > s.free() && s.running() > 0 {
-		return false
+		return nil
 	}
 
 	switch {
@@ -223,15 +234,16 @@ func (s *Scheduler) admit() bool {
 	case len(s.waiting) > 1:
 		s.waiting = s.waiting[1:]
 	default:
-		s.waiting = s.waiting[:0] // this keeps its room for the next arrival
+		s.waiting = s.waiting[:0] // unlike [1:], this keeps the array for the next arrival
 	}
 	s.admissions++
-	seq.Started, seq.admission = true, s.admissions
+	seq.Started = true
+	seq.admission = s.admissions
 	seq.pending = seq.Input - seq.Cached + seq.Produced
 	s.reserved += seq.length()
 	s.share(seq, +1)
 	s.prefilling = append(s.prefilling, seq)
-	return true
+	return seq
 }
 
 // preemptNewest sends a sequence back to the head of the queue. Its tokens are computed again later.
@@ -261,7 +273,7 @@ func (s *Scheduler) release(seq *Sequence) {
 	s.share(seq, -1)
 }
 
-// share counts a sequence in to (+1) or out of (-1) those that hold its cached prefix.
+// share adds a sequence to the holders of its cached prefix if change is +1, and removes it if change is -1.
 func (s *Scheduler) share(seq *Sequence, change int) {
 	if seq.Cached == 0 || s.Limits.KVTokens <= 0 {
 		return

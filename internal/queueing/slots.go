@@ -12,7 +12,9 @@ func (s Slots) Take(arrival, hold float64) (wait float64) {
 	if s[0] > arrival {
 		start = s[0]
 	}
-	end, i := start+hold, 0
+	// The slot is next free at end, which is sifted down from the top of the heap.
+	end := start + hold
+	i := 0
 	for child := 1; child < len(s); i, child = child, 2*child+1 {
 		if child+1 < len(s) && s[child+1] < s[child] {
 			child++

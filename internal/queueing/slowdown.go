@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -27,13 +27,14 @@ func Slowdown(requests []stats.Point) (warning string, found bool) {
 	if busyLoad <= 1.05*quietLoad || busyTime <= 1.05*quietTime {
 		return "", false
 	}
-	if chance, _ := stats.MannWhitney(quiet, busy); chance > 0.001 {
+	pValue, _ := stats.MannWhitney(quiet, busy)
+	if pValue > 0.001 {
 		return "", false
 	}
 	return fmt.Sprintf("Service time rises with the load, from a mean of %s in the quietest third of the requests to %s "+
 		"in the busiest, as it does on a server that batches. These methods take it as fixed, so a limit at these slots "+
 		"can cut the throughput, and more load can need many more. Confirm them with a load test.",
-		text.Duration(time.Duration(quietTime)), text.Duration(time.Duration(busyTime))), true
+		text.Duration(nanos.Round(quietTime)), text.Duration(nanos.Round(busyTime))), true
 }
 
 func means(points []stats.Point) (x, y float64) {

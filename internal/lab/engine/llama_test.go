@@ -19,6 +19,7 @@ import (
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/internal/lab/rig"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -78,7 +79,7 @@ func (d driver) record(t *testing.T, qps float64, n int) []engine.Request {
 		require.NoError(t, json.Unmarshal(line, &row))
 		start := time.Duration(row.Start.UnixNano())
 		requests = append(requests, engine.Request{
-			Start: start, FirstToken: start + time.Duration(row.First*1e6), LastToken: start + time.Duration(row.Last*1e6),
+			Start: start, FirstToken: start + nanos.Round(row.First*1e6), LastToken: start + nanos.Round(row.Last*1e6),
 			InputTokens: row.Input, CachedTokens: row.Cached, OutputTokens: row.Output,
 		})
 	}
@@ -99,7 +100,7 @@ func TestAFitAtLightLoadPredictsTheLimitOfASweep(t *testing.T) {
 
 	// A run of 150 requests cannot measure a p99, so the objective is a p90. Its budget is
 	// the time for which a request holds a slot at full throughput.
-	budget := time.Duration(slots / most * float64(time.Second)).Round(time.Millisecond)
+	budget := nanos.FromSeconds(slots / most).Round(time.Millisecond)
 	objectives := []slo.Objective{{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: budget}, Target: 0.9}}
 	encoded, err := json.Marshal(objectives)
 	require.NoError(t, err)

@@ -25,7 +25,7 @@ const (
 	settling = time.Minute
 )
 
-// goodputs are the means of some overloads: before the prompts double, after it, and in the first minute of that.
+// goodputs are the means of some overloads: before the prompts double, 1 to 4 minutes after, and 1 to 2.
 type goodputs struct{ before, after, soonAfter float64 }
 
 func (s service) overload(t *testing.T, p policy, seeds int) (mean goodputs) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/admit"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -20,7 +21,7 @@ import (
 // A guard lets work through to the engine, or refuses it.
 type guard func(ctx context.Context, work func(context.Context) error) error
 
-// A policy makes a guard for a service, inside the bubble.
+// A policy makes a guard for a service, inside a synctest bubble.
 type policy func(*testing.T, service) guard
 
 // wait is how long the fixed gates and failsafe-go let a request wait. It is what the adaptive gate
@@ -136,7 +137,7 @@ func (s service) run(t *testing.T, p policy, tr trial) *outcome {
 				defer request.End()
 				request.Fail(guard(ctx, func(ctx context.Context) error { return model.Serve(ctx, req) }))
 			})
-			time.Sleep(time.Duration(rng.ExpFloat64() / tr.qps * float64(time.Second)))
+			time.Sleep(nanos.FromSeconds(rng.ExpFloat64() / tr.qps))
 		}
 		wg.Wait()
 	})
