@@ -60,6 +60,7 @@ func instruments(legacy bool) []instrument {
 		of(called, client+"time_per_output_chunk", seconds, from("inter_token_latency_seconds")),
 		of(called, "gen_ai.client.inference.usage.input_tokens", tokens, from("input_tokens_total", modality)),
 		of(called, "gen_ai.client.inference.usage.output_tokens", tokens, from("output_tokens_total", modality)),
+		of(called, "gen_ai.client.inference.usage.cache_read.input_tokens", tokens, from("cached_input_tokens_total", modality)),
 
 		// What the conventions have for one side only.
 		of(served, "inferlat.server.time_per_output_chunk", seconds, from("inter_token_latency_seconds")),
@@ -69,6 +70,7 @@ func instruments(legacy bool) []instrument {
 
 		of("", "inferlat.inference.duration", seconds, from("inference_latency_seconds")),
 		of("", "inferlat.inference.time_to_first_token", seconds, from("inference_time_to_first_token_seconds")),
+		of("", "inferlat.cached_input_tokens", tokens, from("cached_input_tokens_total")),
 		of("", "inferlat.stage.duration", seconds, from("stage_duration_seconds")),
 		of("", "inferlat.class.queue.duration", seconds, from("class_queue_duration_seconds")),
 		of("", "inferlat.class.requests", requests, from("class_requests_total")),

@@ -59,6 +59,7 @@ func everything(t *testing.T) *latency.Recorder {
 	_, call := rec.StartCall(context.Background(), "chat")
 	call.SetModel("m")
 	call.SetInputTokens(11)
+	call.SetCachedTokens(4)
 	call.SetOutputTokens(5)
 	for range 3 {
 		call.Chunk()
@@ -138,6 +139,7 @@ func TestValues(t *testing.T) {
 	} {
 		assert.Equal(t, want, got[key], key)
 	}
+	assert.EqualValues(t, 4, got["gen_ai.client.inference.usage.cache_read.input_tokens "+series+",gen_ai.token.modality=unknown"])
 }
 
 func TestEachMeasureHasItsName(t *testing.T) {
