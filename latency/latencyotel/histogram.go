@@ -24,8 +24,8 @@ func (c collection) histogram(attrs attribute.Set, sample catalog.Sample) metric
 	return p
 }
 
-// buckets returns the positive values of s at the finest scale that takes at most limit buckets,
-// if that is not 0.
+// buckets returns the positive values of s at the finest scale that takes at most limit buckets.
+// A limit of 0 means none.
 func buckets(s *quantile.Sketch, limit int) (scale int32, out metricdata.ExponentialBucket) {
 	shift, first, last := catalog.Coarsen(s, limit)
 	if first > last {

@@ -14,17 +14,18 @@ import (
 // An instrument gives OpenTelemetry's name to one or more metrics of the catalog.
 type instrument struct {
 	name, unit, description string
-	kind                    string // of the only series to take, which the name then implies; "" takes all
+	kind                    string // "served" or "called" to take only those series, or "" to take both
 	sources                 []source
 }
 
+// A source is a metric of the catalog, and the attributes that are added to each of its samples.
 type source struct {
 	catalog.Metric
 	extra []attribute.KeyValue
 }
 
-// other is the conventions' value for what is not known.
-const other = "_OTHER"
+// unknown is the conventions' value for what is not known.
+const unknown = "_OTHER"
 
 const (
 	seconds  = "s"
@@ -47,8 +48,8 @@ func instruments(legacy bool) []instrument {
 	if legacy {
 		client = "gen_ai.client.operation."
 	}
-	// The totals of failures are in one sketch, whatever their outcomes.
-	totals := []source{from("request_duration_seconds"), from("failed_request_duration_seconds", attribute.String("error.type", other))}
+	// Failures share one sketch, whatever their outcomes, so error.type cannot name the outcome.
+	totals := []source{from("request_duration_seconds"), from("failed_request_duration_seconds", attribute.String("error.type", unknown))}
 	modality := attribute.String("gen_ai.token.modality", "unknown")
 
 	named := []instrument{
@@ -62,7 +63,7 @@ func instruments(legacy bool) []instrument {
 		of(called, "gen_ai.client.inference.usage.output_tokens", tokens, from("output_tokens_total", modality)),
 		of(called, "gen_ai.client.inference.usage.cache_read.input_tokens", tokens, from("cached_input_tokens_total", modality)),
 
-		// What the conventions have for one side only.
+		// The conventions name each of these for the other side only.
 		of(served, "inferlat.server.time_per_output_chunk", seconds, from("inter_token_latency_seconds")),
 		of(served, "inferlat.server.input_tokens", tokens, from("input_tokens_total")),
 		of(served, "inferlat.server.output_tokens", tokens, from("output_tokens_total")),
@@ -127,7 +128,7 @@ func derivedName(metric string) (name, unit string) {
 	return name, requests
 }
 
-// attributes spells a sample's labels as the spans of package span do.
+// attributes turns a sample's labels into attributes, under the names that a request's span has for them.
 func (in instrument) attributes(from source, values []string, provider string) attribute.Set {
 	attrs := append(make([]attribute.KeyValue, 0, 8), from.extra...)
 	set := func(key, value string) { attrs = append(attrs, attribute.String(key, value)) }
@@ -138,7 +139,7 @@ func (in instrument) attributes(from source, values []string, provider string) a
 				set("inferlat.kind", value)
 			}
 		case "op":
-			set("gen_ai.operation.name", cmp.Or(value, other))
+			set("gen_ai.operation.name", cmp.Or(value, unknown))
 			set("gen_ai.provider.name", provider)
 		case "model":
 			if value != "" {

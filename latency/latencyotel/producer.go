@@ -62,9 +62,10 @@ func NewProducer(rec *latency.Recorder, cfg Config) (*Producer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("latencyotel: %w", err)
 	}
-	cfg.Provider = cmp.Or(cfg.Provider, other)
+	cfg.Provider = cmp.Or(cfg.Provider, unknown)
 
-	// A backend takes a new start for a reset, so it is fixed here, where replays cannot move it.
+	// A backend takes a change of start time for a counter's reset. Replaying old requests moves
+	// the Recorder's start, so the Producer reads it once.
 	start := rec.Meter().Rates().Start
 	if now := time.Now(); start.After(now) {
 		start = now
@@ -72,7 +73,7 @@ func NewProducer(rec *latency.Recorder, cfg Config) (*Producer, error) {
 	return &Producer{source, cfg, start, instruments(cfg.LegacyClientNames)}, nil
 }
 
-// Produce returns the metrics since the Recorder was made, but for those that have no data.
+// Produce returns the metrics since the Recorder was made, leaving out those that have no data.
 // The result belongs to the caller, and the error is always nil.
 func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c := collection{p, p.source.Read(), time.Now()}
@@ -103,6 +104,7 @@ type collection struct {
 	now  time.Time
 }
 
+// aggregate returns an instrument's data and the number of its points.
 func (c collection) aggregate(in instrument) (data metricdata.Aggregation, points int) {
 	switch typ := in.sources[0].Type; {
 	case typ == catalog.Histogram:

@@ -40,7 +40,7 @@ func NewCollector(rec *latency.Recorder, cfg Config) *Collector {
 }
 
 func newCollector(snapshot func() *latency.Snapshot, cfg Config) *Collector {
-	c := &Collector{maxNative: cfg.MaxNativeBuckets, metrics: catalog.All(), taken: map[string]bool{"": true, spareGauge: true}}
+	c := &Collector{maxNative: cfg.MaxNativeBuckets, metrics: catalog.All(), taken: map[string]bool{"": true, fallbackGauge: true}}
 	c.err = c.configure(snapshot, cfg)
 	for _, m := range c.metrics {
 		c.descs = append(c.descs, prometheus.NewDesc(c.prefix+m.Name, m.Help, m.Labels, nil))
@@ -103,16 +103,16 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// spareGauge holds the gauges whose own names are taken.
-const spareGauge = "gauge"
+// fallbackGauge is the metric for the gauges whose own names are taken.
+const fallbackGauge = "gauge"
 
-// userGauge exports g under its own name if it can. Otherwise a label keeps that name, and with it
-// keeps g apart from other gauges. No gauge's spelling depends on which others there are.
+// userGauge exports g under its own name if it can. Otherwise the label "name" holds that name, which
+// also keeps g apart from other gauges. No gauge's spelling depends on which others there are.
 func (c *Collector) userGauge(g latency.Gauge) prometheus.Metric {
 	const help = "A gauge that the application registered."
 	name := sanitize(g.Name)
 	if c.taken[name] {
-		name = spareGauge
+		name = fallbackGauge
 	} else if name == g.Name {
 		return constant(prometheus.NewDesc(c.prefix+name, help, nil, nil), prometheus.GaugeValue, g.Value())
 	}
@@ -140,11 +140,13 @@ func WriteText(w io.Writer, snap *latency.Snapshot, cfg Config) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(c) // it describes nothing, so nothing can conflict
 	gathered, err := registry.Gather()
-	for i := 0; err == nil && i < len(gathered); i++ {
-		_, err = expfmt.MetricFamilyToText(w, gathered[i])
-	}
 	if err != nil {
 		return fmt.Errorf("latencyprom: %w", err)
+	}
+	for _, family := range gathered {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return fmt.Errorf("latencyprom: %w", err)
+		}
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ type Config struct {
 const (
 	maxBuckets = 256
 
-	// This many buckets hold any durations at the coarsest schema that Prometheus has.
+	// minNativeBuckets is enough for any range of durations, at Prometheus's coarsest schema.
 	minNativeBuckets = 5
 )
 
@@ -45,6 +45,7 @@ func (c Config) prefix() (string, error) {
 	return p + "_", nil
 }
 
+// identifier says, for error messages, what isIdentifier accepts.
 const identifier = "a letter and then ASCII letters, digits or underscores"
 
 func isIdentifier(s string) bool { return s != "" && s == sanitize(s) && unicode.IsLetter(rune(s[0])) }
@@ -74,7 +75,8 @@ func (c Config) bounds() ([]bound, error) {
 		if d.Seconds() <= previous.Seconds() {
 			return nil, fmt.Errorf("latencyprom: Buckets[%d] is %v, want more than %v", i, d, previous)
 		}
-		bounds, previous = append(bounds, boundAt(d)), d
+		bounds = append(bounds, boundAt(d))
+		previous = d
 	}
 	return bounds, nil
 }

@@ -20,17 +20,19 @@ type bound struct {
 	index   int // of the sketch bucket that holds it, at finestScale
 }
 
+// finestScale is the highest scale that a sketch can have: 2^8 buckets to each doubling.
 const finestScale = 8
 
 func powerOfTwo(power int) bound { return bound{math.Ldexp(1, power), power<<finestScale - 1} }
 
 func boundAt(d time.Duration) bound {
-	const finestError = 0.0014
-	s, _ := quantile.New(finestError) // which is in range
+	const finestError = 0.0014        // gives a sketch of finestScale
+	s, _ := quantile.New(finestError) // a valid accuracy, so there is no error
 	s.Add(d)
 	return bound{d.Seconds(), slices.Collect(s.Buckets())[0].Index}
 }
 
+// covers reports whether a sketch's bucket counts towards the classic bucket that ends at b.
 func (b bound) covers(bucket quantile.Bucket) bool {
 	return bucket.Index <= b.index>>(finestScale-bucket.Scale)
 }
@@ -71,7 +73,7 @@ func (m *histogramMetric) Write(out *dto.Metric) error {
 	classic[0] = s.Zeros()
 	native, at := nativeBuckets{h: h}, 0
 	for b := range s.Buckets() {
-		native.add(b.Index>>steps+1, int64(b.Count))
+		native.add(b.Index>>steps+1, int64(b.Count)) // Prometheus numbers a bucket one higher than a sketch does
 		for at < len(m.bounds) && !m.bounds[at].covers(b) {
 			at++
 		}
@@ -83,6 +85,7 @@ func (m *histogramMetric) Write(out *dto.Metric) error {
 	return nil
 }
 
+// setClassic gives h its classic buckets. It makes counts cumulative, and h keeps pointers into it.
 func (m *histogramMetric) setClassic(h *dto.Histogram, counts []uint64) {
 	n := len(m.bounds)
 	buckets, tops := make([]dto.Bucket, n), make([]float64, n)

@@ -37,16 +37,18 @@ type fleet struct {
 
 func matcher(name, value string) string { return name + "=" + strconv.QuoteToASCII(value) }
 
-func spell(d time.Duration) string { return model.Duration(d).String() }
+func promDuration(d time.Duration) string { return model.Duration(d).String() }
 
 func number(v float64) string { return strconv.FormatFloat(v, 'g', 12, 64) }
 
+// series returns a selector of the fleet's time series of that name.
 func (f fleet) series(name string, more ...string) string {
 	return name + "{" + strings.Join(slices.Concat(f.match, more), ", ") + "}"
 }
 
+// recorded returns a selector of a recording rule's result for one window.
 func (f fleet) recorded(rule string, window time.Duration) string {
-	return f.series(f.prefix+rule, matcher("window", spell(window)))
+	return f.series(f.prefix+rule, matcher("window", promDuration(window)))
 }
 
 // join puts a set operator between expressions, with each on lines of its own.
@@ -62,7 +64,7 @@ func (f fleet) join(op string, exprs ...string) string {
 // increase adds up counts, and never ratios, so that a quiet instance weighs little.
 func (f fleet) increase(counter string, window time.Duration) string {
 	binding := f.series(f.prefix+"_"+counter, matcher("exclude_queue", strconv.FormatBool(f.ExcludeQueue)))
-	return fmt.Sprintf("sum by %s (increase(%s[%s]))", f.by, binding, spell(window))
+	return fmt.Sprintf("sum by %s (increase(%s[%s]))", f.by, binding, promDuration(window))
 }
 
 func (f fleet) judgedIncrease(w time.Duration) string { return f.increase(catalog.Judged, w) }
@@ -73,11 +75,12 @@ func (f fleet) burnRate(w time.Duration) string {
 	return fmt.Sprintf("%s\n/ (%s > 0) / %s", f.recorded(badRule, w), f.recorded(judgedRule, w), number(exact.Complement(f.Target)))
 }
 
-// remaining is 1 with no requests.
+// remaining gives the share of the error budget that is left, which is 1 if there were no requests.
 func (f fleet) remaining(period time.Duration) string {
 	return fmt.Sprintf("1 - %s\n/ clamp_min(%s, 1) / %s", f.badIncrease(period), f.judgedIncrease(period), number(exact.Complement(f.Target)))
 }
 
+// over has a result if the burn rate in a window is over the factor of b.
 func (f fleet) over(b alert.Burn, w time.Duration) string {
 	return f.recorded(burnRateRule, w) + " > " + number(b.Factor)
 }
@@ -96,8 +99,9 @@ func (f fleet) incident(b alert.Burn) string {
 	return f.join("and", f.over(b, b.Long), f.join("or", f.wasFiring(b), f.inIncident(b)))
 }
 
-// firing follows the Watcher. An alert starts with support from the long window, or from the short
-// one if the long one still holds an earlier incident. It goes on until there is a recovery.
+// firing is the expression of a burn alert, which follows alert.Watcher. The alert starts when the long
+// window has too many bad requests to be chance. If that window still holds an earlier incident, the
+// short one must have them instead. The alert goes on until the short window shows a recovery.
 func (f fleet) firing(b alert.Burn) string {
 	starts := f.join("and", f.over(b, b.Short), f.join("or",
 		f.join("unless", f.supported(b, b.Long), f.inIncident(b)),

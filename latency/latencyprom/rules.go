@@ -32,10 +32,13 @@ type RulesConfig struct {
 	// Burns gives the alerts of each objective, as in alert.Config. Nil means alert.DefaultBurns.
 	Burns func(slo.Objective) []alert.Burn
 
-	// For these two, empty means none, and nil means alert.DefaultStuck and alert.DefaultShares. But rules
-	// that take no other preset, since they have their own Burns or no objectives, take neither of these.
-	// Each alert is named after the prefix and its own Name, such as inferlat_stuck_requests.
-	Stuck  []alert.Stuck
+	// Stuck are the alerts on requests that hang. Each is named after the prefix and its own Name, such as
+	// inferlat_stuck_requests. Empty means none. Nil means alert.DefaultStuck, unless Burns is set or
+	// there are no objectives: then it means none too.
+	Stuck []alert.Stuck
+
+	// Shares are the alerts on symptoms such as shed load. They are named as Stuck are, and nil means
+	// alert.DefaultShares on the same terms.
 	Shares []alert.Share
 }
 
@@ -117,15 +120,18 @@ func (c RulesConfig) labels() (names, match []string, err error) {
 		if !isIdentifier(name) || slices.Contains(own, name) {
 			return nil, nil, fmt.Errorf("latencyprom: By or Match has the label %q, want %s, and none of %s", name, identifier, strings.Join(own, ", "))
 		}
-		if value, ok := c.Match[name]; !utf8.ValidString(value) {
+		value, matched := c.Match[name]
+		if !utf8.ValidString(value) {
 			return nil, nil, fmt.Errorf("latencyprom: Match[%q] is %q, want valid UTF-8", name, value)
-		} else if ok {
+		}
+		if matched {
 			match = append(match, matcher(name, value))
 		}
 	}
 	return names, match, nil
 }
 
+// burnGroup records the objective's burn rate in each window, and has an alert for each burn.
 func (f fleet) burnGroup(burns []alert.Burn) group {
 	g := group{name: f.prefix + " burn: " + f.Name}
 	var windows []time.Duration
@@ -134,7 +140,7 @@ func (f fleet) burnGroup(burns []alert.Burn) group {
 	}
 	slices.Sort(windows)
 	for _, w := range slices.Compact(windows) {
-		labels := []pair{{"objective", f.Name}, {"window", spell(w)}}
+		labels := []pair{{"objective", f.Name}, {"window", promDuration(w)}}
 		g.rules = append(g.rules,
 			rule{record: f.prefix + judgedRule, expr: f.judgedIncrease(w), labels: labels},
 			rule{record: f.prefix + badRule, expr: f.badIncrease(w), labels: labels},
@@ -142,7 +148,7 @@ func (f fleet) burnGroup(burns []alert.Burn) group {
 	}
 	for _, b := range burns {
 		summary := fmt.Sprintf(`SLO "%s" has a burn rate over %sx, over both %s and %s`,
-			text.Printable(f.Name), text.Number(b.Factor), spell(b.Long), spell(b.Short))
+			text.Printable(f.Name), text.Number(b.Factor), promDuration(b.Long), promDuration(b.Short))
 		if b.Note != "" {
 			summary += " (" + text.Printable(b.Note) + ")"
 		}
@@ -150,26 +156,28 @@ func (f fleet) burnGroup(burns []alert.Burn) group {
 			rule{record: f.prefix + incidentRule, expr: f.incident(b), labels: []pair{{"objective", f.Name}, {"burn", b.Name}}},
 			rule{
 				alert: f.prefix + alertName, expr: f.firing(b),
-				labels: []pair{{"objective", literal(f.Name)}, {"burn", literal(b.Name)}, {"severity", b.Severity.String()}},
+				labels: []pair{{"objective", escapeTemplate(f.Name)}, {"burn", escapeTemplate(b.Name)}, {"severity", b.Severity.String()}},
 				annotations: []pair{
-					{"summary", literal(summary)},
-					{"description", `The burn rate is {{ printf "%.1f" $value }}x. The objective is ` + literal(f.String()) + "."},
+					{"summary", escapeTemplate(summary)},
+					{"description", `The burn rate is {{ printf "%.1f" $value }}x. The objective is ` + escapeTemplate(f.String()) + "."},
 				},
 			})
 	}
 	return g
 }
 
-// budgetGroup reads weeks of samples, so it runs seldom, and where it cannot hold up an alert.
+// budgetGroup records the error budget. That reads weeks of samples, so the rule runs seldom, and in a
+// group of its own, where it cannot hold up an alert.
 func (f fleet) budgetGroup() group {
 	return group{name: f.prefix + " budget: " + f.Name, interval: 2 * time.Minute, rules: []rule{{
 		record: f.prefix + budgetRule, expr: f.remaining(cmp.Or(f.Period, 30*24*time.Hour)), labels: []pair{{"objective", f.Name}},
 	}}}
 }
 
-// literal keeps s as text in an alert's labels and annotations, which are templates.
-func literal(s string) string { return strings.ReplaceAll(s, "{{", `{{ "{{" }}`) }
+// escapeTemplate keeps s as text in an alert's labels and annotations, which are templates.
+func escapeTemplate(s string) string { return strings.ReplaceAll(s, "{{", `{{ "{{" }}`) }
 
+// A group is a rule group of a Prometheus rule file.
 type group struct {
 	name     string
 	interval time.Duration // 0 leaves it to Prometheus
@@ -177,7 +185,7 @@ type group struct {
 }
 
 type rule struct {
-	record, alert       string // one of them
+	record, alert       string // the name, in exactly one of the two
 	expr                string
 	pending             time.Duration // how long expr must hold before an alert fires
 	labels, annotations []pair
@@ -189,7 +197,7 @@ type pair struct{ name, value string }
 func (g group) write(b *strings.Builder) {
 	fmt.Fprintf(b, "  - name: %s\n", strconv.QuoteToASCII(g.name))
 	if g.interval > 0 {
-		fmt.Fprintf(b, "    interval: %s\n", spell(g.interval))
+		fmt.Fprintf(b, "    interval: %s\n", promDuration(g.interval))
 	}
 	b.WriteString("    rules:\n")
 	pairs := func(key string, pairs []pair) {
@@ -206,7 +214,7 @@ func (g group) write(b *strings.Builder) {
 		}
 		fmt.Fprintf(b, "        expr: |\n          %s\n", strings.ReplaceAll(r.expr, "\n", "\n          "))
 		if r.pending > 0 {
-			fmt.Fprintf(b, "        for: %s\n", spell(r.pending))
+			fmt.Fprintf(b, "        for: %s\n", promDuration(r.pending))
 		}
 		pairs("labels", r.labels)
 		if r.annotations != nil {

@@ -49,13 +49,15 @@ func (f fleet) isFiring(name string) string {
 	return f.series("ALERTS", matcher("alertname", name), matcher("alertstate", "firing"))
 }
 
+// stuckAlert fires once the overdue requests have been at their level for s.For. It goes on while they
+// have reached half that level at any time in twice as long.
 func (f fleet) stuckAlert(s alert.Stuck) rule {
 	name := f.prefix + "_" + s.Name
 	overdue := fmt.Sprintf("sum by %s (%s)", f.by, f.metric(catalog.Overdue))
 	arrivals := fmt.Sprintf("60 * sum by %s (rate(%s[2m]))", f.by, f.metric("requests_started_total"))
 	level := fmt.Sprintf("clamp_min(%s * (%s or 0 * %s), %d)", number(s.Share), arrivals, overdue, s.MinRequests)
 	starts := overdue + "\n>= " + level
-	lately := fmt.Sprintf("max_over_time(%s[%s:10s])\n>= %s / 2", overdue, spell(max(2*s.For, 10*time.Second)), level)
+	lately := fmt.Sprintf("max_over_time(%s[%s:10s])\n>= %s / 2", overdue, promDuration(max(2*s.For, 10*time.Second)), level)
 	return rule{
 		alert: name, expr: f.join("or", starts, f.join("and", lately, f.isFiring(name))), pending: s.For,
 		labels: []pair{{"severity", s.Severity.String()}},
@@ -66,18 +68,18 @@ func (f fleet) stuckAlert(s alert.Stuck) rule {
 	}
 }
 
-// A stretch is a window that ended some time ago.
-type stretch struct{ length, ago time.Duration }
+// A timeRange is a PromQL range with an offset: a window that ended some time ago.
+type timeRange struct{ length, ago time.Duration }
 
-func (s stretch) String() string {
+func (s timeRange) String() string {
 	if s.ago == 0 {
-		return "[" + spell(s.length) + "]"
+		return "[" + promDuration(s.length) + "]"
 	}
-	return "[" + spell(s.length) + "] offset " + spell(s.ago)
+	return "[" + promDuration(s.length) + "] offset " + promDuration(s.ago)
 }
 
-// requests counts the served requests in a stretch, or the called ones in a fleet that serves none.
-func (f fleet) requests(counter string, in stretch, matchers ...string) string {
+// requests counts the served requests in a range, or the called ones in a fleet that serves none.
+func (f fleet) requests(counter string, in timeRange, matchers ...string) string {
 	var kinds []string
 	for _, kind := range []string{"served", "called"} {
 		picked := f.metric(counter, append([]string{matcher("kind", kind)}, matchers...)...)
@@ -86,8 +88,8 @@ func (f fleet) requests(counter string, in stretch, matchers ...string) string {
 	return "(" + strings.Join(kinds, " or ") + ")"
 }
 
-// symptomCounts returns the requests in a stretch that had a symptom, and all that could have had it.
-func (f fleet) symptomCounts(symptom slo.Symptom, in stretch) (with, all string) {
+// symptomCounts returns the requests in a range that had a symptom, and all that could have had it.
+func (f fleet) symptomCounts(symptom slo.Symptom, in timeRange) (with, all string) {
 	const ended = "requests_total"
 	all = f.requests(ended, in)
 	switch symptom {
@@ -111,17 +113,18 @@ func (f fleet) symptomCounts(symptom slo.Symptom, in stretch) (with, all string)
 	return with, "(" + all + " + " + added + ")"
 }
 
-func (f fleet) share(symptom slo.Symptom, in stretch) string {
+func (f fleet) share(symptom slo.Symptom, in timeRange) string {
 	with, all := f.symptomCounts(symptom, in)
 	return with + "\n/ " + all
 }
 
-// shareLimit returns the expression of a limit, to which a Jump adds the usual share.
+// shareLimit returns the expression of a limit. For a Jump it adds the usual share: that of the 30 windows
+// before the last two. With under 20 requests in those, the alert takes a share of at least 0.3.
 func (f fleet) shareLimit(s alert.Share, limit float64) string {
 	if !s.Jump {
 		return number(limit)
 	}
-	with, all := f.symptomCounts(s.Symptom, stretch{30 * s.Window, 2 * s.Window})
+	with, all := f.symptomCounts(s.Symptom, timeRange{30 * s.Window, 2 * s.Window})
 	unknown := fmt.Sprintf("%s * group by %s (%s)", number(max(0.3-s.Limit, 0)), f.by, f.metric("requests_inflight"))
 	return fmt.Sprintf("(%s + (%s\n  / (%s >= 20)\n  or %s))", number(limit), with, all, unknown)
 }
@@ -131,16 +134,16 @@ func (f fleet) shareLimit(s alert.Share, limit float64) string {
 func (f fleet) shareAlert(s alert.Share) rule {
 	const halfZ = "1.86" // half the normal quantile of a chance of 1 in 10,000
 	name, limit := f.prefix+"_"+s.Name, f.shareLimit(s, s.Limit)
-	over := func(in stretch) string { return f.share(s.Symptom, in) + "\n> " + limit }
-	supported := func(in stretch) string {
+	over := func(in timeRange) string { return f.share(s.Symptom, in) + "\n> " + limit }
+	supported := func(in timeRange) string {
 		with, all := f.symptomCounts(s.Symptom, in)
 		return fmt.Sprintf("sqrt((1 - %s) * (%s >= 5))\n- sqrt(%s * (1 + clamp_min(%s - %s, 0)))\n> %s", limit, with, limit, all, with, halfZ)
 	}
 	starts := f.join("and",
-		over(stretch{s.Window, 0}),
-		over(stretch{s.Window, s.Window}),
-		f.join("or", supported(stretch{2 * s.Window, 0}), supported(stretch{8 * s.Window, 0})))
-	goesOn := f.join("and", f.share(s.Symptom, stretch{2 * s.Window, 0})+"\n> "+f.shareLimit(s, s.Limit/2), f.isFiring(name))
+		over(timeRange{s.Window, 0}),
+		over(timeRange{s.Window, s.Window}),
+		f.join("or", supported(timeRange{2 * s.Window, 0}), supported(timeRange{8 * s.Window, 0})))
+	goesOn := f.join("and", f.share(s.Symptom, timeRange{2 * s.Window, 0})+"\n> "+f.shareLimit(s, s.Limit/2), f.isFiring(name))
 	summary := fmt.Sprintf("The share of requests with the symptom %s is over %s", s.Symptom, text.Percent(s.Limit))
 	if s.Jump {
 		summary += " more than the usual share"

@@ -118,8 +118,10 @@ func FuzzNamesInRulesStayText(f *testing.F) {
 		alerts := alertsOf(t, []slo.Objective{o}, latencyprom.RulesConfig{})
 		require.Len(t, alerts, 3)
 		assert.Equal(t, name, expand(alerts[0].Labels["objective"]))
-		assert.Equal(t, "The burn rate is 2.0x. The objective is "+o.String()+".", expand(alerts[0].Annotations["description"]))
-		assert.Contains(t, expand(alerts[0].Annotations["summary"]), "over both 1h and 5m")
+		description := expand(alerts[0].Annotations["description"])
+		assert.Contains(t, description, "2.0x")
+		assert.Contains(t, description, o.String())
+		assert.Regexp(t, `14\.4x.* 1h .* 5m`, expand(alerts[0].Annotations["summary"]))
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A Type is that of a Metric, in lower case.
+// A Type says whether a Metric is a counter, a gauge or a histogram.
 type Type string
 
 // The types.
@@ -22,7 +22,7 @@ const (
 
 // A Metric is a name, and the way to read its samples from a Snapshot.
 type Metric struct {
-	Name   string // as Prometheus has it, less the prefix
+	Name   string // the name in Prometheus, without the prefix
 	Type   Type
 	Labels []string
 	Help   string
@@ -34,10 +34,10 @@ type Metric struct {
 
 // All lists the metrics. Their names and labels are API: add to them, but change none.
 func All() []Metric {
-	return slices.Concat(measures(), latencies(), traffic(), stalled(), objectives(), groups())
+	return slices.Concat(measures(), latencies(), traffic(), overdue(), objectives(), groups())
 }
 
-// Read gives out each sample of the metric, but for empty histograms.
+// Read calls out with each sample of the metric. It leaves out empty histograms.
 func (m *Metric) Read(from Reading, out Emit) {
 	emit := func(s Sample, labels ...string) {
 		if m.Type != Histogram || s.Sketch.Count() > 0 {

@@ -10,13 +10,14 @@ import (
 type exportedGroup struct {
 	groupID
 	counts   counts
-	sketches sketches // nil ones for "other"
+	sketches sketches // all nil for the group "other"
 }
 
-// counts holds a group's counters: the outcomes, then those below, and then for each objective the
-// judged and the bad requests.
+// counts holds a group's counters: one for each outcome, then the tokens and the time in the model,
+// and then for each objective the judged and the bad requests.
 type counts []float64
 
+// The positions in counts that follow the outcomes.
 const (
 	inputTokens = len(latency.Outcomes{}) + iota
 	outputTokens
@@ -37,6 +38,7 @@ func countsOf(g *latency.Group, snap *latency.Snapshot) counts {
 	return c
 }
 
+// sketches holds a group's histograms, at the positions below.
 type sketches [4]*quantile.Sketch
 
 const (

@@ -12,7 +12,7 @@ const (
 	Streams = "streams_total"
 )
 
-func stalled() []Metric {
+func overdue() []Metric {
 	return []Metric{
 		{
 			Name: Overdue, Type: Gauge, Labels: []string{"kind", "op", "model", "stage"},

@@ -22,9 +22,9 @@ type Source struct {
 	limit    int // of the groups that are exported by name, for each key
 
 	mu       sync.Mutex
-	previous map[groupID]counts // each group of the last Snapshot, but for "other", which here holds the sum of all
-	accounts map[groupID]*account
-	named    map[string]int // by key, the accounts that are not "other"
+	previous map[groupID]counts // each group in the last Snapshot; under "other" is the sum of all a series' groups
+	totals   map[groupID]*groupTotals
+	named    map[string]int // for each key, how many groups are exported by name
 }
 
 // A Reading is what one collection reads its metrics from.
@@ -39,26 +39,27 @@ type groupID struct {
 	op, model, key, value string
 }
 
+// other returns the ID of the group "other" of the same series and key.
 func (id groupID) other() groupID {
 	id.value = span.Other
 	return id
 }
 
-// An account holds what has been exported of a group.
-type account struct {
-	counts counts
-	latest sketches // as the last Snapshot that had the group gave them
-	closed sketches // from before the Recorder last dropped the group
+// groupTotals holds all that has been exported of one group.
+type groupTotals struct {
+	counts  counts
+	latest  sketches // as the last Snapshot that had the group gave them
+	earlier sketches // from before the Recorder last dropped the group
 }
 
-const maxMaxGroups = 4096
+const highestMaxGroups = 4096
 
 // NewSource returns a Source that exports up to maxGroups groups for each key, or none if that is 0.
 func NewSource(snapshot func() *latency.Snapshot, maxGroups int) (*Source, error) {
-	if maxGroups < 0 || maxGroups > maxMaxGroups {
-		return nil, fmt.Errorf("MaxGroups is %d, want 0 for none, or up to %d", maxGroups, maxMaxGroups)
+	if maxGroups < 0 || maxGroups > highestMaxGroups {
+		return nil, fmt.Errorf("MaxGroups is %d, want 0 for none, or up to %d", maxGroups, highestMaxGroups)
 	}
-	return &Source{snapshot: snapshot, limit: maxGroups, accounts: map[groupID]*account{}, named: map[string]int{}}, nil
+	return &Source{snapshot: snapshot, limit: maxGroups, totals: map[groupID]*groupTotals{}, named: map[string]int{}}, nil
 }
 
 // Read takes a Snapshot. The result shares nothing that a later call changes.
@@ -70,47 +71,51 @@ func (s *Source) Read() Reading {
 	defer s.mu.Unlock()
 	reading := Reading{Snapshot: s.snapshot()}
 	s.update(reading.Snapshot)
-	for id, a := range s.accounts {
-		reading.groups = append(reading.groups, exportedGroup{id, slices.Clone(a.counts), a.sketches()})
+	for id, t := range s.totals {
+		reading.groups = append(reading.groups, exportedGroup{id, slices.Clone(t.counts), t.sketches()})
 	}
 	return reading
 }
 
-// A gain is what a group has had since the previous Snapshot.
-type gain struct {
+// A groupDelta is the rise in a group's counts since the previous Snapshot.
+type groupDelta struct {
 	groupID
 	group  *latency.Group
 	counts counts
-	fresh  bool // the group began again from nothing meanwhile, or is new
+	reset  bool // the group is new, or the Recorder dropped it and started it again from zero
 }
 
+// update adds the rise since the previous Snapshot to the totals. The busiest groups get their names first.
 func (s *Source) update(snap *latency.Snapshot) {
-	gains, current := s.gainsIn(snap)
-	rest := map[groupID]counts{} // what each series has gained, less what its named groups have
+	deltas, current := s.deltasIn(snap)
+	unnamed := map[groupID]counts{} // what each series has gained, less what its named groups have
 	for id, sum := range current {
 		if id.value == span.Other {
-			rest[id] = sum.less(s.previous[id])
+			unnamed[id] = sum.minus(s.previous[id])
 		}
 	}
-	whole := maps.Clone(rest)
+	seriesDeltas := maps.Clone(unnamed)
 	s.previous = current
 
-	slices.SortStableFunc(gains, func(a, b gain) int { return cmp.Compare(b.counts.requests(), a.counts.requests()) })
-	for _, g := range gains {
-		if s.accounts[g.groupID] == nil && !s.admit(g, whole[g.other()]) {
-			continue
+	slices.SortStableFunc(deltas, func(a, b groupDelta) int { return cmp.Compare(b.counts.requests(), a.counts.requests()) })
+	for _, g := range deltas {
+		if s.totals[g.groupID] == nil {
+			if !s.hasPlaceFor(g, seriesDeltas[g.other()]) {
+				continue
+			}
+			s.named[g.key]++
 		}
-		s.account(g.groupID).add(g)
-		rest[g.other()] = rest[g.other()].less(g.counts)
+		s.totalsOf(g.groupID).add(g)
+		unnamed[g.other()] = unnamed[g.other()].minus(g.counts)
 	}
-	for id, gained := range rest {
-		other := s.account(id)
-		other.counts = gained.plus(other.counts)
+	for id, delta := range unnamed {
+		other := s.totalsOf(id)
+		other.counts = delta.plus(other.counts)
 	}
 }
 
-// gainsIn returns the gain of each group but "other", and the counts to compare the next Snapshot with.
-func (s *Source) gainsIn(snap *latency.Snapshot) (gains []gain, current map[groupID]counts) {
+// deltasIn returns the rise of each group but "other", and the counts to compare the next Snapshot with.
+func (s *Source) deltasIn(snap *latency.Snapshot) (deltas []groupDelta, current map[groupID]counts) {
 	current = map[groupID]counts{}
 	for i := range snap.Series {
 		series := &snap.Series[i]
@@ -123,19 +128,19 @@ func (s *Source) gainsIn(snap *latency.Snapshot) (gains []gain, current map[grou
 					continue
 				}
 				current[id] = now
-				g := gain{groupID: id, group: &group, counts: now, fresh: !s.continues(id, now, &group)}
-				if !g.fresh {
-					g.counts = now.less(s.previous[id])
+				g := groupDelta{groupID: id, group: &group, counts: now, reset: !s.continues(id, now, &group)}
+				if !g.reset {
+					g.counts = now.minus(s.previous[id])
 				}
-				gains = append(gains, g)
+				deltas = append(deltas, g)
 			}
 		}
 	}
-	return gains, current
+	return deltas, current
 }
 
 // continues reports whether a group holds all that it held in the previous Snapshot. If the Recorder
-// dropped it meanwhile and it has since outgrown its old self, part of its gain just goes to "other".
+// dropped it meanwhile and it has since outgrown its old self, part of its rise just goes to "other".
 func (s *Source) continues(id groupID, now counts, group *latency.Group) bool {
 	before, existed := s.previous[id]
 	if !existed {
@@ -147,9 +152,9 @@ func (s *Source) continues(id groupID, now counts, group *latency.Group) bool {
 			return false
 		}
 	}
-	if a := s.accounts[id]; a != nil {
+	if t := s.totals[id]; t != nil {
 		for i, sketch := range sketchesOf(group) {
-			if !includes(sketch, a.latest[i]) {
+			if !includes(sketch, t.latest[i]) {
 				return false
 			}
 		}
@@ -171,44 +176,40 @@ func includes(s, part *quantile.Sketch) bool {
 	return s.Zeros() >= part.Zeros() && s.SumSeconds() >= part.SumSeconds()
 }
 
-// admit decides whether a group is exported by name from now on, given what its whole series has gained.
+// hasPlaceFor reports whether a group may be exported by name from now on, given the rise of its whole series.
 // The last quarter of the places is kept for busy values, so that one which comes late still gets in.
-func (s *Source) admit(g gain, series counts) bool {
+func (s *Source) hasPlaceFor(g groupDelta, series counts) bool {
 	const leastRequests, leastShare = 20, 0.05
 	busy := g.group.Outcomes.Total() >= leastRequests && g.counts.requests() > leastShare*series.requests()
 	limit := s.limit
 	if !busy {
 		limit -= limit / 4
 	}
-	if s.named[g.key] >= limit {
-		return false
-	}
-	s.named[g.key]++
-	return true
+	return s.named[g.key] < limit
 }
 
-func (s *Source) account(id groupID) *account {
-	if s.accounts[id] == nil {
-		s.accounts[id] = new(account)
+func (s *Source) totalsOf(id groupID) *groupTotals {
+	if s.totals[id] == nil {
+		s.totals[id] = new(groupTotals)
 	}
-	return s.accounts[id]
+	return s.totals[id]
 }
 
-func (a *account) add(g gain) {
-	a.counts = g.counts.plus(a.counts)
-	if g.fresh {
-		a.closed = a.sketches()
+func (t *groupTotals) add(g groupDelta) {
+	t.counts = g.counts.plus(t.counts)
+	if g.reset {
+		t.earlier = t.sketches()
 	}
-	a.latest = sketchesOf(g.group)
+	t.latest = sketchesOf(g.group)
 }
 
-// sketches returns all that the group has ever had. Nobody changes the result.
-func (a *account) sketches() sketches {
-	sum := a.latest
-	for i, closed := range a.closed {
-		if closed.Count() > 0 {
-			sum[i] = closed.Clone()
-			sum[i].Merge(a.latest[i])
+// sketches returns the sketches of all the requests that the group has ever had. The caller must not change them.
+func (t *groupTotals) sketches() sketches {
+	sum := t.latest
+	for i, earlier := range t.earlier {
+		if earlier.Count() > 0 {
+			sum[i] = earlier.Clone()
+			sum[i].Merge(t.latest[i])
 		}
 	}
 	return sum
@@ -221,7 +222,7 @@ func (c counts) requests() (n float64) {
 	return n
 }
 
-// plus and less return a new slice. o may be nil, and no result is below zero.
+// plus returns the sum as a new slice. o may be nil.
 func (c counts) plus(o counts) counts {
 	sum := slices.Clone(c)
 	for i, n := range o {
@@ -230,7 +231,8 @@ func (c counts) plus(o counts) counts {
 	return sum
 }
 
-func (c counts) less(o counts) counts {
+// minus returns the difference as a new slice, with no count below zero. o may be nil.
+func (c counts) minus(o counts) counts {
 	difference := slices.Clone(c)
 	for i, n := range o {
 		difference[i] = max(c[i]-n, 0)
