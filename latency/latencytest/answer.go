@@ -9,7 +9,7 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// An answer is one request's way through a Model.
+// An answer is the state of one request while a Model serves it.
 type answer struct {
 	Script
 	model        *Model
@@ -24,8 +24,8 @@ type answer struct {
 	onToken func()      // instead of emit: the batcher calls it for each token
 
 	member *member   // its place in the batch, if the model batches
-	due    time.Time // of the latest token, if it does not
-	sent   int
+	due    time.Time // when the latest token was due, if the model does not batch
+	sent   int       // the tokens produced so far
 
 	queuedAt, startedAt, firstAt, lastAt time.Time
 }
@@ -62,7 +62,7 @@ func (a *answer) run(ctx context.Context) error {
 
 // generate is the part of an answer that waits for a slot and holds it.
 func (a *answer) generate(ctx context.Context) error {
-	// A batching engine takes no step before it has loaded. Any other loads while it holds the slot.
+	// A batching model admits no request until it has loaded. In any other, a request waits for that in its slot.
 	if a.model.batcher != nil {
 		if err := a.awaitLoad(ctx); err != nil {
 			return err
@@ -158,6 +158,7 @@ func (a *answer) release() {
 	}
 }
 
+// awaitLoad waits out the model's cold start, if that has not ended.
 func (a *answer) awaitLoad(ctx context.Context) error {
 	if !a.loadedAt.After(time.Now()) {
 		return nil
@@ -173,7 +174,7 @@ func (a *answer) awaitTokens(ctx context.Context, tokens int, d time.Duration) e
 	case a.member != nil:
 		err = a.model.batcher.await(ctx, a.member, a.sent+tokens)
 	case a.simulated:
-		// It keeps to a schedule, so that late timers do not add up over hundreds of tokens.
+		// The answer keeps to a schedule, so that late timers do not add up over hundreds of tokens.
 		a.due = a.due.Add(d)
 		err = sleep.For(ctx, time.Until(a.due))
 	default:

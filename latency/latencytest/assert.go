@@ -54,7 +54,7 @@ func TotalWithin(t TestingT, budget time.Duration, requests ...*span.Record) boo
 	if h, ok := t.(helper); ok {
 		h.Helper()
 	}
-	return report(t, Check(each(slo.Total, budget), requests...))
+	return report(t, Check(perRequest(slo.Total, budget), requests...))
 }
 
 // TTFTWithin asserts that each stream's first chunk came within the budget, and that no request failed.
@@ -62,7 +62,7 @@ func TTFTWithin(t TestingT, budget time.Duration, requests ...*span.Record) bool
 	if h, ok := t.(helper); ok {
 		h.Helper()
 	}
-	return report(t, Check(each(slo.TTFT, budget), requests...))
+	return report(t, Check(perRequest(slo.TTFT, budget), requests...))
 }
 
 // TPOTWithin is [TTFTWithin] for the time per output token.
@@ -70,7 +70,7 @@ func TPOTWithin(t TestingT, budget time.Duration, requests ...*span.Record) bool
 	if h, ok := t.(helper); ok {
 		h.Helper()
 	}
-	return report(t, Check(each(slo.TPOT, budget), requests...))
+	return report(t, Check(perRequest(slo.TPOT, budget), requests...))
 }
 
 // GapWithin is [TTFTWithin] for the longest gap between two chunks.
@@ -78,7 +78,7 @@ func GapWithin(t TestingT, budget time.Duration, requests ...*span.Record) bool 
 	if h, ok := t.(helper); ok {
 		h.Helper()
 	}
-	return report(t, Check(each(slo.LongestGap, budget), requests...))
+	return report(t, Check(perRequest(slo.LongestGap, budget), requests...))
 }
 
 // StageWithin asserts that a stage was within the budget in each request that had it, that some
@@ -87,7 +87,7 @@ func StageWithin(t TestingT, stage string, budget time.Duration, requests ...*sp
 	if h, ok := t.(helper); ok {
 		h.Helper()
 	}
-	o := each(slo.StageTime, budget)
+	o := perRequest(slo.StageTime, budget)
 	o.Stage = stage
 	return report(t, Check(o, requests...))
 }
@@ -101,7 +101,7 @@ func PercentileWithin(t TestingT, measure slo.Measure, q float64, budget time.Du
 	if !(q > 0 && q <= 1) {
 		return report(t, fmt.Errorf("latencytest: quantile is %v, want a fraction above 0 and up to 1, such as 0.99", q))
 	}
-	o := each(measure, budget)
+	o := perRequest(measure, budget)
 	o.Name, o.Target = subject(&o)+" "+text.Quantile(q), q
 	return report(t, Check(o, requests...))
 }
@@ -114,10 +114,12 @@ func Meets(t TestingT, o slo.Objective, requests ...*span.Record) bool {
 	return report(t, Check(o, requests...))
 }
 
-func each(measure slo.Measure, budget time.Duration) slo.Objective {
+// perRequest returns an objective with no Target, which [Check] takes as a budget for each request.
+func perRequest(measure slo.Measure, budget time.Duration) slo.Objective {
 	return slo.Objective{Measure: measure, Budget: slo.Budget{Base: budget}}
 }
 
+// report fails the test with err, unless that is nil, and returns whether it was.
 func report(t TestingT, err error) bool {
 	if h, ok := t.(helper); ok {
 		h.Helper()

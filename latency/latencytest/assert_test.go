@@ -38,6 +38,36 @@ func message(t *testing.T, assertion func(latencytest.TestingT) bool) string {
 	return strings.Join(s, "")
 }
 
+// assertSays checks a message by its figures and key words, so that the wording around them may change.
+// got must have as many lines as want, and each must have the words of want's line, in that order.
+func assertSays(t *testing.T, want, got string) {
+	t.Helper()
+	if want == "" {
+		assert.Empty(t, got)
+		return
+	}
+	wantLines, gotLines := strings.Split(want, "\n"), strings.Split(got, "\n")
+	if !assert.Len(t, gotLines, len(wantLines), got) {
+		return
+	}
+	for i, line := range gotLines {
+		missing := strings.Fields(wantLines[i])
+		for _, word := range strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(` ,:;()"`, r) }) {
+			if len(missing) > 0 && word == missing[0] {
+				missing = missing[1:]
+			}
+		}
+		assert.Empty(t, missing, "in line %d of:\n%s", i+1, got)
+	}
+}
+
+// assertBegins is assertSays for the first lines of a message.
+func assertBegins(t *testing.T, want, got string) {
+	t.Helper()
+	lines := strings.Split(got, "\n")
+	assertSays(t, want, strings.Join(lines[:min(len(lines), strings.Count(want, "\n")+1)], "\n"))
+}
+
 func stage(ctx context.Context, name string, d time.Duration) {
 	defer span.Time(ctx, name).End()
 	time.Sleep(d)
@@ -56,44 +86,39 @@ func TestWithin(t *testing.T) {
 		want   string
 	}{
 		"at the budget":     {100 * ms, sleeping(100 * ms), ""},
-		"over":              {100 * ms, sleeping(250 * ms), "total over budget: 250ms against 100ms"},
-		"a nanosecond over": {100 * ms, sleeping(100*ms + 1), "total over budget: 100.000001ms against 100ms"},
+		"over":              {100 * ms, sleeping(250 * ms), "total over 250ms 100ms"},
+		"a nanosecond over": {100 * ms, sleeping(100*ms + 1), "total over 100.000001ms 100ms"},
 		"no time":           {ms, sleeping(0), ""},
 		"no budget":         {0, sleeping(0), ""},
-		"over no budget":    {0, sleeping(1), "total over budget: 1ns against 0s"},
-		"negative budget":   {-ms, sleeping(0), "latencytest: budget is -1ms, want 0 or more"},
+		"over no budget":    {0, sleeping(1), "total over 1ns 0s"},
+		"negative budget":   {-ms, sleeping(0), "budget -1ms"},
 		"longest budget":    {math.MaxInt64, sleeping(time.Hour), ""},
-		"nil function":      {ms, nil, "latencytest: the function is nil"},
-		"fails":             {ms, failing(errors.New("100% \x1b[2Jboom")), "total: the request failed\nerror after 0s: 100% \\x1b[2Jboom"},
+		"nil function":      {ms, nil, "function nil"},
+		"fails":             {ms, failing(errors.New("100% \x1b[2Jboom")), "total failed\nerror 0s 100% \\x1b[2Jboom"},
 		"fails with nil":    {ms, failing(nil), ""},
-		"canceled":          {ms, failing(context.Canceled), "total: the request failed\ncanceled after 0s: context canceled"},
-		"invalid":           {ms, func(ctx context.Context) { span.FromContext(ctx).SetOutcome(span.Invalid) }, "total: the request failed\ninvalid after 0s"},
+		"canceled":          {ms, failing(context.Canceled), "total failed\ncanceled 0s context canceled"},
+		"invalid":           {ms, func(ctx context.Context) { span.FromContext(ctx).SetOutcome(span.Invalid) }, "total failed\ninvalid 0s"},
 		"late and failed": {ms, func(ctx context.Context) {
 			time.Sleep(time.Second)
 			span.FromContext(ctx).Fail(context.DeadlineExceeded)
-		}, "total over budget: 1s against 1ms\ntimeout after 1s: context deadline exceeded"},
+		}, "total over 1s 1ms\ntimeout 1s context deadline exceeded"},
 		"ends the request itself": {ms, func(ctx context.Context) { go span.FromContext(ctx).End() }, ""},
 		"a stream is judged by its total": {ms, func(ctx context.Context) {
 			span.FromContext(ctx).Chunk()
 			time.Sleep(2 * ms)
-		}, "total over budget: 2ms against 1ms\n    (stream)  |:                       | 1 chunk"},
+		}, "total over 2ms 1ms\nstream 1 chunk"},
 		"queue time counts": {100 * ms, func(ctx context.Context) {
 			stage(ctx, span.Queue, 90*ms)
 			stage(ctx, span.Inference, 30*ms)
-		}, `total over budget: 120ms against 100ms
-it spent 75% of that time in queue
-    queue      |==================      | 90ms
-    inference  |                  ======| 30ms`},
+		}, "total over 120ms 100ms\n75% queue\nqueue 90ms\ninference 30ms"},
 		"time in no stage": {100 * ms, func(ctx context.Context) {
 			stage(ctx, span.Inference, 30*ms)
 			time.Sleep(90 * ms)
-		}, `total over budget: 120ms against 100ms
-it spent 75% of that time outside any stage
-    inference  |======                  | 30ms`},
+		}, "total over 120ms 100ms\n75% outside\ninference 30ms"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				assert.Equal(t, c.want, message(t, func(s latencytest.TestingT) bool { return latencytest.Within(s, c.budget, c.f) }))
+				assertSays(t, c.want, message(t, func(s latencytest.TestingT) bool { return latencytest.Within(s, c.budget, c.f) }))
 			})
 		})
 	}
@@ -143,7 +168,7 @@ func TestRequireIsFatal(t *testing.T) {
 	latencytest.Within(latencytest.Require(&s), time.Hour, sleeping(0))
 	assert.Empty(t, s.spy)
 	latencytest.Within(latencytest.Require(&s), time.Hour, nil)
-	assert.Equal(t, spy{"latencytest: the function is nil"}, s.spy)
+	assertSays(t, "function nil", strings.Join(s.spy, "\n"))
 }
 
 // streamed returns a request that queues, prefills for 100 ms and then has a chunk after each gap.
@@ -183,22 +208,21 @@ func TestEachAssertionHoldsAtItsBudgetAndNoLower(t *testing.T) {
 		at   time.Duration
 		want string
 	}{
-		{latencytest.TotalWithin, 240 * ms, "total over budget: 240ms against 239ms (2048 input tokens)\nit spent 42% of that time in prefill\n"},
-		{latencytest.TTFTWithin, 150 * ms, "TTFT over budget: 150ms against 149ms (2048 input tokens)\nit spent 67% of that time in prefill\n"},
-		{latencytest.TPOTWithin, 30 * ms, "TPOT over budget: 30ms against 29ms (2048 input tokens)\nit spent 100% of the time after the first chunk in decode\n"},
-		{latencytest.GapWithin, 70 * ms, "longest gap over budget: 70ms against 69ms"},
-		{stageWithin(span.Queue), 50 * ms, "queue over budget: 50ms against 49ms (2048 input tokens)\n    queue"},
-		{stageWithin(span.Inference), 190 * ms, "(2048 input tokens)\nit spent 53% of that time in prefill\n"},
+		{latencytest.TotalWithin, 240 * ms, "total over 240ms 239ms 2048\n42% prefill"},
+		{latencytest.TTFTWithin, 150 * ms, "TTFT over 150ms 149ms 2048\n67% prefill"},
+		{latencytest.TPOTWithin, 30 * ms, "TPOT over 30ms 29ms 2048\n100% after decode"},
+		{latencytest.GapWithin, 70 * ms, "gap over 70ms 69ms"},
+		{stageWithin(span.Queue), 50 * ms, "queue over 50ms 49ms 2048\nqueue 50ms"},
+		{stageWithin(span.Inference), 190 * ms, "inference over 190ms 189ms 2048\n53% prefill"},
 	} {
 		assert.True(t, c.assertion(t, c.at, rec))
 		with := func(d time.Duration, recs ...*span.Record) string {
 			return message(t, func(s latencytest.TestingT) bool { return c.assertion(s, d, recs...) })
 		}
-		assert.Contains(t, with(c.at-ms, rec), c.want)
+		assertBegins(t, c.want, with(c.at-ms, rec))
 		assert.Contains(t, with(c.at), "no data")
-		assert.Contains(t, with(c.at, rec, nil), "request 2 of 2 has no Record")
-		assert.Contains(t, with(c.at, rec, &span.Record{Outcome: span.Invalid, Code: 404}),
-			fmt.Sprintf("1 of 2 requests failed, budget %v\nfailed: 1 invalid; the first: invalid after 0s, status 404", c.at))
+		assertSays(t, "2 2 no Record", with(c.at, rec, nil))
+		assertBegins(t, fmt.Sprintf("1 2 failed %v\n1 invalid 0s 404", c.at), with(c.at, rec, &span.Record{Outcome: span.Invalid, Code: 404}))
 	}
 }
 
@@ -210,13 +234,9 @@ func TestPercentileWithin(t *testing.T) {
 		})
 	}
 	assert.Empty(t, with(0.99, requests))
-	assert.Contains(t, with(0.99, requests[1:]), `SLO "TTFT p99" missed end-to-end: 1 of 99 requests over budget, 0 allowed
-TTFT p99 1.1s, budget 100ms
-the late request spent 90.9% of that time in queue
-worst: 1.1s against 100ms (2048 input tokens)
-`)
-	assert.Contains(t, with(1, requests), "TTFT p100: 1 of 100 requests over budget, budget 100ms")
+	assertBegins(t, "TTFT p99 missed end-to-end 1 99 0\nTTFT p99 1.1s 100ms\n90.9% queue\n1.1s 100ms 2048", with(0.99, requests[1:]))
+	assertBegins(t, "TTFT p100 1 100 over 100ms", with(1, requests))
 	for _, q := range []float64{0, 99, math.NaN()} {
-		assert.Contains(t, with(q, requests), fmt.Sprintf("quantile is %v, want a fraction", q))
+		assertSays(t, fmt.Sprintf("quantile %v fraction", q), with(q, requests))
 	}
 }

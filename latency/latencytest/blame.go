@@ -14,7 +14,7 @@ import (
 )
 
 // blame names the stage that took the most of the late requests' measure, if they had stages.
-func (c *checked) blame(late []judged) string {
+func (c *evaluation) blame(late []judged) string {
 	spent, staged := map[string]float64{}, false
 	for _, j := range late {
 		c.attribute(j.Record, spent)
@@ -29,15 +29,17 @@ func (c *checked) blame(late []judged) string {
 		return ""
 	}
 	top := slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(spent[a], spent[b]) })
-	who, what, where := "the late requests", "that time", "in "+text.Printable(top)
+	who := "the late requests"
 	if len(c.judged) == 1 {
 		who = "it"
 	} else if len(late) == 1 {
 		who = "the late request"
 	}
+	what := "that time"
 	if c.afterFirstChunk() {
 		what = "the time after the first chunk"
 	}
+	where := "in " + text.Printable(top)
 	if top == span.Other {
 		where = "outside any stage"
 	}
@@ -45,13 +47,13 @@ func (c *checked) blame(late []judged) string {
 }
 
 // afterFirstChunk reports whether the objective measures the pace of a stream.
-func (c *checked) afterFirstChunk() bool {
+func (c *evaluation) afterFirstChunk() bool {
 	measure, _ := latency.MeasureNamed(c.Measure.String())
 	return measure.AfterFirstChunk
 }
 
 // attribute adds to each stage its attributed time in the part of rec that the objective measures.
-func (c *checked) attribute(rec *span.Record, spent map[string]float64) {
+func (c *evaluation) attribute(rec *span.Record, spent map[string]float64) {
 	ttft, begun := rec.TTFT()
 	part := func(whole, beforeChunk time.Duration) time.Duration {
 		switch {

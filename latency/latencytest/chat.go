@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// ChatPath is where a simulated [Model] takes chat completion requests.
+	// ChatPath is the URL path at which a Model from [Simulate] takes chat completion requests.
 	ChatPath = "/v1/chat/completions"
 
 	word          = "the " // one token, here and in most real tokenizers

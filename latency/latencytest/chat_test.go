@@ -72,7 +72,8 @@ const chatFailure = `
             (stream)  |              ::::::::::| 16 chunks, longest gap 20ms
 `
 
-// TestChatBudgetFailure pins what go test prints for TestChatBudget, down to the line that it blames.
+// TestChatBudgetFailure pins what go test prints for TestChatBudget, down to the line that it blames,
+// since the README and docs/testing.md quote it.
 func TestChatBudgetFailure(t *testing.T) {
 	out, err := rerun(t, longPrompt, "-test.run=^TestChatBudget$")
 	require.Error(t, err)

@@ -13,17 +13,17 @@ import (
 )
 
 // Check returns nil if the requests meet the objective, and otherwise an error that explains why not.
-// It judges them as an slo.Evaluator does. No data fails, and so does an inconclusive verdict. So do
-// times that are all zero, which is what fake time makes of CPU work, unless they are an idle queue's.
+// It judges them as an slo.Evaluator does. No data fails, and so does an inconclusive verdict. Times that
+// are all zero fail too, since that is what fake time makes of CPU work; an idle queue is the exception.
 //
-// The objective needs no Name. Without a Target it is a budget for each request, as in [Within]: it
-// and the times may then be zero, and a request that was invalid, or canceled too soon to tell, fails.
+// The objective needs no Name. Without a Target it is a budget for each request, as in [Within]. The budget
+// and the times may then be zero, and a request fails if it was invalid, or canceled too soon to judge.
 func Check(o slo.Objective, requests ...*span.Record) error {
 	if i := slices.Index(requests, nil); i >= 0 {
 		return fmt.Errorf("latencytest: no data: request %d of %d has no Record", i+1, len(requests))
 	}
 	o.Name = cmp.Or(o.Name, subject(&o))
-	c := checked{Objective: o}
+	c := evaluation{Objective: o}
 	status, err := c.evaluate(requests)
 	if err != nil {
 		return err
@@ -44,12 +44,13 @@ func Check(o slo.Objective, requests ...*span.Record) error {
 	return nil
 }
 
-// checked is an objective and what it made of some requests.
-type checked struct {
+// An evaluation is an objective, with the requests that it judged and those of them that missed it.
+type evaluation struct {
 	slo.Objective
 	judged, missed []judged
 }
 
+// judged is a request with the objective's judgment of it.
 type judged struct {
 	*span.Record
 	slo.Judgment
@@ -58,15 +59,17 @@ type judged struct {
 func (j judged) late() bool { return j.Measured > j.Budget }
 
 // strict reports whether no request may miss.
-func (c *checked) strict() bool { return c.Target == 0 || c.Target == 1 }
+func (c *evaluation) strict() bool { return c.Target == 0 || c.Target == 1 }
 
 // evaluate validates the objective, and returns the Status that production would show.
-func (c *checked) evaluate(requests []*span.Record) (slo.Status, error) {
+func (c *evaluation) evaluate(requests []*span.Record) (slo.Status, error) {
 	o := c.Objective
 	if o.Budget.Base < 0 {
 		return slo.Status{}, fmt.Errorf("latencytest: budget is %v, want 0 or more", o.Budget.Base)
 	}
-	if c.strict() { // an Evaluator takes neither of these, and then only its counts of what is left out are used
+	if c.strict() {
+		// An Evaluator refuses a Target of 0 or 1, and a budget of 0. Any valid ones will do here,
+		// since a strict check reads only the Status's counts of what was left out.
 		o.Target = 0.5
 		if o.Measure != slo.Availability {
 			o.Budget = cmp.Or(o.Budget, slo.Budget{Base: 1})
@@ -82,8 +85,10 @@ func (c *checked) evaluate(requests []*span.Record) (slo.Status, error) {
 	return e.Results().Objectives[0], nil
 }
 
-func (c *checked) judge(requests []*span.Record) {
-	// This one gives a budget to just the requests that the objective picks.
+// judge fills in c.judged and c.missed. A strict check counts a failure that production would leave out
+// as a miss, such as an invalid request.
+func (c *evaluation) judge(requests []*span.Record) {
+	// The picker has only the objective's filters, so it gives a budget to exactly the requests that those pick.
 	picker := slo.Objective{Op: c.Op, Model: c.Model, Class: c.Class, Labels: c.Labels, Calls: c.Calls, Budget: slo.Budget{Base: 1}}
 	for _, rec := range requests {
 		j := judged{rec, c.Judge(rec)}
@@ -100,7 +105,9 @@ func (c *checked) judge(requests []*span.Record) {
 	}
 }
 
-func (c *checked) allZero() bool {
+// allZero reports whether every measured time is zero. An empty queue in a request that took time is
+// a real measurement, and does not count as zero.
+func (c *evaluation) allZero() bool {
 	return c.Measure != slo.Availability && !slices.ContainsFunc(c.judged, func(j judged) bool {
 		return j.Measured > 0 || c.Stage == span.Queue && j.Total > 0
 	})

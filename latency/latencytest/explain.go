@@ -26,8 +26,8 @@ func subject(o *slo.Objective) string {
 	return strings.ReplaceAll(o.Measure.String(), "_", " ")
 }
 
-// against spells a time and its budget, with all their digits if they would look the same.
-func against(j judged) string {
+// versusBudget writes a time and its budget, with all their digits if they would look the same.
+func versusBudget(j judged) string {
 	measured, budget := text.Duration(j.Measured), text.Duration(j.Budget)
 	if measured == budget {
 		measured, budget = j.Measured.String(), j.Budget.String()
@@ -35,7 +35,8 @@ func against(j judged) string {
 	return measured + " against " + budget
 }
 
-func (c *checked) noData(requests []*span.Record) []string {
+// noData explains why no request was judged, with a hint at the likeliest cause.
+func (c *evaluation) noData(requests []*span.Record) []string {
 	head := fmt.Sprintf("no data for %s in %s", subject(&c.Objective), text.Count(len(requests), "request"))
 	if c.Name != subject(&c.Objective) {
 		head = fmt.Sprintf("SLO %q has %s", c.Name, head)
@@ -57,19 +58,19 @@ func (c *checked) noData(requests []*span.Record) []string {
 	case len(requests) == 0:
 		return []string{head}
 	case c.Measure == slo.StageTime && !stages[text.Printable(c.Stage)]:
-		return []string{head, "their stages: " + list(stages)}
+		return []string{head, "their stages: " + listNames(stages)}
 	case measure.Streamed && chunks == 0:
 		return []string{head, "none had a chunk: send a model's stream, or call Request.Chunk"}
 	case c.Op != "" || c.Model != "" || c.Labels != slo.Labels{}:
-		return []string{head, "they had " + list(seen)}
+		return []string{head, "they had " + listNames(seen)}
 	case !c.Calls && !slices.ContainsFunc(requests, func(r *span.Record) bool { return !r.Nested }):
 		return []string{head, "all were calls inside other requests, which only an objective with Calls picks"}
 	}
 	return []string{head}
 }
 
-// list gives the first few of a set of names.
-func list(set map[string]bool) string {
+// listNames gives the first few of a set of names.
+func listNames(set map[string]bool) string {
 	const most = 8
 	names := slices.Sorted(maps.Keys(set))
 	if len(names) > most {
@@ -79,7 +80,7 @@ func list(set map[string]bool) string {
 }
 
 // headline opens the failure of a budget for each request.
-func (c *checked) headline() []string {
+func (c *evaluation) headline() []string {
 	name, late := text.Printable(c.Name), len(c.late())
 	fault := "over budget or failed"
 	if late == 0 {
@@ -89,7 +90,7 @@ func (c *checked) headline() []string {
 	}
 	switch {
 	case len(c.judged) == 1 && late == 1:
-		return []string{name + " over budget: " + against(c.missed[0]) + size(c.missed[0])}
+		return []string{name + " over budget: " + versusBudget(c.missed[0]) + inputSize(c.missed[0])}
 	case len(c.judged) == 1:
 		return []string{name + ": the request failed"}
 	case c.Measure != slo.Availability:
@@ -98,7 +99,8 @@ func (c *checked) headline() []string {
 	return []string{fmt.Sprintf("%s: %d of %d requests %s", name, len(c.missed), len(c.judged), fault)}
 }
 
-func (c *checked) percentile() string {
+// percentile gives the measure's value at the objective's Target, beside the budget.
+func (c *evaluation) percentile() string {
 	times := make([]time.Duration, len(c.judged))
 	for i, j := range c.judged {
 		times[i] = j.Measured
@@ -110,12 +112,12 @@ func (c *checked) percentile() string {
 	return fmt.Sprintf("%s %s %s, budget %s", subject(&c.Objective), text.Quantile(c.Target), text.Duration(p), c.Budget)
 }
 
-func (c *checked) late() []judged {
+func (c *evaluation) late() []judged {
 	return slices.DeleteFunc(slices.Clone(c.missed), func(j judged) bool { return !j.late() })
 }
 
 // details says what went wrong, and shows the request that went most wrong.
-func (c *checked) details(status slo.Status) (lines []string) {
+func (c *evaluation) details(status slo.Status) (lines []string) {
 	late := c.late()
 	lines = append(lines, c.blame(late), c.failures())
 	if !c.strict() {
@@ -130,7 +132,7 @@ func (c *checked) details(status slo.Status) (lines []string) {
 			return cmp.Or(cmp.Compare(a.Measured-a.Budget, b.Measured-b.Budget), b.Start.Compare(a.Start))
 		})
 		if len(c.judged) > 1 || !c.strict() {
-			lines = append(lines, "worst: "+against(worst)+size(worst))
+			lines = append(lines, "worst: "+versusBudget(worst)+inputSize(worst))
 		}
 	}
 	for row := range strings.Lines(worst.Waterfall()) {
@@ -139,7 +141,7 @@ func (c *checked) details(status slo.Status) (lines []string) {
 	return lines
 }
 
-func size(j judged) string {
+func inputSize(j judged) string {
 	if j.InputTokens == 0 {
 		return ""
 	}
@@ -147,19 +149,19 @@ func size(j judged) string {
 }
 
 // failures counts the misses that were not just late, and quotes the first.
-func (c *checked) failures() string {
+func (c *evaluation) failures() string {
 	var first *span.Record
 	counts := map[string]int{}
 	for _, j := range c.missed {
 		if j.Outcome != span.OK || !j.late() {
 			first = cmp.Or(first, j.Record)
-			counts[fate(j.Record)]++
+			counts[failureName(j.Record)]++
 		}
 	}
 	if first == nil {
 		return ""
 	}
-	line := fate(first) + " after " + text.Duration(first.Total)
+	line := failureName(first) + " after " + text.Duration(first.Total)
 	if first.Code != 0 {
 		line += fmt.Sprintf(", status %d", first.Code)
 	}
@@ -176,9 +178,9 @@ func (c *checked) failures() string {
 	return fmt.Sprintf("failed: %s; the first: %s", strings.Join(parts, ", "), line)
 }
 
-func fate(rec *span.Record) string {
+func failureName(rec *span.Record) string {
 	if rec.Outcome == span.OK {
-		return "empty stream" // the only way to be bad, ok and not late
+		return "empty stream" // nothing else makes a request that is ok and on time miss
 	}
 	return rec.Outcome.String()
 }

@@ -23,8 +23,8 @@ type listener struct {
 // A conn is the server's end of a pipe.
 type conn struct {
 	net.Conn
-	done chan struct{} // closed when the server has let go of it
-	last atomic.Pointer[exchange]
+	done chan struct{}            // closed when the server has let go of it
+	last atomic.Pointer[exchange] // the latest request that came on it
 }
 
 // RemoteAddr is a host and a port, since handlers parse it.
@@ -34,6 +34,7 @@ func newListener() *listener {
 	return &listener{dialed: make(chan *conn), closed: make(chan struct{}), open: map[*conn]bool{}}
 }
 
+// dial returns the client's and the server's end of a new connection.
 func (l *listener) dial(ctx context.Context) (net.Conn, *conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err

@@ -12,7 +12,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A Script is how a [Model] answers one request. Negative times and counts are taken as zero.
+// A Script says how a [Model] answers one request. Its TTFT is the wait in the queue plus
+// InputTokens x Prefill. Negative times and counts are taken as zero.
 type Script struct {
 	InputTokens  int // 0 means one for every four bytes of the prompt
 	OutputTokens int // 0 means 16
@@ -21,11 +22,11 @@ type Script struct {
 	Prefill time.Duration // per input token; the first output token follows
 	Gap     time.Duration // between two output tokens
 
-	Stall      time.Duration // one extra pause,
-	StallAfter int           // once this many tokens are out
+	Stall      time.Duration // the length of one extra pause
+	StallAfter int           // how many tokens come before that pause
 
-	Err      error // ends the answer,
-	ErrAfter int   // once this many tokens are out, or all of them
+	Err      error // if not nil, the answer fails with it
+	ErrAfter int   // how many tokens come before that failure; at most all of them
 }
 
 // A Model stands in for a streaming model. It sleeps where a real one computes, so under
@@ -45,8 +46,8 @@ type Model struct {
 	loadedAt   time.Time // when the cold start ends; zero before the first request
 }
 
-// NewModel returns a Model that runs so many requests at once, or any number for 0; the rest queue,
-// first come first served. Requests take the scripts in turn, starting over after the last.
+// NewModel returns a Model that runs up to slots requests at once, or any number if slots is 0. The rest
+// queue, first come first served. Requests take the scripts in turn, starting over after the last.
 // Under testing/synctest, call it inside the bubble.
 func NewModel(slots int, scripts ...Script) *Model {
 	m := &Model{scripts: slices.Clone(scripts)}
@@ -100,7 +101,8 @@ func (m *Model) answer(req Request) *answer {
 	s.InputTokens = cmp.Or(max(s.InputTokens, 0), max(req.InputTokens, 0))
 	s.OutputTokens = cmp.Or(max(s.OutputTokens, 0), max(req.OutputTokens, 0), 16)
 	s.Prefill, s.Gap, s.Stall = max(s.Prefill, 0), max(s.Gap, 0), max(s.Stall, 0)
-	s.StallAfter, s.ErrAfter = max(s.StallAfter, 0), min(max(s.ErrAfter, 0), s.OutputTokens)
+	s.StallAfter = max(s.StallAfter, 0)
+	s.ErrAfter = min(max(s.ErrAfter, 0), s.OutputTokens)
 	return &answer{Script: s, model: m, name: "scripted", token: "word "}
 }
 

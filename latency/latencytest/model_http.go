@@ -68,7 +68,8 @@ func (a *answer) writeStream(w http.ResponseWriter, r *http.Request) {
 	event := func(delta, finish string) string {
 		return head + `,"choices":[{"index":0,"delta":{` + delta + `},"finish_reason":` + finish + "}]}\n\n"
 	}
-	token, finish := event(`"content":"`+a.token+`"`, "null"), `"stop"`
+	token := event(`"content":"`+a.token+`"`, "null")
+	finish := `"stop"`
 	if a.simulated {
 		finish = `"length"`
 	}
@@ -103,7 +104,8 @@ func (a *answer) head(object string) string {
 	return fmt.Sprintf(`"id":"chatcmpl-sim","created":%d,%s`, time.Now().Unix(), fields)
 }
 
-// totals follows vLLM, whose time to first token starts when the request leaves the queue.
+// totals returns the usage and the timings that end an answer. They follow vLLM, whose
+// time to first token starts when the request leaves the queue.
 func (a *answer) totals() string {
 	ms := func(from, to time.Time) float64 { return float64(to.Sub(from)) / float64(time.Millisecond) }
 	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d},`+

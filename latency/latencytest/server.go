@@ -31,7 +31,7 @@ type Server struct {
 
 	mu        sync.Mutex
 	exchanges []*exchange
-	idle      []*lane
+	idle      []*recordingHandler
 }
 
 // An exchange is a request that reached the handler.
@@ -40,8 +40,9 @@ type exchange struct {
 	record *span.Record  // nil if the request was skipped
 }
 
-// A lane serves one request at a time with a Recorder of its own, so each Record is known to be that request's.
-type lane struct {
+// A recordingHandler is the handler under test, inside middleware with a Recorder of its own. It serves one
+// request at a time, so each Record that it sees is known to be that request's.
+type recordingHandler struct {
 	http.Handler
 	record atomic.Pointer[span.Record]
 }
@@ -105,31 +106,32 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if c, ok := r.Context().Value(connKey{}).(*conn); ok {
 		c.last.Store(x)
 	}
-	l := s.enter(x)
+	h := s.enter(x)
 	defer func() {
-		x.record = l.record.Swap(nil)
+		x.record = h.record.Swap(nil)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.idle = append(s.idle, l)
+		s.idle = append(s.idle, h)
 		close(x.done)
 	}()
-	l.ServeHTTP(w, r)
+	h.ServeHTTP(w, r)
 }
 
-func (s *Server) enter(x *exchange) *lane {
+// enter notes an exchange, and returns an idle recordingHandler for it.
+func (s *Server) enter(x *exchange) *recordingHandler {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.exchanges = append(s.exchanges, x)
 	if n := len(s.idle); n > 0 {
-		l := s.idle[n-1]
+		h := s.idle[n-1]
 		s.idle = s.idle[:n-1]
-		return l
+		return h
 	}
-	l := new(lane)
-	keep := span.SinkFunc(func(rec *span.Record) { l.record.Store(rec.Clone()) })
+	h := new(recordingHandler)
+	keep := span.SinkFunc(func(rec *span.Record) { h.record.Store(rec.Clone()) })
 	rec, _ := latency.New(latency.Config{Objectives: []slo.Objective{}, Sinks: []span.Sink{keep}}) // a valid Config
-	l.Handler = latencyhttp.Handler(rec, s.handler, s.options...)
-	return l
+	h.Handler = latencyhttp.Handler(rec, s.handler, s.options...)
+	return h
 }
 
 // Records waits for the requests that are under way, and returns all so far in the order of their arrival.
@@ -198,6 +200,7 @@ func (s *Server) Do(req *http.Request) *Response {
 	return resp
 }
 
+// roundTrip sends a request on c, and reads the whole answer.
 func roundTrip(c net.Conn, req *http.Request) *Response {
 	single := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil }}
 	req = req.Clone(req.Context())

@@ -27,9 +27,9 @@ type Simulation struct {
 	Prefill time.Duration // for each input token, default 20µs; the first output token follows
 	Gap     time.Duration // between two output tokens, default 500µs
 
-	// Step makes the server batch continuously, as vLLM does. It returns the time of a step that
-	// gives so many decoding sequences a token each, handles so many prompt tokens, and reads so
-	// many tokens of the decoding sequences' context. A step takes at least a microsecond.
+	// Step makes the server batch continuously, as vLLM does. It returns the time of one step, given
+	// the number of sequences that get a token in it, the prompt tokens that it prefills, and the
+	// tokens of context that those sequences read. A step takes at least a microsecond.
 	Step       func(decoding, prefill, context int) time.Duration
 	KVTokens   int // the size of a batching server's KV cache; 0 means no limit
 	StepTokens int // the most tokens in one step, so longer prompts take several; 0 means no limit
@@ -45,10 +45,11 @@ type Simulation struct {
 
 	Jitter    float64 // each request's times, or each step's, are scaled by a factor within 1 ± Jitter
 	ErrorRate float64 // the share of requests that fail after prefill, before any output
-	Seed      uint64
+	Seed      uint64  // for Jitter and ErrorRate; the same seed gives the same draws
 }
 
-// Simulate returns a Model that behaves as s says. Under testing/synctest, call it inside the bubble.
+// Simulate returns a Model that answers each request at the length that it asks for, with the times
+// and limits of s. Under testing/synctest, call it inside the bubble.
 func Simulate(s Simulation) *Model {
 	s.Name = cmp.Or(s.Name, "sim")
 	s.Prefill = cmp.Or(max(s.Prefill, 0), 20*time.Microsecond)

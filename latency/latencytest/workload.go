@@ -6,11 +6,11 @@ import (
 	"sync"
 )
 
-// A Request is the size of one call to a [Model].
+// A Request gives the token counts of one call to a [Model], for [Model.Serve] or [Request.Body].
 type Request struct {
 	InputTokens, OutputTokens int
-	CachedTokens              int // the part of the input that a batching Model need not prefill; it is not in the Body
-	Stream                    bool
+	CachedTokens              int  // the part of the input that a batching Model need not prefill; Body leaves it out
+	Stream                    bool // whether the answer comes token by token
 }
 
 // knot is a point of a distribution: a share of requests has at most this many tokens.
@@ -29,7 +29,8 @@ type Workload struct {
 	rng *rand.Rand
 }
 
-// Conversation returns streamed requests with the token counts of production chat traffic.
+// Conversation returns a Workload of streamed requests with the token counts of production chat traffic:
+// a median of 1,020 in and 129 out.
 func Conversation(seed uint64) *Workload { return &Workload{rng: rand.New(rand.NewPCG(seed, 2))} }
 
 // Next returns the next request.
