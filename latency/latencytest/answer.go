@@ -2,9 +2,11 @@ package latencytest
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/batching"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/sleep"
 	"github.com/inferlat/inferlat/span"
 )
@@ -78,7 +80,7 @@ func (a *answer) generate(ctx context.Context) error {
 
 	prefill := span.Time(ctx, span.Prefill)
 	a.due = time.Now()
-	err := a.awaitTokens(ctx, 1, time.Duration(min(float64(a.Prefill)*float64(a.InputTokens), 1<<62)))
+	err := a.awaitTokens(ctx, 1, scaled(a.Prefill, float64(a.InputTokens)))
 	prefill.End()
 	if err != nil {
 		return err
@@ -94,7 +96,7 @@ func (a *answer) decode(ctx context.Context) error {
 	defer span.Time(ctx, span.Decode).End()
 	for a.sent < a.OutputTokens {
 		tokens := a.nextStop() - a.sent
-		if err := a.awaitTokens(ctx, tokens, time.Duration(tokens)*a.Gap); err != nil {
+		if err := a.awaitTokens(ctx, tokens, scaled(a.Gap, float64(tokens))); err != nil {
 			return err
 		}
 		if a.emit != nil && !a.emit() {
@@ -210,4 +212,10 @@ func pause(ctx context.Context, stage string, d time.Duration) error {
 	}
 	defer span.Time(ctx, stage).End()
 	return sleep.For(ctx, d)
+}
+
+// scaled returns d x factor in whole nanoseconds. It stops at 146 years, so that the result can still be
+// added to a clock.
+func scaled(d time.Duration, factor float64) time.Duration {
+	return min(nanos.Round(math.Trunc(float64(d)*factor)), 1<<62)
 }

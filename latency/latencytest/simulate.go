@@ -122,5 +122,5 @@ func (m *Model) stepTime(step batching.Step) time.Duration {
 // drawJitter returns a function that scales times by one random factor. The caller holds m.mu.
 func (m *Model) drawJitter() func(time.Duration) time.Duration {
 	factor := 1 + m.simulation.Jitter*(2*m.rng.Float64()-1)
-	return func(d time.Duration) time.Duration { return max(time.Duration(float64(d)*factor), 0) }
+	return func(d time.Duration) time.Duration { return max(scaled(d, factor), 0) }
 }

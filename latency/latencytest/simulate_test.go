@@ -3,6 +3,7 @@ package latencytest_test
 import (
 	"bytes"
 	"context"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -95,6 +96,27 @@ func TestCancelFreesTheSlot(t *testing.T) {
 				assert.Equal(t, rec.Chunks, rec.OutputTokens)
 				queued, _ := serveOne(t.Context(), s, req).StageTime(span.Queue)
 				assert.Zero(t, queued)
+			}
+		}
+	})
+}
+
+// The longest Duration is how a test says "never", so no product of it may wrap around to no wait at all.
+func TestTheLongestTimesHang(t *testing.T) {
+	const never = time.Duration(math.MaxInt64)
+	synctest.Test(t, func(t *testing.T) {
+		for name, model := range map[string]*latencytest.Model{
+			"scripted prefill": latencytest.NewModel(0, latencytest.Script{Prefill: never}),
+			"scripted gap":     latencytest.NewModel(0, latencytest.Script{Gap: never, OutputTokens: 3}),
+			"prefill":          latencytest.Simulate(latencytest.Simulation{Prefill: never}),
+			"gap":              latencytest.Simulate(latencytest.Simulation{Gap: never}),
+			"preprocess":       latencytest.Simulate(latencytest.Simulation{Preprocess: never}),
+			"step":             latencytest.Simulate(latencytest.Simulation{Step: func(int, int, int) time.Duration { return never }}),
+		} {
+			for _, req := range []latencytest.Request{streamedRequest, wholeRequest} {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				assert.Equal(t, span.Timeout, serveOne(ctx, model, req).Outcome, "%s, %+v", name, req)
+				cancel()
 			}
 		}
 	})
