@@ -10,6 +10,7 @@ import "math"
 // slack is the relative error that a handful of float64 operations can add up to.
 const slack = 0x1p-50
 
+// snap returns the nearest whole number if x is within rounding errors of it, and otherwise x.
 func snap(x float64) float64 {
 	if whole := math.Round(x); math.Abs(x-whole) <= slack*math.Abs(whole) {
 		return whole

@@ -1,4 +1,4 @@
-// Package stats holds the statistics behind intervals, verdicts and release checks.
+// Package stats holds the statistics behind intervals, verdicts, release checks and fitted models.
 package stats
 
 import "math"
@@ -35,7 +35,8 @@ func BinomialTail(k, n uint64, p float64) float64 {
 // hold for every larger x.
 func Search(lo, hi uint64, ok func(uint64) bool) uint64 {
 	for lo < hi {
-		if mid := lo + (hi-lo)/2; ok(mid) {
+		mid := lo + (hi-lo)/2
+		if ok(mid) {
 			hi = mid
 		} else {
 			lo = mid + 1
@@ -62,7 +63,8 @@ func incompleteBeta(a, b, x, y float64) float64 {
 	}
 	for m := 0.0; m < 1e6; m++ {
 		step(-(a + m) * (a + b + m) * x / ((a + 2*m) * (a + 2*m + 1)))
-		if math.Abs(step((m+1)*(b-m-1)*x/((a+2*m+1)*(a+2*m+2)))-1) < 1e-15 {
+		change := step((m + 1) * (b - m - 1) * x / ((a + 2*m + 1) * (a + 2*m + 2)))
+		if math.Abs(change-1) < 1e-15 {
 			break
 		}
 	}

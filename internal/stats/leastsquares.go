@@ -25,7 +25,8 @@ func (l *LeastSquares) Add(x []float64, y, weight float64) {
 	}
 }
 
-// Solve returns b, and uses the fit up. A column that earlier ones already explain gets 0.
+// Solve returns the best b. It overwrites the equations, so the fit cannot be used again.
+// A column that earlier ones already explain gets 0.
 func (l *LeastSquares) Solve() []float64 {
 	n := len(l.rows)
 	b, diagonal := make([]float64, n), make([]float64, n)

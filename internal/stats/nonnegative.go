@@ -16,9 +16,9 @@ func (l *LeastSquares) AddScaled(other *LeastSquares, factor float64) {
 	}
 }
 
-// SolveNonNegative returns the best b with no negative element, in which only the first few unknowns
-// may be above 0, and by how much it lowers the weighted sum of squared errors from that of b = 0.
-// It is Lawson and Hanson's method, and leaves the fit as it was.
+// SolveNonNegative returns the best b with no negative element, by Lawson and Hanson's method. Only the
+// unknowns before index first may be above 0. gain is how much b lowers the weighted sum of squared
+// errors from that of b = 0. The fit stays as it was.
 func (l *LeastSquares) SolveNonNegative(first int) (b []float64, gain float64) {
 	n := len(l.rows)
 	b = make([]float64, n)

@@ -13,8 +13,8 @@ func QuantileFit(x [][]float64, y []float64, q float64) []float64 {
 	return quantileFit(x, y, q, make([]bool, len(x[0])))
 }
 
-// quantileFit holds some coefficients at 0. The loss is convex, so if the best fit has negative
-// coefficients, then the best one without any has one of those at 0.
+// quantileFit is QuantileFit with the held coefficients fixed at 0. The loss is convex, so if the best fit
+// has negative coefficients, then the best fit without negative ones has one of those at 0.
 func quantileFit(x [][]float64, y []float64, q float64, held []bool) []float64 {
 	free := unbounded(x, y, q, held)
 	best, least := free, math.Inf(1)
@@ -58,7 +58,8 @@ func unbounded(x [][]float64, y []float64, q float64, held []bool) []float64 {
 	}
 	for {
 		mergedX, mergedY := merge(x, y, sides)
-		b, settled := newInterior(mergedX, mergedY, q, held).solve(), true
+		b := newInterior(mergedX, mergedY, q, held).solve()
+		settled := true
 		for i, side := range sides {
 			if float64(side)*(y[i]-dot(x[i], b)) < 0 {
 				sides[i], settled = 0, false
@@ -87,6 +88,7 @@ func merge(x [][]float64, y []float64, sides []int) ([][]float64, []float64) {
 	return mergedX, mergedY
 }
 
+// pinball returns the loss of the fit b: the sum of its misses, weighted by q above the line and 1-q below.
 func pinball(x [][]float64, y []float64, q float64, b []float64) float64 {
 	var sum float64
 	for i, row := range x {
@@ -154,12 +156,14 @@ func (p *interior) step(steps []interiorPoint, target float64) float64 {
 		y, weight := linearized(pt)
 		fit.Add(row, y, weight)
 	}
-	move, worst := fit.Solve(), 0.99 // worst is the largest share that a full step takes off a variable
+	move := fit.Solve()
+	worst := 0.99 // the largest share that a full step takes off a variable
 	for i, pt := range p.points {
 		y, weight := linearized(pt)
 		d := weight * (y - dot(p.x[i], move))
 		s := interiorPoint{d, (target+pt.over*d)/(1-pt.dual) - pt.over, (target-pt.under*d)/pt.dual - pt.under}
-		steps[i], worst = s, max(worst, -d/pt.dual, d/(1-pt.dual), -s.over/pt.over, -s.under/pt.under)
+		steps[i] = s
+		worst = max(worst, -d/pt.dual, d/(1-pt.dual), -s.over/pt.over, -s.under/pt.under)
 	}
 	length := 0.99 / worst
 	if !(length > 0) { // rounding has put a point on the edge: this is as close as it gets

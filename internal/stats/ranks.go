@@ -90,7 +90,8 @@ func TheilSen(points []Point) (slope, intercept float64) {
 			}
 		}
 	}
-	slope, values = Median(values), values[:0]
+	slope = Median(values)
+	values = values[:0]
 	for _, p := range points {
 		values = append(values, p.Y-slope*p.X)
 	}

@@ -31,7 +31,9 @@ func (d *Duration) UnmarshalJSON(b []byte) error {
 	}
 	var s string
 	if json.Unmarshal(b, &s) == nil {
-		if number, unit, spaced := strings.Cut(strings.TrimSpace(s), " "); !spaced || !strings.ContainsAny(unit, "0123456789") {
+		// One space may stand between a number and its unit, as in "200 ms".
+		number, unit, spaced := strings.Cut(strings.TrimSpace(s), " ")
+		if !spaced || !strings.ContainsAny(unit, "0123456789") {
 			s = number + unit
 		}
 		if days, ok := strings.CutSuffix(s, "d"); ok {

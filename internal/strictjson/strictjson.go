@@ -42,8 +42,8 @@ func Decode[T any](b []byte, v *T) error {
 	return plain(d.Decode(v))
 }
 
-// checkFields reads one value, that of the named field if any. Like encoding/json, it takes names
-// that differ in case for the same.
+// checkFields reads one value, and refuses null and repeated fields in it. field is the value's name, or
+// "" if it has none. Like encoding/json, it treats names that differ only in case as the same.
 func checkFields(d *json.Decoder, field string) error {
 	open, err := d.Token()
 	if open == nil && err == nil && field != "" {
@@ -91,6 +91,7 @@ func plain(err error) error {
 	return fmt.Errorf("field %q has %s, want %s", wrong.Field, wrong.Value, expected(wrong.Type))
 }
 
+// expected describes a type as the writer of a JSON file would.
 func expected(t reflect.Type) string {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[Duration]():

@@ -25,7 +25,7 @@ type Burn struct {
 	MinBad     uint64
 	Confidence float64
 
-	Note string // is added to the Detail of each Event
+	Note string // text that is added to the Detail of each Event
 }
 
 const (
@@ -48,14 +48,14 @@ func DefaultBurns(o slo.Objective) []Burn {
 	burns := []Burn{
 		{Name: "fast_burn", Severity: Page, Long: time.Hour, Factor: factor(0.02, time.Hour, period)},
 		{Name: "medium_burn", Severity: Page, Long: 6 * time.Hour, Factor: factor(0.05, 6*time.Hour, period)},
-		{Name: "slow_burn", Severity: Ticket, Long: min(3*day, reach(o)), Factor: 1},
+		{Name: "slow_burn", Severity: Ticket, Long: min(3*day, historyLength(o)), Factor: 1},
 	}
 	highest := (1 - o.Target/10) / exact.Complement(o.Target) // nine tenths of the way to all requests bad
 	for i := range burns {
 		b := &burns[i]
 		b.Short, b.MinBad, b.Confidence = b.Long/12, defaultMinBad, defaultConfidence
 		if b.Factor > highest {
-			b.Note = fmt.Sprintf("lowered from %sx, since %s", text.Number(b.Factor), outOfReach(b.Factor, o))
+			b.Note = fmt.Sprintf("lowered from %sx, since %s", text.Number(b.Factor), whyUnreachable(b.Factor, o))
 			b.Factor = highest
 		}
 	}
@@ -69,17 +69,17 @@ func factor(share float64, window, period time.Duration) float64 {
 
 func periodOf(o slo.Objective) time.Duration { return cmp.Or(o.Period, 30*day) }
 
-// reach returns how far back an Evaluator remembers.
-func reach(o slo.Objective) time.Duration { return max(periodOf(o), 6*time.Hour) }
+// historyLength returns how far back an Evaluator remembers.
+func historyLength(o slo.Objective) time.Duration { return max(periodOf(o), 6*time.Hour) }
 
-func outOfReach(factor float64, o slo.Objective) string {
+func whyUnreachable(factor float64, o slo.Objective) string {
 	return fmt.Sprintf("at a target of %s that takes over %s%% of requests to be bad",
 		text.Target(o.Target), text.Number(100*factor*exact.Complement(o.Target)))
 }
 
 // Validate returns an error if b is impossible, or could never fire for the objective.
 func (b Burn) Validate(o slo.Objective) error {
-	return cmp.Or(o.Validate(), named(o.Name+"/"+b.Name, b.check(o)))
+	return cmp.Or(o.Validate(), withName(o.Name+"/"+b.Name, b.check(o)))
 }
 
 func (b *Burn) check(o slo.Objective) error {
@@ -87,18 +87,19 @@ func (b *Burn) check(o slo.Objective) error {
 	switch {
 	case b.Short < 30*time.Second || b.Short > b.Long:
 		err = fmt.Errorf("short window is %v, want 30s up to the long window of %v", b.Short, b.Long)
-	case b.Long > reach(o):
-		err = fmt.Errorf("long window is %v, want at most the %v that the objective's history holds", b.Long, reach(o))
+	case b.Long > historyLength(o):
+		err = fmt.Errorf("long window is %v, want at most the %v that the objective's history holds", b.Long, historyLength(o))
 	case !(b.Factor > 0):
 		err = fmt.Errorf("factor is %v, want more than 0", b.Factor)
 	case exact.Floor(min(b.threshold(o.Target), 1)) == 1:
-		err = fmt.Errorf("a burn rate of %vx can never fire: %s", b.Factor, outOfReach(b.Factor, o))
+		err = fmt.Errorf("a burn rate of %vx can never fire: %s", b.Factor, whyUnreachable(b.Factor, o))
 	case !(b.Confidence <= 0 || b.Confidence >= 0.5 && b.Confidence < 1):
 		err = fmt.Errorf("confidence is %v, want from 0.5 to below 1, 0 for the default or a negative one for none", b.Confidence)
 	}
 	return cmp.Or(checkName(b.Name), b.Severity.check(), err)
 }
 
+// threshold returns the share of bad requests at which the burn rate equals Factor.
 func (b *Burn) threshold(target float64) float64 { return b.Factor * exact.Complement(target) }
 
 // over reports whether the tally's share of bad requests is over the threshold. At it is not over.
@@ -111,6 +112,7 @@ func (b *Burn) supported(t slo.Tally, target float64) bool {
 	return t.Bad >= cmp.Or(b.MinBad, defaultMinBad) && b.unlikely(stats.BinomialTail(t.Bad, t.Total(), b.threshold(target)))
 }
 
+// unlikely reports whether a chance is small enough for b's Confidence. Without one, every chance is.
 func (b *Burn) unlikely(chance float64) bool {
 	return b.Confidence < 0 || chance < exact.Complement(cmp.Or(b.Confidence, defaultConfidence))
 }
@@ -120,18 +122,18 @@ type burnRule struct {
 	objective slo.Objective
 	evaluator *slo.Evaluator
 	early     *earlyTally // the long streams in flight, which count in both windows as if they had just ended
-	aftermath bool        // it has resolved, but the long window still holds the incident
+	recovered bool        // the alert has resolved, but the long window still holds the incident
 }
 
-func (r *burnRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *burnRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	long, _ := r.evaluator.TallyAt(r.objective.Name, r.Long, now)
 	short, _ := r.evaluator.TallyAt(r.objective.Name, r.Short, now)
 	for _, tally := range []*slo.Tally{&long, &short} {
 		tally.Good += r.early.Good
 		tally.Bad += r.early.Bad
 	}
-	firing = r.decide(long, short, was)
-	if !firing && !was {
+	firing = r.decide(long, short, wasFiring)
+	if !firing && !wasFiring {
 		return false, ""
 	}
 	detail = fmt.Sprintf("burn rate %s and %s, limit %sx", r.describe(long, r.Long), r.describe(short, r.Short), text.Number(r.Factor))
@@ -141,19 +143,20 @@ func (r *burnRule) check(now time.Time, was bool) (firing bool, detail string) {
 	return firing, detail
 }
 
-func (r *burnRule) decide(long, short slo.Tally, was bool) bool {
+// decide returns whether the alert fires, and updates r.recovered.
+func (r *burnRule) decide(long, short slo.Tally, wasFiring bool) bool {
 	target := r.objective.Target
 	switch {
 	case !r.over(long, target):
-		r.aftermath = false
+		r.recovered = false
 		return false
-	case was:
+	case wasFiring:
 		// A lull is no recovery: the short window must be better than the long one beyond chance.
-		// That is tried at every check of a long leak, hence the tenfold margin.
+		// A long incident repeats this test at every check, so the chance must be ten times smaller than usual.
 		better := stats.BinomialCDF(short.Bad, short.Total(), float64(long.Bad)/float64(long.Total()))
-		r.aftermath = !r.over(short, target) && r.unlikely(10*better)
-		return !r.aftermath
-	case r.aftermath: // the long window's support is left from last time
+		r.recovered = !r.over(short, target) && r.unlikely(10*better)
+		return !r.recovered
+	case r.recovered: // the long window's evidence is from the last incident, so the short one needs its own
 		return r.over(short, target) && r.supported(short, target)
 	}
 	return r.over(short, target) && r.supported(long, target)
@@ -162,7 +165,7 @@ func (r *burnRule) decide(long, short slo.Tally, was bool) bool {
 func (r *burnRule) describe(t slo.Tally, window time.Duration) string {
 	rate, ok := t.BurnRate(r.objective.Target)
 	if !ok {
-		return "unknown over " + spell(window) + " (no requests)"
+		return "unknown over " + shortDuration(window) + " (no requests)"
 	}
-	return fmt.Sprintf("%sx over %s (%d of %d bad)", text.Number(rate), spell(window), t.Bad, t.Total())
+	return fmt.Sprintf("%sx over %s (%d of %d bad)", text.Number(rate), shortDuration(window), t.Bad, t.Total())
 }

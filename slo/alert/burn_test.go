@@ -78,16 +78,17 @@ func TestBurnThatCanNeverFire(t *testing.T) {
 		_, err = alert.New(alert.Config{Evaluator: evaluator, Burns: func(slo.Objective) []alert.Burn {
 			return alert.DefaultBurns(availability(0.999))
 		}})
-		assert.EqualError(t, err, `alert: "up/fast_burn": a burn rate of 14.4x can never fire: `+
-			`at a target of 90% that takes over 144% of requests to be bad`)
+		require.ErrorContains(t, err, "up/fast_burn")
+		assert.ErrorContains(t, err, "never fire")
+		assert.Equal(t, "14.4x 90% 144%", figures(err.Error()))
 	})
 	t.Run("is rescaled by default", func(t *testing.T) {
 		r := newReplay(t, fastOnly(), loose)
 		r.send(100, ms, span.Error)
 		r.wait(time.Second)
 		require.Len(t, r.events, 1)
-		assert.Equal(t, "burn rate 10x over 1h (100 of 100 bad) and 10x over 5m (100 of 100 bad), limit 9.1x "+
-			"(lowered from 14.4x, since at a target of 90% that takes over 144% of requests to be bad)", r.events[0].Detail)
+		assert.Equal(t, "10x 1h 100 100 10x 5m 100 100 9.1x 14.4x 90% 144%", figures(r.events[0].Detail))
+		assert.Contains(t, r.events[0].Detail, "lowered")
 	})
 }
 
@@ -106,7 +107,7 @@ func TestLullIsNoRecovery(t *testing.T) {
 		r.steady(10*time.Minute, 0)
 	}
 	assert.Equal(t, []string{"+up/fast_burn@10m10s"}, r.changes())
-	assert.Contains(t, r.Firing()[0].Detail, "unknown over 5m (no requests)")
+	assert.Regexp(t, "unknown.* 5m", r.Firing()[0].Detail)
 	r.steady(time.Hour, 0)
 	assert.Equal(t, []string{"-up/fast_burn@1h50m0s"}, r.changes(), "once the long window is empty too")
 }

@@ -33,18 +33,18 @@ func DefaultDrops() []Drop {
 }
 
 const (
-	defaultShare    = 0.5
-	baselineWindows = 15
-	longestStretch  = 32
-	newNormal       = 60
-	chance          = 1e-8 // a year has 3 million checks
+	defaultShare         = 0.5
+	baselineWindows      = 15   // the baseline is the median of this many windows
+	maxStretch           = 32   // in light traffic, a window grows to at most this many times For
+	windowsToNewBaseline = 60   // a change that lasts this many windows becomes the usual state
+	dropChance           = 1e-8 // the chance of a false alarm at one check, of which a year has 3 million
 )
 
 type dropRule struct {
 	Drop
 	history history
 
-	// As of when it fired.
+	// These are set when the alert fires.
 	since    time.Time
 	baseline baseline
 }
@@ -60,12 +60,12 @@ type baseline struct {
 // and of the baseline's windows are binomial if requests arrive independently at one rate.
 func (b baseline) rulesOut(count float64) bool {
 	k := uint64(math.Ceil(count))
-	return stats.BinomialCDF(k, k+uint64(b.count*b.windows), 1/(b.windows+1)) < chance
+	return stats.BinomialCDF(k, k+uint64(b.count*b.windows), 1/(b.windows+1)) < dropChance
 }
 
 func newDropRule(d Drop, ok func() uint64) *dropRule {
 	d.Share, d.For = cmp.Or(d.Share, defaultShare), cmp.Or(d.For, defaultWindow)
-	return &dropRule{Drop: d, history: history{counter: ok, window: d.For, windows: 4 * longestStretch}}
+	return &dropRule{Drop: d, history: history{counter: ok, window: d.For, windows: 4 * maxStretch}}
 }
 
 func (r *dropRule) validate() error {
@@ -77,16 +77,17 @@ func (r *dropRule) validate() error {
 		return fmt.Errorf("share is %v, want a fraction above 0 and below 1", r.Share)
 	case !(r.BaselineQPS >= 0 && r.BaselineQPS <= 1e9):
 		return fmt.Errorf("baseline is %v QPS, want 0 to 1e9", r.BaselineQPS)
-	case r.BaselineQPS > 0 && !r.expect(longestStretch*r.For).rulesOut(0):
+	case r.BaselineQPS > 0 && !r.expect(maxStretch*r.For).rulesOut(0):
 		return fmt.Errorf("a baseline of %v QPS can never fire: %s of silence could be chance; want a For longer than %v",
-			r.BaselineQPS, spell(longestStretch*r.For), r.For)
+			r.BaselineQPS, shortDuration(maxStretch*r.For), r.For)
 	}
 	return nil
 }
 
+// expect returns the baseline for the latest window of that length.
 func (r *dropRule) expect(window time.Duration) baseline {
 	if r.BaselineQPS > 0 {
-		return baseline{window, r.BaselineQPS * window.Seconds(), 1000} // as good as known
+		return baseline{window, r.BaselineQPS * window.Seconds(), 1000} // so many windows that the rate counts as known
 	}
 	windows := max(3, int(baselineWindows*r.For/window))
 	counts := make([]float64, 0, baselineWindows)
@@ -96,20 +97,21 @@ func (r *dropRule) expect(window time.Duration) baseline {
 	return baseline{window, stats.Median(counts), float64(len(counts))}
 }
 
-func (r *dropRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *dropRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	r.history.read(now)
-	if !was && !r.dropped() {
-		return false, ""
-	}
-	if !was {
-		r.since = now
+	if !wasFiring {
+		usual, dropped := r.dropped()
+		if !dropped {
+			return false, ""
+		}
+		r.since, r.baseline = now, usual
 	}
 	b := r.baseline
 	count := r.history.count(b.window, 0)
 	detail = fmt.Sprintf("%s QPS over %s, against a baseline of %s",
-		text.Number(count/b.window.Seconds()), spell(b.window), text.Number(b.count/b.window.Seconds()))
+		text.Number(count/b.window.Seconds()), shortDuration(b.window), text.Number(b.count/b.window.Seconds()))
 	if count < r.Share*b.count {
-		if r.BaselineQPS > 0 || count == 0 || now.Sub(r.since) < newNormal*r.For {
+		if r.BaselineQPS > 0 || count == 0 || now.Sub(r.since) < windowsToNewBaseline*r.For {
 			return true, detail
 		}
 		detail += "; this is the new baseline"
@@ -118,33 +120,36 @@ func (r *dropRule) check(now time.Time, was bool) (firing bool, detail string) {
 	return false, detail
 }
 
-// dropped judges the shortest window in which silence would mean something, and keeps its baseline.
-func (r *dropRule) dropped() bool {
+// dropped judges the shortest window in which silence would mean something, and returns its baseline too.
+func (r *dropRule) dropped() (baseline, bool) {
 	h := &r.history
-	for window := r.For; window <= min(longestStretch*r.For, h.length()); window *= 2 {
-		r.baseline = r.expect(window)
-		if !r.baseline.rulesOut(0) {
+	for window := r.For; window <= min(maxStretch*r.For, h.length()); window *= 2 {
+		usual := r.expect(window)
+		if !usual.rulesOut(0) {
 			continue
 		}
-		// The window's two ends must be low as well, or a short stop would pull its mean under.
-		limit, step, count := r.Share*r.baseline.count, window/stepsInWindow, h.count(window, 0)
-		ends := max(h.count(window, window-step), h.count(step, 0))
+		count := h.count(window, 0)
 		if window > 4*r.For && r.BaselineQPS == 0 {
-			return count == 0 // over so long, traffic can halve just because it is evening
+			return usual, count == 0 // over so long, traffic can halve just because it is evening
 		}
-		return count < limit && ends*stepsInWindow < limit && r.baseline.rulesOut(count) && !r.endsSurge(window, count)
+		limit := r.Share * usual.count
+		// The window's two ends must be low as well, or a short stop would pull its mean under the limit.
+		step := window / stepsInWindow
+		ends := max(h.count(window, window-step), h.count(step, 0))
+		return usual, count < limit && ends*stepsInWindow < limit && usual.rulesOut(count) && !r.endsSurge(usual, count)
 	}
-	return false
+	return baseline{}, false
 }
 
 // endsSurge reports whether a window's low count is only a return to what QPS was before a surge, which
 // has become the baseline by lasting long enough or by coming soon after the start.
-func (r *dropRule) endsSurge(window time.Duration, count float64) bool {
+func (r *dropRule) endsSurge(usual baseline, count float64) bool {
 	if r.BaselineQPS > 0 {
 		return false
 	}
-	h, step := &r.history, window/2
-	for surge := step; surge <= newNormal*r.For; surge += step {
+	h, window := &r.history, usual.window
+	step := window / 2
+	for surge := step; surge <= windowsToNewBaseline*r.For; surge += step {
 		// The calm before must not be much shorter than the surge, or a slow start would pass for one.
 		calm := min(h.length()-window-surge, baselineWindows*r.For)
 		if calm < max(step, surge/4) {
@@ -156,7 +161,7 @@ func (r *dropRule) endsSurge(window time.Duration, count float64) bool {
 		}
 		slices.Sort(counts)
 		before := counts[(len(counts)-1)/2]
-		if before > 0 && before < r.Share*r.baseline.count && count >= r.Share*before {
+		if before > 0 && before < r.Share*usual.count && count >= r.Share*before {
 			return true
 		}
 	}

@@ -51,7 +51,7 @@ func (s *Severity) UnmarshalText(name []byte) error {
 
 // An Event says that an alert is firing, or has resolved. It is a plain value.
 type Event struct {
-	Name     string    `json:"name"` // the rule's; for a Burn, after the objective's and a slash
+	Name     string    `json:"name"` // the rule's name; a Burn's follows its objective's, as in "latency/fast_burn"
 	Severity Severity  `json:"severity"`
 	Firing   bool      `json:"firing"`
 	Since    time.Time `json:"since"`  // when it began to fire
@@ -72,7 +72,7 @@ func (e Event) state() string {
 func (e Event) String() string {
 	state := e.state()
 	if !e.Firing {
-		state += " after " + spell(e.At.Sub(e.Since))
+		state += " after " + shortDuration(e.At.Sub(e.Since))
 	}
 	return text.Printable(fmt.Sprintf("%s %s %s: %s", e.Severity, e.Name, state, e.Detail))
 }
@@ -85,8 +85,8 @@ func (e Event) LogValue() slog.Value {
 	)
 }
 
-// spell writes a duration to the second, without trailing zeros: 5m, 1h, 1m30s.
-func spell(d time.Duration) string {
+// shortDuration writes a duration to the second, without trailing zeros: 5m, 1h, 1m30s.
+func shortDuration(d time.Duration) string {
 	s := d.Round(time.Second).String()
 	for _, unit := range []string{"m0s", "h0m"} {
 		if rest, ok := strings.CutSuffix(s, unit); ok {

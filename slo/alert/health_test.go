@@ -89,7 +89,7 @@ func TestShares(t *testing.T) {
 	}
 }
 
-func TestTheNewPresetsAreOffForOneWhoGivesEveryOtherKind(t *testing.T) {
+func TestStuckAndSharePresetsAreOffForOneWhoGivesEveryOtherKind(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg  alert.Config
 		want int

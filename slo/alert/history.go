@@ -9,7 +9,7 @@ import (
 type history struct {
 	counter  func() uint64
 	window   time.Duration // readings are kept a fraction of this apart, however often it is read
-	windows  int           // and for this many of them
+	windows  int           // how many windows back the readings reach
 	readings []reading     // oldest first
 }
 
@@ -21,7 +21,9 @@ type reading struct {
 // read takes a reading. now is not before the last one.
 func (h *history) read(now time.Time) {
 	n := len(h.readings)
-	if n > 0 && h.readings[n-1].at.Equal(now) || n > 1 && h.readings[n-1].at.Sub(h.readings[n-2].at) < h.window/(2*stepsInWindow) {
+	sameInstant := n > 0 && h.readings[n-1].at.Equal(now)
+	lastTooClose := n > 1 && h.readings[n-1].at.Sub(h.readings[n-2].at) < h.window/(2*stepsInWindow)
+	if sameInstant || lastTooClose { // the new reading replaces the last one
 		h.readings = h.readings[:n-1]
 	}
 	h.readings = append(h.readings, reading{now, h.counter()})
@@ -35,12 +37,13 @@ func (h *history) keep(d time.Duration) {
 	}
 }
 
+// ago returns the time d before the latest reading.
 func (h *history) ago(d time.Duration) time.Time { return h.readings[len(h.readings)-1].at.Add(-d) }
 
 // length returns how far the readings reach back.
 func (h *history) length() time.Duration { return h.ago(0).Sub(h.readings[0].at) }
 
-// count returns the increase from one age to a lesser one.
+// count returns the counter's increase between two ages: count(time.Minute, 0) is that of the last minute.
 func (h *history) count(from, to time.Duration) float64 { return h.at(h.ago(to)) - h.at(h.ago(from)) }
 
 // at interpolates between the readings around t.

@@ -12,7 +12,7 @@ import (
 // when it happens, each check judges the streams that have been running for a while, and does not wait
 // for their ends.
 const (
-	longStream = 30 * time.Second // after the first chunk
+	longStream = 30 * time.Second // how long after its first chunk a stream is judged in flight
 
 	// A server often gives the input tokens only at the end. Until then, a stream is late only if it
 	// would be so with a prompt this long.
@@ -24,6 +24,7 @@ func isLongStream(rec *span.Record) bool {
 	return begun && rec.Total-first >= longStream
 }
 
+// endsAtFirstChunk reports whether a stream's first chunk settles the objective's measure.
 func endsAtFirstChunk(o *slo.Objective) bool {
 	return o.Measure == slo.ResponseTime || o.Measure == slo.TTFT
 }
@@ -53,7 +54,8 @@ func (t *earlyTally) add(rec *span.Record, n uint64) {
 	}
 }
 
-// A streamID tells long streams apart well enough: two with the same one can stand in for each other.
+// A streamID identifies a long stream by its start and its TTFT. Several streams may share one, and are
+// then counted together.
 type streamID struct {
 	start int64
 	ttft  time.Duration
@@ -67,44 +69,46 @@ func idOf(rec *span.Record) streamID {
 // countedEarly remembers the long streams that a Percentile has counted in flight, so that it does not
 // count them again when they end.
 type countedEarly struct {
-	mu      sync.Mutex // held through a look at the requests in flight, so that none ends unnoticed
+	mu      sync.Mutex // held through a scan of the requests in flight, so that none ends unnoticed
 	streams map[streamID]countedStreams
-	looks   int
+	scans   int
 }
 
+// countedStreams counts the streams that share a streamID.
 type countedStreams struct {
-	counted  int // and not ended
-	seen     int // in the latest look that saw any
-	lastLook int
+	counted  int // how many were counted and have not ended
+	seen     int // how many the latest scan that saw any has seen
+	lastScan int
 }
 
-// isNew notes a stream that the current look has found, and reports whether it has yet to be counted.
-func (c *countedEarly) isNew(rec *span.Record) bool {
+// mark notes a stream that the current scan has found, and reports whether it has yet to be counted.
+func (c *countedEarly) mark(rec *span.Record) bool {
 	id := idOf(rec)
-	alike := c.streams[id]
-	if alike.lastLook != c.looks {
-		alike.seen, alike.lastLook = 0, c.looks
+	entry := c.streams[id]
+	if entry.lastScan != c.scans {
+		entry.seen, entry.lastScan = 0, c.scans
 	}
-	alike.seen++
-	isNew := alike.seen > alike.counted
-	alike.counted = max(alike.counted, alike.seen)
+	entry.seen++
+	isNew := entry.seen > entry.counted
+	entry.counted = max(entry.counted, entry.seen)
 	if c.streams == nil {
 		c.streams = map[streamID]countedStreams{}
 	}
-	c.streams[id] = alike
+	c.streams[id] = entry
 	return isNew
 }
 
-func (c *countedEarly) beginLook() {
+// beginScan locks c until endScan.
+func (c *countedEarly) beginScan() {
 	c.mu.Lock()
-	c.looks++
+	c.scans++
 }
 
-// endLook forgets the streams that several looks have missed, as they do one that is no longer listed.
-func (c *countedEarly) endLook() {
+// endScan forgets the streams that several scans in a row have not seen, which will never be seen to end.
+func (c *countedEarly) endScan() {
 	defer c.mu.Unlock()
-	for id, alike := range c.streams {
-		if c.looks-alike.lastLook > 3 {
+	for id, entry := range c.streams {
+		if c.scans-entry.lastScan > 3 {
 			delete(c.streams, id)
 		}
 	}
@@ -115,18 +119,18 @@ func (c *countedEarly) take(rec *span.Record) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	id := idOf(rec)
-	alike, found := c.streams[id]
-	if alike.counted > 1 {
-		alike.counted--
-		c.streams[id] = alike
+	entry, found := c.streams[id]
+	if entry.counted > 1 {
+		entry.counted--
+		c.streams[id] = entry
 	} else {
 		delete(c.streams, id)
 	}
 	return found
 }
 
-// look goes through the requests in flight, for the rules that cannot wait for them to end.
-func (w *Watcher) look(now time.Time) {
+// scanInFlight goes through the requests in flight, for the rules that cannot wait for them to end.
+func (w *Watcher) scanInFlight(now time.Time) {
 	if w.inFlight == nil {
 		return
 	}
@@ -135,8 +139,8 @@ func (w *Watcher) look(now time.Time) {
 		tally.Tally = slo.Tally{}
 	}
 	for _, r := range w.percentiles {
-		r.early.beginLook()
-		defer r.early.endLook()
+		r.early.beginScan()
+		defer r.early.endScan()
 	}
 	for rec, n := range w.inFlight(now) {
 		if !rec.Nested && w.evaluator.Overdue(rec) {

@@ -49,12 +49,12 @@ func (r *loadRule) validate() error {
 	return cmp.Or(checkName(r.Name), checkWindow(r.Window))
 }
 
-func (r *loadRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *loadRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	r.history.read(now)
 	offered := r.history.count(r.Window, 0) / r.Window.Seconds()
-	firing = exact.Floor(offered/r.QPS) >= 1 || was && offered >= 0.9*r.QPS
-	if !firing && !was {
+	firing = exact.Floor(offered/r.QPS) >= 1 || wasFiring && offered >= 0.9*r.QPS
+	if !firing && !wasFiring {
 		return false, ""
 	}
-	return firing, fmt.Sprintf("%s QPS offered over %s, against a level of %s", text.Number(offered), spell(r.Window), text.Number(r.QPS))
+	return firing, fmt.Sprintf("%s QPS offered over %s, against a level of %s", text.Number(offered), shortDuration(r.Window), text.Number(r.QPS))
 }

@@ -14,7 +14,7 @@ import (
 
 // A Percentile fires when a percentile has been over its limit for some windows in a row, and
 // resolves after one in which it is not. Each request is compared with the limit, so nothing is
-// estimated. A window with no requests is skipped, but as many of those in a row resolve it.
+// estimated. A window with no requests is skipped, but Windows of those in a row resolve the alert.
 // A long stream's first chunk counts half a minute after it came, and not again when the stream ends.
 type Percentile struct {
 	// Objective names the alert, picks the requests and the measure, and gives the limit as its Budget
@@ -55,9 +55,9 @@ type percentileRule struct {
 	within, over atomic.Uint64 // in the window under way
 	early        countedEarly
 
-	due          time.Time // when that ends
-	run          slo.Tally // of the windows in a row that were over
-	slow, silent int       // windows in a row that were over, and that were empty
+	due          time.Time // when the window under way ends
+	run          slo.Tally // the requests of the latest windows in a row that were over the limit
+	slow, silent int       // how many windows in a row were over the limit, and how many were empty
 	detail       string
 }
 
@@ -80,8 +80,11 @@ func (r *percentileRule) observe(rec *span.Record) {
 	if r.Objective.Measure == slo.TTFT && !rec.Streamed {
 		return // or an endpoint that never streams would be judged by its failures alone
 	}
-	if endsAtFirstChunk(&r.Objective) && isLongStream(rec) && r.early.take(rec) {
-		return
+	if endsAtFirstChunk(&r.Objective) && isLongStream(rec) {
+		counted := r.early.take(rec)
+		if counted {
+			return
+		}
 	}
 	r.count(r.Objective.Judge(rec))
 }
@@ -92,7 +95,11 @@ func (r *percentileRule) observeInFlight(rec *span.Record) {
 		return
 	}
 	j := judgeEarly(&r.Objective, rec)
-	if j.Verdict != slo.NoData && r.early.isNew(rec) {
+	if j.Verdict == slo.NoData {
+		return
+	}
+	isNew := r.early.mark(rec)
+	if isNew {
 		r.count(j)
 	}
 }
@@ -106,9 +113,9 @@ func (r *percentileRule) count(j slo.Judgment) {
 	}
 }
 
-func (r *percentileRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *percentileRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	if now.Before(r.due) {
-		return was, r.detail
+		return wasFiring, r.detail
 	}
 	r.due = r.due.Add(r.Window)
 	if !r.due.After(now) {
@@ -119,10 +126,10 @@ func (r *percentileRule) check(now time.Time, was bool) (firing bool, detail str
 	if window.Total() == 0 {
 		r.silent++
 		if r.silent < r.Windows {
-			return was, r.detail
+			return wasFiring, r.detail
 		}
 		r.run, r.slow = slo.Tally{}, 0
-		return false, "no requests for " + spell(time.Duration(r.Windows)*r.Window)
+		return false, "no requests for " + shortDuration(time.Duration(r.Windows)*r.Window)
 	}
 	r.silent = 0
 	if window.Bad <= o.Allowed(window.Total()) {
@@ -132,12 +139,12 @@ func (r *percentileRule) check(now time.Time, was bool) (firing bool, detail str
 	r.run = slo.Tally{Good: r.run.Good + window.Good, Bad: r.run.Bad + window.Bad}
 	r.slow++
 	r.detail = r.describe(r.run, r.slow)
-	return was || r.slow >= r.Windows && o.Verdict(r.run) == slo.Missed, r.detail
+	return wasFiring || r.slow >= r.Windows && o.Verdict(r.run) == slo.Missed, r.detail
 }
 
 func (r *percentileRule) describe(t slo.Tally, windows int) string {
 	o := r.Objective
 	o.Confidence = 0
 	return fmt.Sprintf("%d of %s too slow in %s of %s; want %s",
-		t.Bad, text.Count(t.Total(), "request"), text.Count(windows, "window"), spell(r.Window), o)
+		t.Bad, text.Count(t.Total(), "request"), text.Count(windows, "window"), shortDuration(r.Window), o)
 }

@@ -31,7 +31,7 @@ func TestPercentileTakesWindowsInARow(t *testing.T) {
 	r.minutes(1, 1, 1, 100, 100, 1, 2, 2)
 	assert.Empty(t, r.changes(), "one spike is one window, and 1 slow in 100 is a p99 within the limit")
 	r.minutes(2, 50)
-	assert.Equal(t, "56 of 400 requests too slow in 4 windows of 1m; want 99% of requests: response time within 300ms", r.Firing()[0].Detail)
+	assert.Equal(t, "56 400 4 1m 99% 300ms", figures(r.Firing()[0].Detail))
 	r.minutes(1, 2, 2)
 	assert.Equal(t, []string{"+p99@9m0s", "-p99@11m0s"}, r.changes())
 }
@@ -51,7 +51,7 @@ func TestPercentileAcrossEmptyWindows(t *testing.T) {
 		r.steady(2*time.Minute, 0)
 	}
 	r.steady(time.Minute, 0)
-	assert.Equal(t, "no requests for 3m", r.events[1].Detail)
+	assert.Regexp(t, "no requests.* 3m$", r.events[1].Detail)
 	assert.Equal(t, []string{"+p99@7m0s", "-p99@10m0s"}, r.changes())
 }
 

@@ -19,12 +19,12 @@ import (
 type Share struct {
 	Name     string
 	Severity Severity
-	Symptom  slo.Symptom
-	Limit    float64       // a fraction above 0 and below 1
+	Symptom  slo.Symptom   // what is counted, such as slo.Shed
+	Limit    float64       // the highest share that does not fire, above 0 and below 1
 	Window   time.Duration // 0 means 2 minutes
 
-	// Jump adds the usual share to Limit: that of the 30 windows before. Until that is known, the sum is
-	// taken to be at least 0.3. A share that stays high for 60 windows becomes the usual one.
+	// Jump makes Limit a rise over the usual share, which is that of the 30 windows before. Until that is
+	// known, the share must be over 0.3 too. A share that stays high for 60 windows becomes the usual one.
 	Jump bool
 }
 
@@ -47,21 +47,21 @@ func DefaultShares() []Share {
 
 const (
 	defaultShareWindow = 2 * time.Minute
-	shareStretch       = 8
-	usualWindows       = 30
-	minWithSymptom     = 5
-	shareChance        = 1e-4 // for a service that runs exactly at the limit
+	maxShareStretch    = 8    // in light traffic, a window grows to at most this many times Window
+	usualWindows       = 30   // a Jump's usual share is that of this many windows
+	minWithSymptom     = 5    // the fewest requests with the symptom that can fire an alert
+	shareChance        = 1e-4 // the chance of a false alarm, for a service that runs exactly at the limit
 
-	minForUsualShare  = 20
-	limitWithoutUsual = 0.3
+	minForUsualShare  = 20  // with fewer requests than this, the usual share is unknown
+	limitWithoutUsual = 0.3 // the least limit of a Jump while the usual share is unknown
 )
 
 // Normalized returns s with the defaults in place of its zeros, or an error that names what is wrong with it.
 //
-// It is for adapters, such as a sink or an exporter. A service has no need to call it.
+// It is for adapters, such as package latencyprom; most programs do not need it.
 func (s Share) Normalized() (Share, error) {
 	s.Window = cmp.Or(s.Window, defaultShareWindow)
-	return s, named(s.Name, s.check())
+	return s, withName(s.Name, s.check())
 }
 
 func (s Share) check() error {
@@ -100,21 +100,23 @@ func (c *symptomCounts) observe(rec *span.Record) {
 }
 
 // count adds a request to the count of those with a symptom, and to that of those that could have it.
-func (c *symptomCounts) count(symptom slo.Symptom, rec *span.Record, could *atomic.Uint64) {
+func (c *symptomCounts) count(symptom slo.Symptom, rec *span.Record, eligible *atomic.Uint64) {
 	verdict := symptom.Judge(rec)
-	if verdict != slo.NoData && could != nil {
-		could.Add(1)
+	if verdict != slo.NoData && eligible != nil {
+		eligible.Add(1)
 	}
 	if verdict == slo.Missed {
 		c.with[symptom].Add(1)
 	}
 }
 
+// A shareRule keeps the history of four counters: the requests with the symptom, those that could have
+// had it, and all that arrived and that ended.
 type shareRule struct {
 	Share
-	with, could, arrivals, ended history
+	with, eligible, arrivals, ended history
 
-	// As of when it fired.
+	// These are set when the alert fires.
 	since  time.Time
 	window time.Duration
 	usual  float64
@@ -123,31 +125,32 @@ type shareRule struct {
 func newShareRule(s Share, w *Watcher) *shareRule {
 	s.Window = cmp.Or(s.Window, defaultShareWindow)
 	of := func(counter func() uint64) history {
-		return history{counter: counter, window: s.Window, windows: shareStretch + usualWindows}
+		return history{counter: counter, window: s.Window, windows: maxShareStretch + usualWindows}
 	}
-	could := w.ended
+	eligible := w.ended
 	switch s.Symptom {
 	case slo.Abandoned:
-		could = w.symptoms.streams.Load
+		eligible = w.symptoms.streams.Load
 	case slo.DeferredFailed:
-		could = w.symptoms.deferredJobs.Load
+		eligible = w.symptoms.deferredJobs.Load
 	default:
 	}
 	with := w.symptoms.with[min(s.Symptom, slo.DeferredFailed)].Load
 	if s.Symptom == slo.Fallback { // it is known from a request's start, so a long stream need not end first
 		with = func() uint64 { return w.symptoms.with[slo.Fallback].Load() + w.fallbacksInFlight }
 	}
-	return &shareRule{Share: s, with: of(with), could: of(could), arrivals: of(w.arrivals.Load), ended: of(w.ended)}
+	return &shareRule{Share: s, with: of(with), eligible: of(eligible), arrivals: of(w.arrivals.Load), ended: of(w.ended)}
 }
 
 func (r *shareRule) histories() []*history {
-	return []*history{&r.with, &r.could, &r.arrivals, &r.ended}
+	return []*history{&r.with, &r.eligible, &r.arrivals, &r.ended}
 }
 
 // counts returns the requests with the symptom between two ages, and all that could have had it.
-// Refusals end at once and long streams do not, so a rise in the number in flight is added to the latter.
+// Refusals end at once and long streams do not, so a rise in the number in flight is added to all.
 func (r *shareRule) counts(from, to time.Duration) (with, all float64) {
-	with, all = max(r.with.count(from, to), 0), r.could.count(from, to)
+	with = max(r.with.count(from, to), 0)
+	all = r.eligible.count(from, to)
 	if r.Symptom != slo.DeferredFailed {
 		all += max(r.arrivals.count(from, to)-r.ended.count(from, to), 0)
 	}
@@ -173,21 +176,22 @@ func (r *shareRule) usualBefore(window time.Duration) float64 {
 	return share + 2*math.Sqrt(share*(1-share)/all)
 }
 
-func (r *shareRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *shareRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	for _, h := range r.histories() {
 		h.read(now)
 	}
-	if !was {
-		if !r.starts() {
+	if !wasFiring {
+		window, usual, found := r.windowOverLimit()
+		if !found {
 			return false, ""
 		}
-		r.since = now
+		r.since, r.window, r.usual = now, window, usual
 	}
 	detail = r.describe()
-	// In light traffic, one unlucky request would be over half the limit.
+	// It takes two requests to keep firing, since in light traffic one alone would be over half the limit.
 	firing = r.over(r.usual+r.Limit/2, r.window, 0) && r.with.count(r.window, 0) > 1
 	switch {
-	case firing && r.Jump && now.Sub(r.since) >= newNormal*r.Window:
+	case firing && r.Jump && now.Sub(r.since) >= windowsToNewBaseline*r.Window:
 		return false, detail + "; this is the usual share now"
 	case !firing:
 		// The incident must neither fire again through a stretched window, nor become the usual share.
@@ -198,25 +202,26 @@ func (r *shareRule) check(now time.Time, was bool) (firing bool, detail string) 
 	return firing, detail
 }
 
-// starts reports whether some window is over the limit, and keeps that window.
-func (r *shareRule) starts() bool {
-	for window := r.Window; window <= min(shareStretch*r.Window, r.with.length()); window *= 2 {
+// windowOverLimit returns the shortest window in which the share is over the limit beyond chance, and
+// the usual share before it.
+func (r *shareRule) windowOverLimit() (window time.Duration, usual float64, found bool) {
+	for window := r.Window; window <= min(maxShareStretch*r.Window, r.with.length()); window *= 2 {
 		with, all := r.counts(window, 0)
 		if with < minWithSymptom {
 			continue
 		}
-		r.window, r.usual = window, r.usualBefore(window)
-		limit := r.usual + r.Limit
+		usual := r.usualBefore(window)
+		limit := usual + r.Limit
 		// The latest quarter must be over too, so that an incident which has passed does not fire.
 		lasting := r.over(limit, window, window/2) && r.over(limit, window/2, 0) && r.over(limit, window/4, 0)
 		if lasting && stats.BinomialTail(uint64(with), uint64(math.Ceil(all)), limit) < shareChance {
-			return true
+			return window, usual, true
 		}
 		if !r.over(limit, window, 0) && limit*all >= 2*minWithSymptom {
-			return false // this window had requests enough to show that the share is not high
+			break // this window had requests enough to show that the share is not high
 		}
 	}
-	return false
+	return 0, 0, false
 }
 
 func (r *shareRule) describe() string {
@@ -226,5 +231,5 @@ func (r *shareRule) describe() string {
 		slo.Fallback: "requests sent to the fallback", slo.DeferredFailed: "deferred jobs failed",
 	}[r.Symptom]
 	return fmt.Sprintf("%.0f of %.0f %s over %s (%s), limit %s",
-		with, all, what, spell(r.window), text.Percent(with/max(all, 1)), text.Percent(r.usual+r.Limit))
+		with, all, what, shortDuration(r.window), text.Percent(with/max(all, 1)), text.Percent(r.usual+r.Limit))
 }

@@ -16,13 +16,13 @@ type Stuck struct {
 	Name     string
 	Severity Severity
 
-	// MinRequests and Share keep a few lost requests from waking anyone. That many must be overdue, and
-	// they must be at least that share of the last minute's arrivals. Zeros mean 3 and 0.01.
+	// MinRequests and Share keep a few lost requests from waking anyone. At least MinRequests must be
+	// overdue, and at least Share of the last minute's arrivals. Zeros mean 3 and 0.01.
 	MinRequests uint64
 	Share       float64
 
-	// For is how long that must last. The alert resolves once under half as many have been overdue for
-	// twice as long. 0 means 30 seconds.
+	// For is how long so many must be overdue before the alert fires. It resolves once under half as many
+	// have been overdue for twice as long. 0 means 30 seconds.
 	For time.Duration
 }
 
@@ -41,10 +41,10 @@ func (s Stuck) withDefaults() Stuck {
 
 // Normalized returns s with the defaults in place of its zeros, or an error that names what is wrong with it.
 //
-// It is for adapters, such as a sink or an exporter. A service has no need to call it.
+// It is for adapters, such as package latencyprom; most programs do not need it.
 func (s Stuck) Normalized() (Stuck, error) {
 	s = s.withDefaults()
-	return s, named(s.Name, s.check())
+	return s, withName(s.Name, s.check())
 }
 
 func (s Stuck) check() error {
@@ -85,7 +85,7 @@ func (c *overdueCount) String() string {
 			stage, most = name, n
 		}
 	}
-	line := fmt.Sprintf("%s overdue, with no output for up to %s", text.Count(c.requests, "request"), spell(c.longestWait))
+	line := fmt.Sprintf("%s overdue, with no output for up to %s", text.Count(c.requests, "request"), shortDuration(c.longestWait))
 	if c.midStream > 0 {
 		line += fmt.Sprintf("; %d in mid-stream", c.midStream)
 	}
@@ -97,32 +97,32 @@ func (c *overdueCount) String() string {
 
 type stuckRule struct {
 	Stuck
-	overdue  *overdueCount // as of the check under way
-	arrivals history
-	turning  time.Time // since when the count has called for the other state; zero if it does not
+	overdue      *overdueCount // as of the check under way
+	arrivals     history
+	pendingSince time.Time // since when the count has called for the other state; zero if it does not
 }
 
 func newStuckRule(s Stuck, overdue *overdueCount, arrivals func() uint64) *stuckRule {
 	return &stuckRule{Stuck: s.withDefaults(), overdue: overdue, arrivals: history{counter: arrivals, window: time.Minute, windows: 1}}
 }
 
-func (r *stuckRule) check(now time.Time, was bool) (firing bool, detail string) {
+func (r *stuckRule) check(now time.Time, wasFiring bool) (firing bool, detail string) {
 	r.arrivals.read(now)
 	level := max(float64(r.MinRequests), r.Share*r.arrivals.count(time.Minute, 0))
-	turns, patience := float64(r.overdue.requests) >= level, r.For
-	if was {
-		turns, patience = float64(r.overdue.requests) < level/2, 2*r.For
+	wantsChange, delay := float64(r.overdue.requests) >= level, r.For
+	if wasFiring {
+		wantsChange, delay = float64(r.overdue.requests) < level/2, 2*r.For
 	}
-	if !turns {
-		r.turning = time.Time{}
-	} else if r.turning.IsZero() {
-		r.turning = now
+	if !wantsChange {
+		r.pendingSince = time.Time{}
+	} else if r.pendingSince.IsZero() {
+		r.pendingSince = now
 	}
-	firing = was
-	if turns && now.Sub(r.turning) >= patience {
-		firing, r.turning = !was, time.Time{}
+	firing = wasFiring
+	if wantsChange && now.Sub(r.pendingSince) >= delay {
+		firing, r.pendingSince = !wasFiring, time.Time{}
 	}
-	if !firing && !was {
+	if !firing && !wasFiring {
 		return false, ""
 	}
 	return firing, r.overdue.String()

@@ -2,6 +2,8 @@ package alert_test
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -84,6 +86,11 @@ func (r *replay) changes() (list []string) {
 	}
 	r.events = nil
 	return list
+}
+
+// figures returns the numbers in a text, with their units, so that a test does not depend on the words between.
+func figures(text string) string {
+	return strings.Join(regexp.MustCompile(`\b\d[\w.%]*`).FindAllString(text, -1), " ")
 }
 
 func change(e alert.Event) string {

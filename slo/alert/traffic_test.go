@@ -62,7 +62,9 @@ func TestDropCountsOnlyServedRequestsThatEndOK(t *testing.T) {
 			r.Observe(&span.Record{Kind: span.Called, Nested: true})
 		}
 	})
-	assert.Equal(t, "page qps_drop firing: 0 QPS over 1m, against a baseline of 10", r.events[0].String())
+	assert.Equal(t, "0 1m 10", figures(r.events[0].Detail))
+	assert.Equal(t, alert.Page, r.events[0].Severity)
+	assert.Equal(t, []string{"+qps_drop@11m0s"}, r.changes())
 }
 
 func TestCapacityLevels(t *testing.T) {

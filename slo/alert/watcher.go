@@ -28,13 +28,16 @@ type Config struct {
 	Drops       []Drop       // nil means DefaultDrops, and empty means none
 	Loads       []Load       // such as CapacityLevels
 
-	// For these two, empty means none, and nil means DefaultStuck and DefaultShares. But a Config that
-	// takes no other preset, since it gives its own Burns, Percentiles and Drops, takes neither of these.
-	Stuck  []Stuck
+	// Stuck are the alerts on requests that hang. Empty means none. Nil means [DefaultStuck], unless the
+	// Config takes no other preset because it gives its own Burns, Percentiles and Drops: then it means none.
+	Stuck []Stuck
+
+	// Shares are the alerts on symptoms such as shed load. Nil means [DefaultShares], on the same terms as for Stuck.
 	Shares []Share
 
 	// InFlight lists the requests that have not ended, as span.Tracer.AllInFlight does. Without it, no
-	// Stuck can fire, and a long stream counts only when it ends. latency.Recorder.NewWatcher sets it.
+	// Stuck can fire, and a long stream counts only when it ends. latency.Recorder.NewWatcher sets it,
+	// so most programs do not need to.
 	InFlight func(now time.Time) iter.Seq2[*span.Record, int]
 }
 
@@ -71,22 +74,25 @@ type Watcher struct {
 	evaluator           *slo.Evaluator                                   // may be nil
 	inFlight            func(now time.Time) iter.Seq2[*span.Record, int] // may be nil
 
-	mu                sync.Mutex
-	alerts            []alert
-	checked           time.Time
-	overdue           overdueCount  // as of the last check
-	fallbacksInFlight uint64        // likewise
-	early             []*earlyTally // likewise
+	mu      sync.Mutex
+	alerts  []alert
+	checked time.Time
+
+	// These describe the requests that were in flight at the last check.
+	overdue           overdueCount
+	fallbacksInFlight uint64
+	early             []*earlyTally
 }
 
 func (w *Watcher) ended() uint64 { return w.ok.Load() + w.notOK.Load() }
 
 // A rule decides whether its alert fires at a time, given whether it has been firing.
-// It need only give the detail if either is so.
+// It may leave the detail empty if the alert neither fires nor was firing.
 type rule interface {
-	check(now time.Time, was bool) (firing bool, detail string)
+	check(now time.Time, wasFiring bool) (firing bool, detail string)
 }
 
+// An alert is a rule and its state at the last check.
 type alert struct {
 	rule
 	Event
@@ -143,16 +149,18 @@ func New(cfg Config) (*Watcher, error) {
 // stepsInWindow is how many times a rule is checked within its shortest window, at least.
 const stepsInWindow = 6
 
+// add registers a rule whose shortest window is given. It returns invalid, or any other fault of the
+// rule, with the name in front.
 func (w *Watcher) add(name string, severity Severity, window time.Duration, r rule, invalid error) error {
 	if slices.ContainsFunc(w.alerts, func(a alert) bool { return a.Name == name }) {
 		invalid = cmp.Or(invalid, errors.New("another alert has the same name"))
 	}
 	w.alerts = append(w.alerts, alert{rule: r, Event: Event{Name: name, Severity: severity}})
 	w.interval = min(w.interval, window/stepsInWindow)
-	return named(name, cmp.Or(invalid, severity.check()))
+	return withName(name, cmp.Or(invalid, severity.check()))
 }
 
-func named(name string, err error) error {
+func withName(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -179,14 +187,16 @@ func (w *Watcher) Observe(rec *span.Record) {
 	w.Ended(rec)
 }
 
-// Started is for a span.Tracer to call; see span.LiveSink.
+// Started counts an arrival. It is for a span.Tracer to call, as on any span.LiveSink; most programs do
+// not need it.
 func (w *Watcher) Started(rec *span.Record) {
 	if rec != nil && !rec.Nested {
 		w.arrivals.Add(1)
 	}
 }
 
-// Ended is for a span.Tracer to call, after [Watcher.Started].
+// Ended counts a finished request. It is for a span.Tracer to call after [Watcher.Started]; most programs
+// do not need it.
 func (w *Watcher) Ended(rec *span.Record) {
 	if rec == nil {
 		return
@@ -245,13 +255,13 @@ func (w *Watcher) CheckAt(t time.Time) (changes []Event) {
 		return nil
 	}
 	w.checked = t
-	w.look(t)
+	w.scanInFlight(t)
 	for i := range w.alerts {
 		a := &w.alerts[i]
-		was := a.Firing
+		wasFiring := a.Firing
 		a.At = t
-		a.Firing, a.Detail = a.check(t, was)
-		if a.Firing == was {
+		a.Firing, a.Detail = a.check(t, wasFiring)
+		if a.Firing == wasFiring {
 			continue
 		}
 		if a.Firing {

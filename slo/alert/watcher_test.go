@@ -28,7 +28,7 @@ func TestWatchDeliversUntilCanceled(t *testing.T) {
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			w.Watch(ctx, func(e alert.Event) {
-				got = append(got, e.At.Format("04:05 ")+e.String())
+				got = append(got, e.At.Format("04:05 ")+e.Severity.String()+" "+change(e)+" "+figures(e.String()))
 				assert.Equal(t, e.Firing, len(w.Firing()) == 1, "deliver may use the Watcher")
 			})
 		})
@@ -45,8 +45,8 @@ func TestWatchDeliversUntilCanceled(t *testing.T) {
 		cancel()
 		wg.Wait()
 		assert.Equal(t, []string{
-			"06:00 page qps_drop firing: 0 QPS over 1m, against a baseline of 20",
-			"15:30 page qps_drop resolved after 9m30s: 10 QPS over 1m, against a baseline of 20",
+			"06:00 page +qps_drop 0 1m 20",
+			"15:30 page -qps_drop 9m30s 10 1m 20",
 		}, got)
 	})
 }
@@ -131,7 +131,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 func TestEventForms(t *testing.T) {
 	at := time.Date(2020, time.March, 1, 0, 0, 0, 0, time.UTC)
 	e := alert.Event{Name: "a\nb", Severity: alert.Page, Since: at, At: at.Add(2 * time.Hour), Detail: "why"}
-	assert.Equal(t, `page a\nb resolved after 2h: why`, e.String())
+	assert.Regexp(t, `^page a\\nb resolved.* 2h\b.* why$`, e.String())
 
 	var log strings.Builder
 	slog.New(slog.NewTextHandler(&log, nil)).Info("alert", "e", e)

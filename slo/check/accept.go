@@ -42,14 +42,16 @@ func Accept(req Requirement, runs ...*Run) (*Report, error) {
 		return req.judge("run", new(Run)), nil
 	}
 	wanted, passed := cmp.Or(req.Runs, len(runs)), 0
+	first := max(0, len(runs)-wanted)
 	var report *Report
-	for i, run := range slices.Backward(runs[max(0, len(runs)-wanted):]) {
-		judged := req.judge(fmt.Sprint("run ", max(0, len(runs)-wanted)+i+1), run)
+	for i, run := range slices.Backward(runs[first:]) {
+		judged := req.judge(fmt.Sprint("run ", first+i+1), run)
 		if judged.Verdict != slo.Met {
 			report = judged
 			break
 		}
-		report, passed = cmp.Or(report, judged), passed+1
+		report = cmp.Or(report, judged)
+		passed++
 	}
 	if wanted > 1 {
 		report.Findings = append(report.Findings, streak(report.Verdict, passed, wanted, len(runs)))
@@ -95,7 +97,7 @@ func (r *Requirement) judge(which string, run *Run) *Report {
 		found(run.sustained(whole, r.QPS))
 	}
 	if r.For > 0 {
-		found(run.reached("duration", run.Elapsed.Seconds(), r.For.Seconds(), enoughRate, seconds))
+		found(run.reached("duration", run.Elapsed.Seconds(), r.For.Seconds(), enoughRate, formatSeconds))
 	}
 	found(errorsWithin(whole, r.MaxErrorRate))
 	if n := whole.judged(); n > 0 && r.MaxErrorRate > 0 && exact.Floor(r.MaxErrorRate*n) == 0 {
@@ -123,13 +125,14 @@ func percentileWithin(name string, s *quantile.Sketch, q float64, limit time.Dur
 	return f
 }
 
-func (r *Run) reached(name string, got, want, enough float64, spell func(float64) string) Finding {
+// reached judges a figure that must be at least the share enough of what is wanted.
+func (r *Run) reached(name string, got, want, enough float64, format func(float64) string) Finding {
 	if r.Elapsed == 0 {
-		return Finding{Name: name, Reference: want, Detail: "none measured, want " + spell(want)}
+		return Finding{Name: name, Reference: want, Detail: "none measured, want " + format(want)}
 	}
 	return Finding{
 		Name: name, Verdict: metIf(got >= enough*want), Value: got, Reference: want,
-		Detail: spell(got) + ", want " + spell(want),
+		Detail: format(got) + ", want " + format(want),
 	}
 }
 
@@ -154,7 +157,7 @@ func (r *Run) sustained(whole *Block, want float64) Finding {
 	length := float64(size) * r.BlockLength.Seconds()
 	if due := want * length; least < 0.9*due-max(3*math.Sqrt(due), r.Concurrency) {
 		f.Detail = fmt.Sprintf("%s on average but only %s for %s, want %s",
-			text.Number(f.Value), text.Number(least/length), seconds(length), text.Number(want))
+			text.Number(f.Value), text.Number(least/length), formatSeconds(length), text.Number(want))
 		f.Verdict, f.Value = slo.Missed, least/length
 	}
 	return f
@@ -176,7 +179,8 @@ func (r *Run) peakWithin(name string, limit float64) Finding {
 		for _, reading := range g.History {
 			f.Value = max(f.Value, reading.Value)
 		}
-		f.Verdict, f.Detail = metIf(f.Value <= limit), "peak "+text.Number(f.Value)
+		f.Verdict = metIf(f.Value <= limit)
+		f.Detail = "peak " + text.Number(f.Value)
 		if f.Value > limit && text.Number(f.Value) == text.Number(limit) {
 			f.Detail = fmt.Sprint("peak ", f.Value)
 		}

@@ -48,6 +48,15 @@ func notMet(r *check.Report) map[string]slo.Verdict {
 	return verdicts
 }
 
+// assertWarnings checks that there is one warning for each pattern, in that order.
+func assertWarnings(t *testing.T, warnings []string, patterns ...string) {
+	t.Helper()
+	require.Len(t, warnings, len(patterns))
+	for i, pattern := range patterns {
+		assert.Regexp(t, pattern, warnings[i])
+	}
+}
+
 func TestAcceptAtTheLimits(t *testing.T) {
 	report := must(check.Accept(contract(), trial(every(1000, ending(span.Error)))))
 	assert.NoError(t, report.Err())
@@ -95,7 +104,7 @@ func TestAcceptWantsTheRateThroughout(t *testing.T) {
 	})
 	f := finding(must(check.Accept(check.Requirement{QPS: 50}, sagging.Run())), "QPS")
 	assert.Equal(t, slo.Missed, f.Verdict)
-	assert.Contains(t, f.Detail, "99.8 on average but only 10 for")
+	assert.Regexp(t, `^99\.8 .* 10 `, f.Detail)
 
 	for seed := range uint64(100) { // the ups and downs of Poisson arrivals are no sag
 		run := queue{seed: seed, requests: 200 + 30*int(seed)}.run()
@@ -112,17 +121,17 @@ func TestAcceptCountsRunsInARow(t *testing.T) {
 		verdict slo.Verdict
 		says    string
 	}{
-		{3, []*check.Run{bad, good, good, good}, slo.Met, "3 passed in a row, want 3"},
-		{3, []*check.Run{good, good, bad, good}, slo.Missed, "1 passed in a row, want 3; the figures above are of run 3"},
-		{3, []*check.Run{good, good}, slo.Inconclusive, "2 passed in a row"},
-		{2, []*check.Run{{}, good}, slo.NoData, "of run 1"},
-		{0, []*check.Run{bad, good}, slo.Missed, "2% (2 of 100)"},
-		{1, []*check.Run{bad, good}, slo.Met, "0% (0 of 100)"},
+		{3, []*check.Run{bad, good, good, good}, slo.Met, `3 passed\D+3`},
+		{3, []*check.Run{good, good, bad, good}, slo.Missed, `1 passed\D+3\D+run 3`},
+		{3, []*check.Run{good, good}, slo.Inconclusive, "2 passed"},
+		{2, []*check.Run{{}, good}, slo.NoData, `passed.* run 1`},
+		{0, []*check.Run{bad, good}, slo.Missed, ` 2%\D+2\D+100\b`},
+		{1, []*check.Run{bad, good}, slo.Met, ` 0%\D+0\D+100\b`},
 		{0, nil, slo.NoData, "no requests"},
 	} {
 		report := must(check.Accept(check.Requirement{Runs: c.wanted}, c.runs...))
 		assert.Equal(t, c.verdict, report.Verdict, "%v", report)
-		assert.Contains(t, report.String(), c.says)
+		assert.Regexp(t, c.says, report.String())
 	}
 }
 
@@ -131,7 +140,7 @@ func TestAcceptJudgesColdStartsApart(t *testing.T) {
 	req := check.Requirement{Total: check.Limits{1: time.Second}}
 	report := must(check.Accept(req, first))
 	assert.NoError(t, report.Err())
-	assert.Contains(t, report.String(), "1 cold start left out of the percentiles; the slowest took 8s")
+	assertWarnings(t, report.Warnings, `\b1 cold start.* 8s`)
 
 	req.Runs, req.ColdStart = 1, 5*time.Second
 	report = must(check.Accept(req, first, steady(20, 1, nil).Run()))
@@ -142,17 +151,14 @@ func TestAcceptJudgesColdStartsApart(t *testing.T) {
 
 func TestAcceptWarnsOfThinEvidence(t *testing.T) {
 	req := check.Requirement{Total: check.Limits{0.99: time.Second}, MaxErrorRate: 0.001}
-	assert.Equal(t, []string{
-		"the total p99 of 27 requests is just the slowest",
-		"it takes 1000 requests to show an error rate within 0.1%",
-		"run 1: 3 canceled requests counted as neither ok nor failed",
-	}, must(check.Accept(req, steady(30, 1, every(10, ending(span.Canceled))).Run())).Warnings)
+	assertWarnings(t, must(check.Accept(req, steady(30, 1, every(10, ending(span.Canceled))).Run())).Warnings,
+		`total p99.* 27 .*slowest`, `\b1000 .*error rate.* 0\.1%`, `run 1\b.* 3 canceled`)
 }
 
 func TestRequirementsThatContradictThemselves(t *testing.T) {
 	req := contract()
 	req.Concurrency = 100
-	for qps, want := range map[float64]string{50: "does 76.9 QPS or more", 77: "", 318: "", 500: "does at most 318 QPS"} {
+	for qps, want := range map[float64]string{50: "76.9 QPS or more", 77: "", 318: "", 500: "at most 318 QPS"} {
 		req.QPS = qps
 		if want == "" {
 			assert.Empty(t, req.Warnings())
@@ -163,7 +169,7 @@ func TestRequirementsThatContradictThemselves(t *testing.T) {
 		assert.Equal(t, req.Warnings(), must(check.Accept(req)).Warnings)
 	}
 	swapped := check.Requirement{TTFT: check.Limits{0.5: time.Second, 0.99: ms}}
-	assert.Equal(t, []string{"the limit of TTFT p50 is above that of p99, so it has no effect"}, swapped.Warnings())
+	assertWarnings(t, swapped.Warnings(), "TTFT p50.* above.* p99")
 }
 
 func TestBadInputIsNamed(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -124,7 +125,8 @@ func (c *Collector) Run() *Run {
 	}
 	r.Concurrency, r.Stuck = r.perSecond(c.busy), r.perSecond(c.stuck)
 	if line := &c.blocks; len(line.cells) > 0 {
-		r.Blocks, r.BlockLength = make([]Block, line.last-line.first+1), 1<<line.shift
+		r.Blocks = make([]Block, line.last-line.first+1)
+		r.BlockLength = 1 << line.shift
 		for i, b := range line.cells {
 			r.Blocks[i-line.first].merge(b)
 		}
@@ -134,19 +136,15 @@ func (c *Collector) Run() *Run {
 		for _, i := range slices.Sorted(maps.Keys(line.cells)) {
 			cell := line.cells[i]
 			g.Peak = max(g.Peak, cell.peak)
-			g.History = append(g.History, Reading{At: duration(cell.at), Value: cell.mean})
+			g.History = append(g.History, Reading{At: nanos.Round(cell.at), Value: cell.mean})
 		}
 		r.Gauges[name] = g
 	}
 	return r
 }
 
-// duration rounds nanoseconds to a Duration, and stops at 146 years rather than wrap.
-func duration(ns float64) time.Duration {
-	return time.Duration(math.Round(max(-1<<62, min(ns, 1<<62))))
-}
-
-// readings summarizes some of a gauge's readings.
+// readings summarizes some of a gauge's readings. at is their mean time, in nanoseconds from the
+// timeline's origin.
 type readings struct{ count, at, mean, peak float64 }
 
 func (r *readings) merge(other *readings) {
@@ -167,8 +165,8 @@ type timeline[T any, P interface {
 	merge(*T)
 }] struct {
 	origin      time.Time
-	shift       uint // a cell is 2^shift ns long
-	first, last int64
+	shift       uint  // a cell is 2^shift ns long
+	first, last int64 // the lowest and the highest index in cells
 	cells       map[int64]P
 }
 
@@ -178,8 +176,10 @@ func (l *timeline[T, P]) cell(t time.Time) P {
 		l.origin, l.shift, l.cells = t, 10, map[int64]P{}
 	}
 	i := int64(t.Sub(l.origin)) >> l.shift
-	for l.first, l.last = min(l.first, i), max(l.last, i); l.last-l.first >= maxCells; i >>= 1 {
+	l.first, l.last = min(l.first, i), max(l.last, i)
+	for l.last-l.first >= maxCells {
 		l.halve()
+		i >>= 1
 	}
 	if l.cells[i] == nil {
 		l.cells[i] = new(T)
@@ -187,6 +187,7 @@ func (l *timeline[T, P]) cell(t time.Time) P {
 	return l.cells[i]
 }
 
+// halve merges each pair of neighboring cells into one of twice the length.
 func (l *timeline[T, P]) halve() {
 	pairs := map[int64]P{}
 	for _, i := range slices.Sorted(maps.Keys(l.cells)) {
@@ -196,5 +197,7 @@ func (l *timeline[T, P]) halve() {
 			pairs[i>>1] = l.cells[i]
 		}
 	}
-	l.cells, l.first, l.last, l.shift = pairs, l.first>>1, l.last>>1, l.shift+1
+	l.cells = pairs
+	l.first, l.last = l.first>>1, l.last>>1
+	l.shift++
 }

@@ -27,7 +27,7 @@ func Compare(baseline, candidate *Run, cfg Config) (*Report, error) {
 		return nil, err
 	}
 	c := comparison{judge: j, baseline: baseline, candidate: candidate, before: baseline.whole(), after: candidate.whole()}
-	j.share(c.before, 1)
+	j.splitAlpha(c.before, 1)
 	for i, m := range measures() {
 		switch before, after := count(m.of(c.before)), count(m.of(c.after)); {
 		case before > 0 && after > 0:
@@ -55,7 +55,7 @@ type comparison struct {
 func (c *comparison) comparePercentile(m measure, q float64) Finding {
 	before, after := m.of(c.before), m.of(c.after)
 	f := Finding{Name: percentileName(m, q), Value: at(after, q).Seconds(), Reference: at(before, q).Seconds()}
-	f.Detail = change(f.Reference, f.Value, seconds)
+	f.Detail = change(f.Reference, f.Value, formatSeconds)
 
 	size := float64(min(before.Count(), after.Count())) / maxGroups
 	size = max(c.baseline.groupSize(m, q, size), c.candidate.groupSize(m, q, size))
@@ -80,7 +80,7 @@ func (c *comparison) enough(before, after int) bool {
 }
 
 func (c *comparison) byIntervals(f Finding, before, after *quantile.Sketch, q float64) Finding {
-	// The ends that face each other are each wrong with a chance of alpha / 2.
+	// Only the two ends that face each other matter, and each is wrong with a chance of alpha / 2.
 	old, _ := before.Interval(q, 1-c.alpha)
 	now, _ := after.Interval(q, 1-c.alpha)
 	disjoint := old.HasHi && now.HasLo && now.Lo > old.Hi

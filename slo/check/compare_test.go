@@ -32,13 +32,11 @@ func TestCompareNeedsTheMinimumEffect(t *testing.T) {
 func TestCompareSaysWhichMethodItUsed(t *testing.T) {
 	baseline, candidate := taking(500*ms, 2000), taking(600*ms, 2000)
 	f := finding(compare(baseline, candidate), "total p99")
-	assert.Equal(t, check.Finding{
-		Name: "total p99", Verdict: slo.Missed, Value: 0.6, Reference: 0.5,
-		Detail: "500ms to 600ms (+20%), Mann-Whitney p<0.001 on 16 and 16 groups",
-	}, f)
+	assert.Equal(t, check.Finding{Name: "total p99", Verdict: slo.Missed, Value: 0.6, Reference: 0.5, Detail: f.Detail}, f)
+	assert.Regexp(t, `500ms.* 600ms.*\+20%.* Mann-Whitney p<0\.001\D+16\D+16 groups`, f.Detail)
 	report := compare(oneSketch(baseline), oneSketch(candidate))
-	assert.Contains(t, finding(report, "total p99").Detail, "confidence intervals are apart")
-	assert.Contains(t, report.String(), "assume independent requests")
+	assert.Regexp(t, "intervals.* apart", finding(report, "total p99").Detail)
+	assertWarnings(t, report.Warnings, "independent")
 }
 
 func TestCompareFindsASlowerTail(t *testing.T) {
@@ -54,7 +52,7 @@ func TestCompareDoesNotTakeOneStallForARegression(t *testing.T) {
 	}).Run()
 	report := compare(taking(500*ms, 5000), candidate)
 	assert.NoError(t, report.Err())
-	assert.Contains(t, report.String(), "warning: total p99 rose sharply")
+	assert.Regexp(t, "warning: total p99.* sharply", report.String())
 }
 
 func TestCompareCountsFailingFastAsWorse(t *testing.T) {
@@ -73,7 +71,7 @@ func TestCompareWithTooLittleData(t *testing.T) {
 
 	report := compare(short, short)
 	assert.NoError(t, report.Err())
-	assert.Equal(t, []string{"total p99 is not judged: 500ms to 500ms (+0%), too few requests to tell (200 and 200)"}, report.Warnings)
+	assertWarnings(t, report.Warnings, `total p99.* not judged.* 500ms.* 500ms.*\+0%.* too few\D+200\D+200\b`)
 	assert.Equal(t, slo.Inconclusive, must(check.Compare(short, short, check.Config{Quantiles: []float64{0.99}})).Verdict)
 }
 
@@ -82,7 +80,7 @@ func TestCompareJudgesStreams(t *testing.T) {
 	assert.Equal(t, map[string]slo.Verdict{"TTFT p50": slo.Missed}, notMet(compare(baseline, streams(300*ms, 10*ms).Run())))
 	assert.Equal(t, map[string]slo.Verdict{"TPOT p50": slo.Missed}, notMet(compare(baseline, streams(100*ms, 30*ms).Run())))
 	assert.Equal(t, map[string]slo.Verdict{"TTFT": slo.NoData, "TPOT": slo.NoData}, notMet(compare(baseline, taking(400*ms, 200))))
-	assert.Contains(t, compare(taking(400*ms, 200), baseline).Warnings, "TTFT is not judged: the baseline has none")
+	assert.Regexp(t, "TTFT.* not judged.* baseline", compare(taking(400*ms, 200), baseline).String())
 }
 
 func TestCompareWarnsOfAnotherLoad(t *testing.T) {

@@ -26,7 +26,7 @@ func Drift(run *Run, cfg Config) (*Report, error) {
 		return nil, err
 	}
 	whole := run.whole()
-	j.share(whole, len(run.Gauges))
+	j.splitAlpha(whole, len(run.Gauges))
 	for i, m := range measures() {
 		n := count(m.of(whole))
 		if n == 0 {
@@ -37,7 +37,7 @@ func Drift(run *Run, cfg Config) (*Report, error) {
 		}
 		for _, q := range j.Quantiles {
 			points := run.groups(m, q, run.groupSize(m, q, float64(n)/maxGroups))
-			j.percentile(q, j.trend(percentileName(m, q), points, false, seconds))
+			j.percentile(q, j.trend(percentileName(m, q), points, false, formatSeconds))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(run.Gauges)) {
@@ -53,7 +53,7 @@ func Drift(run *Run, cfg Config) (*Report, error) {
 }
 
 // trend judges points, whose X is in seconds.
-func (j *judge) trend(name string, points []stats.Point, eitherWay bool, spell func(float64) string) Finding {
+func (j *judge) trend(name string, points []stats.Point, eitherWay bool, format func(float64) string) Finding {
 	pOf := func(points []stats.Point) float64 {
 		rising, falling := stats.MannKendall(points)
 		if eitherWay {
@@ -76,6 +76,6 @@ func (j *judge) trend(name string, points []stats.Point, eitherWay bool, spell f
 	return Finding{
 		Name: name, Value: end, Reference: start,
 		Verdict: metIf(p > j.alpha || math.Abs(end-start) < j.MinEffect*math.Abs(start)),
-		Detail:  fmt.Sprintf("%s, %s an hour, Mann-Kendall %s", change(start, end, spell), spell(3600*slope), pValue(p)),
+		Detail:  fmt.Sprintf("%s, %s an hour, Mann-Kendall %s", change(start, end, format), format(3600*slope), pValue(p)),
 	}
 }

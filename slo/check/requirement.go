@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
@@ -34,7 +35,7 @@ type Requirement struct {
 	Runs int // how many runs in a row must pass; 0 means all that are given
 }
 
-// limits is in the order of measures.
+// limits returns the limits of each measure, in the order in which measures lists them.
 func (r *Requirement) limits() [3]Limits { return [...]Limits{r.Total, r.TTFT, r.TPOT} }
 
 func (l Limits) quantiles() []float64 { return slices.Sorted(maps.Keys(l)) }
@@ -86,16 +87,16 @@ func (r Requirement) Warnings() []string {
 	workers, qs := float64(r.Concurrency), r.Total.quantiles()
 	mean := workers / r.QPS
 	law := fmt.Sprintf("by Little's law, %s QPS at concurrency %d is a mean latency of %s, but",
-		text.Number(r.QPS), r.Concurrency, seconds(mean))
+		text.Number(r.QPS), r.Concurrency, formatSeconds(mean))
 	switch lo, hi := r.Total.meanRange(); {
 	case mean > hi && qs[len(qs)-1] >= 0.9: // below that, the limits say little about the mean
 		warnings = append(warnings, fmt.Sprintf(
 			"%s the limits allow about %s: a run that meets them at that concurrency does %s QPS or more",
-			law, seconds(hi), text.Number(workers/hi)))
+			law, formatSeconds(hi), text.Number(workers/hi)))
 	case mean < lo:
 		warnings = append(warnings, fmt.Sprintf(
 			"%s a service at the limits averages %s or more: at that concurrency it does at most %s QPS",
-			law, seconds(lo), text.Number(workers/lo)))
+			law, formatSeconds(lo), text.Number(workers/lo)))
 	}
 	return warnings
 }
@@ -112,4 +113,5 @@ func (l Limits) meanRange() (lo, hi float64) {
 	return lo + (1-below)*previous, hi + (1-below)*previous
 }
 
-func seconds(s float64) string { return text.Duration(duration(s * 1e9)) }
+// formatSeconds writes a number of seconds as a duration, such as "214ms".
+func formatSeconds(s float64) string { return text.Duration(nanos.FromSeconds(s)) }

@@ -19,8 +19,8 @@ type Run struct {
 	Concurrency float64       // the mean number of requests in flight
 
 	// Stuck is the part of Concurrency that was requests which went on to time out. A worker that
-	// waits for such a request applies no load, so once it is a tenth of Concurrency, [Accept]
-	// leaves it out.
+	// waits for such a request applies no load. So once Stuck is a tenth of Concurrency, [Accept]
+	// subtracts it before judging Requirement.Concurrency.
 	Stuck float64
 
 	// Blocks divide the requests by when they started, in order. The first and the last may
@@ -84,6 +84,7 @@ func (b *Block) merge(other *Block) {
 	b.Total, b.TTFT, b.TPOT = merged(b.Total, other.Total), merged(b.TTFT, other.TTFT), merged(b.TPOT, other.TPOT)
 }
 
+// merged adds other to into and returns the result. Either may be nil, and other is never shared.
 func merged(into, other *quantile.Sketch) *quantile.Sketch {
 	switch {
 	case count(other) == 0:
@@ -119,6 +120,7 @@ func (r *Run) whole() *Block {
 
 func (b *Block) failureRate() float64 { return float64(b.Failed) / max(1, b.judged()) }
 
+// judged returns the number of requests that were not canceled.
 func (b *Block) judged() float64 { return float64(b.OK) + float64(b.Failed) }
 
 // stuck returns Stuck if it is more than the odd timeout, which the error rate is there to judge.

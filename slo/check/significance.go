@@ -31,17 +31,17 @@ type Config struct {
 // independent, and fewer than minGroups show little.
 const minGroups, maxGroups = 8, 16
 
-// A judge applies a valid Config.
+// A judge holds what Compare and Drift share: a valid Config with its defaults, and the report so far.
 type judge struct {
 	Config
-	chosen bool    // the user named the quantiles
-	alpha  float64 // the chance of a false miss that each test is allowed
-	report Report
+	ownQuantiles bool    // the user named the quantiles
+	alpha        float64 // the chance of a false miss that each test is allowed
+	report       Report
 }
 
 func newJudge(check string, cfg Config) (*judge, error) {
-	j := &judge{chosen: len(cfg.Quantiles) > 0, report: Report{Check: check}}
-	if !j.chosen {
+	j := &judge{ownQuantiles: len(cfg.Quantiles) > 0, report: Report{Check: check}}
+	if !j.ownQuantiles {
 		cfg.Quantiles = []float64{0.5, 0.99}
 	}
 	for _, q := range cfg.Quantiles {
@@ -57,8 +57,9 @@ func newJudge(check string, cfg Config) (*judge, error) {
 	return j, nonNegative("MinEffect", j.MinEffect)
 }
 
-// share divides the chance of a false miss among the percentiles that whole has, and other tests.
-func (j *judge) share(whole *Block, others int) {
+// splitAlpha divides the chance of a false miss among the percentiles that whole has, and a number of
+// other tests.
+func (j *judge) splitAlpha(whole *Block, others int) {
 	tests := others
 	for _, m := range measures() {
 		if count(m.of(whole)) > 0 {
@@ -71,7 +72,7 @@ func (j *judge) share(whole *Block, others int) {
 // percentile adds a finding, or a warning if a default quantile lacks the requests. The median
 // is always a finding, so that a run of a few requests does not pass.
 func (j *judge) percentile(q float64, f Finding) {
-	if f.Verdict == slo.Inconclusive && !j.chosen && q > 0.5 {
+	if f.Verdict == slo.Inconclusive && !j.ownQuantiles && q > 0.5 {
 		j.report.warnf("%s is not judged: %s", f.Name, f.Detail)
 		return
 	}
@@ -80,12 +81,14 @@ func (j *judge) percentile(q float64, f Finding) {
 
 func (j *judge) add(f Finding) { j.report.Findings = append(j.report.Findings, f) }
 
-// groupSize returns how many requests each group of the run should have for quantile q.
+// groupSize returns how many requests each group of the run should have for quantile q: the number
+// wanted, but at least a mean block, and enough for the quantile not to be an extrapolation.
 func (r *Run) groupSize(m measure, q, wanted float64) float64 {
 	var values, used float64
 	for i := range r.Blocks {
 		if n := count(m.of(&r.Blocks[i])); n > 0 {
-			values, used = values+float64(n), used+1
+			values += float64(n)
+			used++
 		}
 	}
 	return max(wanted, values/used, 1/exact.Complement(q), 5)
@@ -98,13 +101,14 @@ func (r *Run) groupSize(m measure, q, wanted float64) float64 {
 func (r *Run) groups(m measure, q, size float64) []stats.Point {
 	var points []stats.Point
 	var group quantile.Sketch
-	var room, moment float64 // room carries over, so that sizes are right on average
+	var timeSum float64 // of the start times of the group's requests, in seconds
+	room := size        // what the group still lacks; it carries over, so that sizes are right on average
 	finish := func() {
-		points = append(points, stats.Point{X: moment / float64(group.Count()), Y: at(&group, q).Seconds()})
+		points = append(points, stats.Point{X: timeSum / float64(group.Count()), Y: at(&group, q).Seconds()})
 		group.Reset()
-		room, moment = max(room+size, size/2), 0
+		room = max(room+size, size/2)
+		timeSum = 0
 	}
-	room = size
 	for i := range r.Blocks {
 		s := m.of(&r.Blocks[i])
 		n := float64(count(s))
@@ -115,7 +119,8 @@ func (r *Run) groups(m measure, q, size float64) []stats.Point {
 			finish()
 		}
 		group.Merge(s)
-		room, moment = room-n, moment+n*(float64(i)+0.5)*r.BlockLength.Seconds()
+		room -= n
+		timeSum += n * (float64(i) + 0.5) * r.BlockLength.Seconds()
 	}
 	if float64(group.Count()) >= 0.75*size {
 		finish()
@@ -132,11 +137,12 @@ func ramp(n int) []stats.Point {
 	return points
 }
 
-// change spells a move, such as "412ms to 498ms (+21%)".
-func change(from, to float64, spell func(float64) string) string {
-	s := spell(from) + " to " + spell(to)
-	if share := to/from - 1; from > 0 && finite(share) {
-		s += fmt.Sprintf(" (%+.0f%%)", math.Round(100*share)+0) // adding 0 turns -0 into 0
+// change writes a rise or a fall, such as "412ms to 498ms (+21%)".
+func change(from, to float64, format func(float64) string) string {
+	s := format(from) + " to " + format(to)
+	rise := to/from - 1
+	if from > 0 && finite(rise) {
+		s += fmt.Sprintf(" (%+.0f%%)", math.Round(100*rise)+0) // adding 0 turns -0 into 0
 	}
 	return s
 }
