@@ -7,7 +7,7 @@ import (
 	"github.com/inferlat/inferlat/latency/diagnose"
 )
 
-// changes is the section that sets the recent window against all that came before it.
+// changes is the section that compares the recent window with all that came before it.
 type changes struct {
 	Note    string
 	Ask     string // a link that makes the comparison, if it was not made
@@ -19,8 +19,8 @@ type changes struct {
 // A change is a figure in both periods.
 type change struct{ Name, Earlier, Recent string }
 
-// maxSeriesToCompare is how many series are compared without being asked, since a comparison takes
-// two more Snapshots and some CPU time for each series, on each refresh.
+// maxSeriesToCompare is the most series for which the page compares the two periods unasked. A comparison takes
+// two more Snapshots, and some CPU time for each series, on each refresh.
 const maxSeriesToCompare = 4
 
 // newChanges returns nil if there is no earlier period to compare with.

@@ -9,20 +9,21 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// A chart stretches to any width: its paths scale, and its labels are placed by percentage and do not.
-// Positions count from the top left.
+// A chart is the data for one SVG plot. It stretches to any width: its paths scale, while its labels are placed by
+// percentage and keep their size. Positions count from the top left.
 type chart struct {
 	ID, Title, Note string
-	Tag             string // says that it does not follow the pick
+	Tag             string // set if the pick does not narrow it; see pick.wholeProcess
 	X, Y            []mark
 	Paths           []path
-	Rules, Markers  []mark // labeled lines across and down
+	Rules, Markers  []mark // labeled lines, horizontal and vertical
 	Zones           []zone
-	Shaded          *zone
+	Shaded          *zone // the time of the latest trouble
 	Dots            []dot
 	Strip           *chart // a low chart underneath, on the same X
 }
 
+// A mark is a labeled position along an axis.
 type mark struct {
 	At           frac
 	Label, Class string
@@ -34,7 +35,7 @@ type path struct {
 	d            []byte
 }
 
-// A zone is a column that explains itself under the pointer.
+// A zone is a column of a chart, with a tooltip that shows while the pointer is over it.
 type zone struct {
 	X, Width frac
 	Tip      string
@@ -91,7 +92,7 @@ func (a logAxis) at(d time.Duration) frac { return a.place(float64(d)) }
 
 func (a logAxis) place(v float64) frac { return fractionOf(math.Log(v/a.lo), math.Log(a.hi/a.lo)) }
 
-// marks returns the finest series of round durations that has at most 6 on the axis.
+// marks returns up to 6 round durations on the axis, from the finest series of steps that gives no more.
 func (a logAxis) marks() (marks []mark) {
 	for _, series := range []struct {
 		steps  []float64

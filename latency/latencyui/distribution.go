@@ -46,6 +46,7 @@ type bin struct {
 	count  uint64
 }
 
+// bins groups a sketch's buckets so that an axis of so many doublings has at most about 72 bins.
 func bins(s *quantile.Sketch, octaves float64) (list []bin) {
 	const most = 72
 	width := max(1, int(math.Ceil(math.Ldexp(octaves, s.Scale())/most))) // in buckets
@@ -62,6 +63,7 @@ func bins(s *quantile.Sketch, octaves float64) (list []bin) {
 	return list
 }
 
+// distribution draws a measure's histogram, and its outline without queue time if that differs by over 2%.
 func distribution(m attributedMeasure) *chart {
 	sketches := []*quantile.Sketch{m.sketch}
 	mean := m.sketch.Mean()

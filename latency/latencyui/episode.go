@@ -68,9 +68,9 @@ type history struct {
 	allowed float64
 }
 
-// latestEpisode returns the last episode in the history. If the objective is known to be missed in a
-// period, missedFrom is when that begins: the worst stretch in it is then an episode however slight
-// it is. Otherwise missedFrom is zero, and only what chance cannot explain counts.
+// latestEpisode returns the last episode in the history. If the objective is known to be missed in some period,
+// missedFrom is when that period begins, and its worst stretch is an episode however slight it is. Otherwise
+// missedFrom is zero, and only a stretch that chance cannot explain is an episode.
 func (h history) latestEpisode(missedFrom time.Time) (episode, bool) {
 	start := 0
 	for start < len(h.steps) && !h.steps[start].to.After(missedFrom) {
@@ -105,8 +105,8 @@ func (h history) latestEpisode(missedFrom time.Time) (episode, bool) {
 	return e, true
 }
 
-// worstStretch finds the step from peakFrom on that is furthest over what is allowed, and returns the
-// first and the last index of the troubled steps around it. It looks no further back than floor.
+// worstStretch finds the step, at index peakFrom or later, that has the most bad requests beyond what is allowed.
+// It returns the first and the last index of the troubled steps around that one, going back no further than floor.
 func (h history) worstStretch(floor, peakFrom int) (first, last int, found bool) {
 	peak, most := 0, 0.0
 	for i := peakFrom; i < len(h.steps); i++ {

@@ -12,10 +12,11 @@ import (
 // A figure is one of the large numbers under the headline.
 type figure struct {
 	Name, Value, Note, Tone string
-	Tag                     string // says that it does not follow the pick
+	Tag                     string // set if the pick does not narrow it; see pick.wholeProcess
 }
 
-// figures returns the large numbers, which are those of the pick where a Snapshot has them.
+// figures returns the large numbers. They are those of the picked requests, except for the ones that a Snapshot
+// has only for the whole process.
 func figures(snap *latency.Snapshot, picked *pick, capacityQPS float64) (list []figure) {
 	s := picked.narrowest()
 	for _, m := range keyMeasures() {
@@ -62,7 +63,8 @@ func figures(snap *latency.Snapshot, picked *pick, capacityQPS float64) (list []
 	return append(list, inFlight)
 }
 
-// hiddenBySuccess returns a figure for each thing that the success rate counts as ok, but may not be.
+// hiddenBySuccess returns figures for fallbacks and deferred jobs. The success rate counts those requests as ok,
+// although their callers may not agree.
 func hiddenBySuccess(snap *latency.Snapshot, picked *pick) (list []figure) {
 	fallback := picked.sum.Symptom(slo.Fallback)
 	if fallback.Bad > 0 {
@@ -90,6 +92,7 @@ func keyMeasures() (list []latency.Measure) {
 	return list
 }
 
+// percentile spells a quantile of a sketch, or returns "" if the sketch is empty.
 func percentile(s *quantile.Sketch, q float64) string {
 	d, err := s.Quantile(q)
 	return durationIf(d, err == nil)

@@ -93,6 +93,7 @@ func attainmentCell(o slo.Objective, t slo.Tally, class string) cell {
 	}
 }
 
+// explainGroup returns the tooltip of a group whose counts need one, or "".
 func explainGroup(g *latency.Group) string {
 	switch {
 	case g.Value == span.Other:

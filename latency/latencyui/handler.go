@@ -19,7 +19,10 @@ import (
 //	window=all      everything since the start, rather than the recent window
 //	op=X&model=Y    only those series; either may be left out
 //	label=K&value=V only that group
-//	headroom=on     also predict the headroom, given [WithEngine]
+//	sort=ttft       the series by requests, name, failed, or the p99 of a measure
+//	changes=on      compare the recent window with the time before, even with many series
+//	headroom=on     also predict the headroom, if WithEngine was given
+//	refresh=off     a page that does not refresh itself
 //	trace=ID        also the requests of that trace; with format=text or json, only those
 //	format=text     the report with its findings, as diagnose.Report gives it
 //	format=json     the report as JSON
@@ -52,7 +55,7 @@ func Write(w io.Writer, snap *latency.Snapshot, opts ...Option) error {
 type handler struct {
 	rec       *latency.Recorder
 	cfg       config
-	optionErr error // with the options
+	optionErr error
 	renderer  *renderer
 }
 
@@ -125,6 +128,7 @@ func jsonReply(v json.Marshaler) (reply, error) {
 	return reply{body: append(body, '\n'), contentType: jsonType}, err
 }
 
+// report answers in the format that the query asks for.
 func (h *handler) report(src source) (reply, error) {
 	snap := src.snap
 	name := "latency-" + snap.Rates.End.UTC().Format("20060102T150405Z")

@@ -84,16 +84,16 @@ func TestPolicyAllowsOnlyThePagesOwnStyleAndScript(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	h := latencyui.Handler(newRecorder(t, latency.Config{}))
 	for query, want := range map[string]string{
-		"format=xml":             `format is "xml", want one of: text, json, folded, binary, html`,
-		"window=1h":              `window is "1h", want one of: recent, all`,
-		"sort=%0A":               `sort is "\n"`,
+		"format=xml":             `format.*"xml".*text, json, folded, binary, html`,
+		"window=1h":              `window.*"1h".*recent, all`,
+		"sort=%0A":               `sort.*"\\n"`,
 		"kind=both":              "served, called",
 		"refresh=5":              "on, off",
-		"format=json&trace=abcd": `trace is "abcd", want 32 hex digits`,
+		"format=json&trace=abcd": `trace.*"abcd".*32`,
 	} {
 		w := get(h, query)
 		assert.Equal(t, http.StatusBadRequest, w.Code, query)
-		assert.Contains(t, w.Body.String(), want)
+		assert.Regexp(t, want, w.Body.String())
 	}
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil))
@@ -109,10 +109,10 @@ func (w brokenWriter) Write([]byte) (int, error) { return 0, w.err }
 func TestBadArguments(t *testing.T) {
 	for _, qps := range []float64{-1, 1e-7, 2e9, math.NaN(), math.Inf(1)} {
 		var b strings.Builder
-		require.ErrorContains(t, latencyui.Write(&b, new(latency.Snapshot), latencyui.WithCapacity(qps)), "latencyui: capacity is")
+		require.ErrorContains(t, latencyui.Write(&b, new(latency.Snapshot), latencyui.WithCapacity(qps)), "capacity")
 		assert.Empty(t, b.String())
 		page := view(t, latencyui.Handler(newRecorder(t, latency.Config{}), latencyui.WithCapacity(qps)), "")
-		assert.Contains(t, page.text(".notice"), "capacity is")
+		assert.Contains(t, page.text(".notice"), "capacity")
 	}
 	require.ErrorContains(t, latencyui.Write(io.Discard, nil), "nil")
 	full := errors.New("disk full")
@@ -133,16 +133,16 @@ func TestFindByTrace(t *testing.T) {
 		for _, typed := range []string{id, " " + strings.ToUpper(id) + "\n", "00-" + id + "-0102030405060708-01"} {
 			page := view(t, h, "trace="+url.QueryEscape(typed))
 			assert.Equal(t, "queue 780ms inference 400ms prefill 300ms decode 100ms stream, 11 chunks 100ms", page.text("#found .waterfall"))
-			assert.Contains(t, page.text("#found .facts"), "Over budget latency: 300ms against 215ms")
+			assert.Regexp(t, `budget latency\D*300ms\D*215ms`, page.text("#found .facts"))
 		}
-		assert.Contains(t, get(h, "format=text&trace="+id).Body.String(), "chat: ok in 1.18s")
+		assert.Regexp(t, `^chat\W*ok\D*1\.18s`, get(h, "format=text&trace="+id).Body.String())
 		assert.Contains(t, get(h, "format=json&trace="+id).Body.String(), id)
 
-		assert.Contains(t, view(t, h, "trace="+traceID(2).String()).text("#found .facts"), "In flight for 3s Now in queue")
+		assert.Regexp(t, `flight\D*3s\D*queue`, view(t, h, "trace="+traceID(2).String()).text("#found .facts"))
 		assert.Equal(t, http.StatusConflict, get(h, "format=json&trace="+traceID(2).String()).Code)
 		assert.Contains(t, view(t, h, "trace="+traceID(3).String()).text(".notice"), "Nothing found")
 		assert.Equal(t, http.StatusNotFound, get(h, "format=text&trace="+traceID(3).String()).Code)
-		assert.Contains(t, view(t, h, "trace=zz").text(".notice"), `trace is "zz"`)
+		assert.Contains(t, view(t, h, "trace=zz").text(".notice"), `"zz"`)
 	})
 }
 

@@ -24,7 +24,8 @@ type headroom struct {
 	Engine        string
 }
 
-// addHeadroom adds the engine's prediction. A page made from a Recorder makes one only if asked to.
+// addHeadroom adds the section with the engine's prediction. A page that is made from a Recorder predicts anew
+// only if the query asks for it, and otherwise shows the last prediction.
 func (p *page) addHeadroom(src source, predictor *predictor) {
 	if predictor == nil {
 		return
@@ -131,8 +132,8 @@ type forecastLine struct {
 	at        func(*engine.Forecast) engine.Range[time.Duration]
 }
 
-// forecastCharts draws a chart for each objective that can be predicted, that which ends the headroom
-// first. With no such objective, it draws the p99 of TTFT.
+// forecastCharts draws a chart for each objective that can be predicted, starting with the one that limits the
+// headroom. With no such objective, it draws the p99 of TTFT.
 func forecastCharts(h *engine.Headroom, curve []*engine.Forecast) (charts []*chart) {
 	const most = 4
 	if len(curve) < 2 {
@@ -163,8 +164,8 @@ func forecastCharts(h *engine.Headroom, curve []*engine.Forecast) (charts []*cha
 	return charts
 }
 
-// axis spans the latencies and the budget. It stops at ten times the budget or the lightest load's
-// latency, since the rise of a queue would flatten the rest.
+// axis returns an axis that spans the latencies and the budget. It ends at ten times the larger of the budget and
+// the lightest load's latency, since the rise of a queue would flatten the rest of the curve.
 func (l forecastLine) axis(curve []*engine.Forecast) logAxis {
 	lo, hi := time.Duration(math.MaxInt64), l.budget
 	for _, f := range curve {

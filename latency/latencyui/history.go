@@ -43,9 +43,9 @@ func timelineHistory(snap *latency.Snapshot, allowed float64, bad func(*latency.
 
 func notOK(p *latency.Point) uint64 { return p.Ended - min(p.OK, p.Ended) }
 
-// estimatedHistory places an objective's end-to-end view in time. A Timeline has outcomes and response
-// times but no verdicts, so this is an estimate. It reports false if that is off by over a factor of
-// two from the objective's own count, as it is for a measure that the Timeline does not have.
+// estimatedHistory estimates when an objective's requests were bad end to end. A Timeline has outcomes and
+// response times, but no verdicts. It reports false if the estimated number of bad requests is off from the
+// objective's own count by over a factor of two, as happens for a measure that the Timeline does not have.
 func estimatedHistory(snap *latency.Snapshot, status slo.Status) (history, bool) {
 	o, ended := status.Objective, max(snap.Rates.Ended, 1)
 	leftOut := float64(status.LeftOut.Canceled+status.LeftOut.Invalid) / float64(ended)

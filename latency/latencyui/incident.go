@@ -11,16 +11,17 @@ import (
 	"github.com/inferlat/inferlat/slo/alert"
 )
 
-// An incident says when the latest trouble began, and whether it is over. It joins the episodes of all
-// the objectives.
+// An incident says when the latest trouble began, and whether it is over. It joins the episodes of all the
+// objectives.
 type incident struct {
 	episodes []episode
-	undated  bool // some of the trouble could not be placed in time, so nothing may be called over
+	undated  bool // some of the trouble has no known beginning or end, so nothing may be called over
 
-	alerts []alert.Event // those to date the trouble by, if the episodes cannot
+	alerts []alert.Event // the alerts that date the trouble if the episodes cannot
 }
 
-// newIncident reads the history of each objective, and adds what no objective sees.
+// newIncident finds the episodes of each objective, and adds the trouble that no objective counts, such as stuck
+// requests.
 func newIncident(src source, findings []diagnose.Finding, firing []alert.Event) *incident {
 	s := &incident{alerts: firing}
 	for _, status := range src.snap.Objectives {
@@ -38,8 +39,9 @@ func newIncident(src source, findings []diagnose.Finding, firing []alert.Event) 
 	return s
 }
 
-// addUnexplained looks for alerts that an episode which is over does not account for: those that fired
-// after it, or have outlasted it by more than their windows. An error budget's alerts may do both.
+// addUnexplained keeps the incident from being called over while an alert fires that the last episode cannot
+// explain: one that began well after the episode ended, or that should have resolved by now. Alerts on an error
+// budget are exempt, since their windows are long.
 func (s *incident) addUnexplained(src source, firing []alert.Event) {
 	const toFire, toResolve = time.Minute, 6 * time.Minute
 	e, found := s.latest()
@@ -47,8 +49,8 @@ func (s *incident) addUnexplained(src source, firing []alert.Event) {
 		return
 	}
 	unexplained := slices.DeleteFunc(slices.Clone(firing), func(a alert.Event) bool {
-		echoes := a.Since.Sub(e.to) <= toFire && src.now().Sub(e.to) <= toResolve
-		return echoes || src.isBudgetAlert(a)
+		explained := a.Since.Sub(e.to) <= toFire && src.now().Sub(e.to) <= toResolve
+		return explained || src.isBudgetAlert(a)
 	})
 	if len(unexplained) > 0 {
 		s.undated, s.alerts = true, unexplained
@@ -72,11 +74,14 @@ func (s *incident) addStuck(src source) {
 	s.episodes = append(s.episodes, episode{step: since, state: continues})
 }
 
+// addObjective adds the latest episode of one objective. It reads the Evaluator's exact counts where there are
+// any, and otherwise estimates from the Timeline.
 func (s *incident) addObjective(src source, status slo.Status, firing []alert.Event) {
 	o := status.Objective
-	missed, missedEndToEnd := status.Verdict == slo.Missed, o.Verdict(status.EndToEnd) == slo.Missed
+	missed := status.Verdict == slo.Missed
+	missedEndToEnd := o.Verdict(status.EndToEnd) == slo.Missed
 	periodStart := timeAxisOf(src.snap).from
-	placed := false
+	dated := false
 	if src.rec != nil && status.ErrorBudget.LastHour.Bad > 0 {
 		var missedFrom time.Time
 		if missed && src.recent {
@@ -86,14 +91,15 @@ func (s *incident) addObjective(src source, status slo.Status, firing []alert.Ev
 		if found {
 			s.episodes = append(s.episodes, e)
 		}
-		placed = found && e.to.After(periodStart)
+		dated = found && e.to.After(periodStart)
 		burning := slices.ContainsFunc(firing, func(e alert.Event) bool { return isBurnOf(o, e) })
 		s.undated = s.undated || burning && !found
 	}
 
-	// The Evaluator has only the binding view, and a Snapshot on its own has no Evaluator.
+	// The estimate is for what the Evaluator could not date. It counts only the binding view, so it misses
+	// time in a queue that the objective excludes, and a saved Snapshot has no Evaluator at all.
 	lateInQueue := o.ExcludeQueue && status.EndToEnd.Bad > 2*status.QueueExcluded.Bad
-	if !missed && !missedEndToEnd || placed && !lateInQueue {
+	if !missed && !missedEndToEnd || dated && !lateInQueue {
 		return
 	}
 	h, trusted := estimatedHistory(src.snap, status)
@@ -101,7 +107,7 @@ func (s *incident) addObjective(src source, status slo.Status, firing []alert.Ev
 	s.addKnown(e, found && trusted)
 }
 
-// addKnown adds the episode of some trouble that is known to have happened.
+// addKnown adds the episode of trouble that is known to have happened. If none was found, the incident is undated.
 func (s *incident) addKnown(e episode, found bool) {
 	if !found {
 		s.undated = true
@@ -144,8 +150,8 @@ func (s *incident) isOver() bool {
 	return found && e.state == over && !s.undated
 }
 
-// describe returns the story in a sentence or two. troubled says whether the page has something wrong
-// to report; if not, only an episode that has passed is worth a word.
+// describe says in a sentence or two when the trouble began and whether it is over, or returns "" if there is
+// nothing to date. troubled says whether the page has anything wrong to report now.
 func (s *incident) describe(src source, troubled bool) string {
 	clock := src.clock()
 	e, found := s.latest()

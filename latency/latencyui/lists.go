@@ -8,12 +8,13 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
+// A requestList is a section that lists whole requests. None is the text to show if it has none.
 type requestList struct {
 	ID, Title, Note, None string
 	Requests              []*request
 }
 
-// add gives r an id that stays the same on each refresh, so that it stays open.
+// add appends r with an id that is the same on each refresh, so that a request that the reader opened stays open.
 func (l *requestList) add(rec *span.Record, r *request) {
 	r.ID = l.ID + "-" + requestKey(rec)
 	for slices.ContainsFunc(l.Requests, func(other *request) bool { return other.ID == r.ID }) {
@@ -46,7 +47,8 @@ func (l *lister) finished(sample []*span.Record) (lists []requestList) {
 	return append(lists, l.failures())
 }
 
-// slowest lists the picked ones among the slowest of all. Those may be few, so the sample adds to them.
+// slowest lists the picked requests among the slowest of the whole process. If the pick leaves some of those out,
+// the slowest of the sample fill up the list.
 func (l *lister) slowest(id, title string, slowestOfAll, sample []*span.Record, untilFirstChunk bool) requestList {
 	measure := func(rec *span.Record) (time.Duration, bool) {
 		if untilFirstChunk {
@@ -115,8 +117,8 @@ func (l *lister) inFlight() requestList {
 	return list
 }
 
-// oldestInFlight returns the oldest picked requests in flight: more than a list shows, if there are.
-// Copying a request has a cost, so it looks further only if it must.
+// oldestInFlight returns the oldest picked requests in flight: more than a list shows if there are that many, and
+// a stuck one if there is any. Copying a request has a cost, so it asks for more only while it must.
 func (l *lister) oldestInFlight() []*span.Record {
 	const furthest = 4096
 	lookingForStuck := len(l.snap.Overdue) > 0
@@ -140,8 +142,8 @@ func (l *lister) withoutNestedCalls(inFlight []*span.Record) (records []*span.Re
 	wantCalls := l.picked.bySeries && l.picked.sum.Kind == span.Called
 	firstOuter := slices.IndexFunc(inFlight, func(rec *span.Record) bool { return !rec.Nested })
 	for _, rec := range inFlight {
-		echo := rec.Nested && firstOuter >= 0 && !rec.Start.Before(inFlight[firstOuter].Start)
-		if l.picked.mayHold(rec) && (!echo || wantCalls) {
+		shownElsewhere := rec.Nested && firstOuter >= 0 && !rec.Start.Before(inFlight[firstOuter].Start)
+		if l.picked.mayHold(rec) && (!shownElsewhere || wantCalls) {
 			records = append(records, rec)
 		}
 	}

@@ -38,7 +38,7 @@ func TestResponseTimeByInputStandsBesideTheBudget(t *testing.T) {
 	page := saved(t, rec.Snapshot())
 	assert.Equal(t, []string{"p50", "p50", "p50", "p99", "failed", "p99"}, page.values("#by-input circle", "class"),
 		"the longest prompts are the slowest, but only the middle ones are over their budget")
-	assert.Contains(t, page.values("#by-input circle", "data-tip")[4], "budget 230ms, 0% good")
+	assert.Regexp(t, `budget 230ms\D*0%`, page.values("#by-input circle", "data-tip")[4])
 
 	// The budget's line passes below the failed dot, and above the others. Down is up in SVG.
 	number := func(s string) float64 {

@@ -9,6 +9,7 @@ import (
 	"github.com/inferlat/inferlat/slo"
 )
 
+// An objective is the row of one objective, with its tally in each view.
 type objective struct {
 	ID, Name, Statement string
 	Verdict, Tone       string
@@ -18,11 +19,13 @@ type objective struct {
 	Budget              *errorBudget
 }
 
+// A tally is an objective's counts in one view. The binding view is the one that decides the verdict.
 type tally struct {
 	Name, Share, Counts, Verdict, Tone string
 	Binding                            bool
 }
 
+// An errorBudget shows how much of an objective's error budget is left, and how fast it is going.
 type errorBudget struct {
 	Name, Value, Note, Tone string
 	Left                    frac
@@ -32,11 +35,12 @@ func toneOf(v slo.Verdict) string {
 	return cmp.Or(map[slo.Verdict]string{slo.Met: toneGood, slo.Missed: toneBad}[v], toneNone)
 }
 
-// fewestToTell is how many requests it takes to call an objective met, if it allows none of them to be bad.
+// fewestToTell is how many requests it takes to call an objective met, while they are too few for its target to
+// allow a bad one.
 const fewestToTell = 20
 
-// isTooFew reports whether an objective is met by so few requests that it says nothing. A quiet
-// service may have them in the period of its error budget, if not in the Snapshot's.
+// isTooFew reports whether an objective is met by so few requests that this says nothing. For a quiet service, the
+// requests in the longer period of the error budget count too.
 func isTooFew(s slo.Status) bool {
 	n := s.Binding().Total()
 	if s.Objective.Verdict(s.ErrorBudget.InPeriod) == slo.Met {

@@ -25,8 +25,8 @@ func WithTitle(title string) Option { return func(c *config) { c.title = title }
 // number outside 1e-6 to 1e9 is an error, which [Write] returns and the live page shows.
 func WithCapacity(qps float64) Option { return func(c *config) { c.capacity = qps } }
 
-// WithAlerts shows the alerts that were firing at w's last check. The page makes no check itself,
-// so run w.Watch. w may be nil.
+// WithAlerts shows the alerts that were firing at w's last check, and those that resolved in the last
+// hour. The page makes no check itself, so run [alert.Watcher.Watch]. w may be nil.
 func WithAlerts(w *alert.Watcher) Option { return func(c *config) { c.alerts = w } }
 
 // configure returns a config that is usable even if there is an error.
@@ -37,7 +37,8 @@ func configure(opts []Option) (c config, err error) {
 		}
 	}
 	if c.capacity != 0 && !(c.capacity >= 1e-6 && c.capacity <= 1e9) {
-		c.capacity, err = 0, fmt.Errorf("latencyui: capacity is %v, want 1e-6 to 1e9 requests a second, or 0", c.capacity)
+		err = fmt.Errorf("latencyui: capacity is %v, want 1e-6 to 1e9 requests a second, or 0", c.capacity)
+		c.capacity = 0
 	}
 	return c, err
 }

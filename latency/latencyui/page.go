@@ -18,8 +18,8 @@ type page struct {
 	Search        string
 	Found         *requestList
 
-	// Scope names the requests that the page is about. While the reader has narrowed it, the parts
-	// that cannot follow carry one of the tags.
+	// Scope names the requests that the page is about. While the reader has picked some, the sections
+	// that cannot be narrowed to them carry the tag WholeProcess or AllGroups. Unpick links to all requests.
 	Scope, Unpick           string
 	Picked                  bool
 	WholeProcess, AllGroups string
@@ -56,12 +56,14 @@ type page struct {
 // A fact is a value with its name.
 type fact struct{ Name, Value string }
 
+// newPage works out every section of the page.
 func newPage(src source, cfg config) *page {
 	snap := src.snap
 	p := newBlankPage(cfg)
 	p.Period = formatPeriod(snap.Rates.Start, snap.Rates.End)
 	if src.live {
-		p.View, p.Live, p.Paused = src.query, true, src.query.Get("refresh") == "off"
+		p.View, p.Live = src.query, true
+		p.Paused = src.query.Get("refresh") == "off"
 	}
 
 	all := snap.Select("", "")
@@ -100,6 +102,7 @@ func newBlankPage(cfg config) *page {
 	return &page{Title: text.Printable(cmp.Or(cfg.title, "Latency"))}
 }
 
+// addScope says which requests the page is about, and tells the reader if what was asked for is missing.
 func (p *page) addScope(picked *pick) {
 	p.Scope, p.Picked = picked.name, picked.active
 	p.WholeProcess, p.AllGroups = picked.wholeProcess(), picked.allGroups()
@@ -109,8 +112,8 @@ func (p *page) addScope(picked *pick) {
 	}
 }
 
-// addWhileNoneHasEnded shows the requests in flight. Only if none of them is stuck may the page
-// suppose that nothing is recorded.
+// addWhileNoneHasEnded fills in the page of a period in which no request has ended. It lists the requests in
+// flight. The page offers advice on setting up only if none of them is stuck.
 func (p *page) addWhileNoneHasEnded(src source, lister *lister) {
 	p.Empty = len(src.snap.Overdue) == 0
 	if src.rec == nil {

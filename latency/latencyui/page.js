@@ -1,20 +1,24 @@
 "use strict";
+// This script adds tooltips to any page, and keeps a live page fresh. The server renders everything:
+// a refresh fetches the whole page again and patches the old one to match.
 (() => {
   const byId = (id) => document.getElementById(id);
   const page = byId("page"), tip = byId("tip"), stale = byId("stale");
 
-  function explain(event) {
+  // showTip shows the data-tip of the element under the pointer, and keeps it inside the window.
+  function showTip(event) {
     const text = event.target.closest?.("[data-tip]")?.dataset.tip;
     tip.hidden = !text;
     if (!text) return;
     tip.textContent = text;
     tip.style.left = "0";
-    const room = document.documentElement.clientWidth - tip.offsetWidth - 4, above = event.clientY - tip.offsetHeight - 10;
+    const room = document.documentElement.clientWidth - tip.offsetWidth - 4;
+    const above = event.clientY - tip.offsetHeight - 10;
     tip.style.left = Math.max(0, Math.min(event.clientX + 12, room)) + "px";
     tip.style.top = (above > 0 ? above : event.clientY + 20) + "px";
   }
-  addEventListener("pointermove", explain);
-  addEventListener("pointerdown", explain);
+  addEventListener("pointermove", showTip);
+  addEventListener("pointerdown", showTip);
   addEventListener("scroll", () => { tip.hidden = true; }, true);
   if (!page.dataset.refresh) return; // a saved page
 
@@ -31,6 +35,7 @@
       if (value === null) old.removeAttribute(name);
       else old.setAttribute(name, value);
     }
+    // Children are matched by id, or else by their order among those with the same tag.
     const named = new Map([...old.children].filter((n) => n.id).map((n) => [n.id, n]));
     const unnamed = {};
     for (const n of old.childNodes) if (!n.id) (unnamed[n.nodeName] ??= []).push(n);
@@ -41,7 +46,7 @@
     });
     const kept = new Set(wanted);
     for (const n of [...old.childNodes]) {
-      if (!kept.has(n) && !linger(n)) n.remove();
+      if (!kept.has(n)) removeAllButOpenRequests(n);
     }
     let next = old.firstChild;
     for (const n of wanted) {
@@ -57,19 +62,21 @@
   }
   let searchShown = searchInURL();
 
-  // linger cuts a node that has left the page down to the requests that are open in it, if any.
-  function linger(node) {
+  // removeAllButOpenRequests removes a node that the fresh page lacks. Requests that the reader has
+  // opened stay, with their heading, unless they were found by a search that has since changed.
+  function removeAllButOpenRequests(node) {
     const open = ".request[open]";
-    if (node.nodeType !== Node.ELEMENT_NODE || (node.closest("#found") && searchInURL() !== searchShown)) return false;
-    if (node.matches(open)) {
+    if (node.nodeType !== Node.ELEMENT_NODE || (node.closest("#found") && searchInURL() !== searchShown)) {
+      node.remove();
+    } else if (node.matches(open)) {
       node.classList.add("gone");
-      return true;
+    } else if (!node.querySelector(open)) {
+      node.remove();
+    } else {
+      for (const child of [...node.children]) {
+        if (!child.matches(".head")) removeAllButOpenRequests(child);
+      }
     }
-    if (!node.querySelector(open)) return false;
-    for (const child of [...node.children]) {
-      if (!child.matches(".head") && !linger(child)) child.remove();
-    }
-    return true;
   }
 
   // show patches the page, and scrolls so that what the reader is looking at stays where it is.
@@ -89,6 +96,8 @@
   }
 
   let pending, timer, loaded = new Date();
+
+  // load fetches the page of the current URL. If that fails, it says how old the figures are.
   function load() {
     clearTimeout(timer);
     pending?.abort();
@@ -107,21 +116,23 @@
         const why = request.status ? `The server answers ${request.status} without the page` : "The server does not answer";
         stale.textContent = `${why}. These figures are from ${loaded.toISOString().slice(11, 19)} UTC.`;
       }
-      wait();
+      scheduleRefresh();
     };
     request.send();
   }
 
-  // Selected text is left alone until it has been copied.
+  // A refresh is due unless the page is paused or hidden, or has selected text that may be about to be
+  // copied. A stale page keeps trying even while it is paused.
   const due = () => (page.dataset.refresh === "on" || !stale.hidden) && !document.hidden && getSelection().isCollapsed;
-  function wait() {
-    timer = setTimeout(() => (due() ? load() : wait()), 5000);
+  function scheduleRefresh() {
+    timer = setTimeout(() => (due() ? load() : scheduleRefresh()), 5000);
   }
   function go(url) {
     history.pushState(null, "", url);
     load();
   }
 
+  // Links and the search patch the page too, rather than load a new one.
   page.addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
     if (!link || link.closest("footer") || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
@@ -139,5 +150,5 @@
   addEventListener("popstate", load);
   document.addEventListener("selectionchange", () => document.body.classList.toggle("held", !getSelection().isCollapsed));
   document.addEventListener("visibilitychange", () => due() && load());
-  wait();
+  scheduleRefresh();
 })();

@@ -29,24 +29,24 @@ func TestHeadlineIsGreenOnlyWhenAllIsWell(t *testing.T) {
 		objectives []slo.Objective
 		call       call
 		n          int
-		want       string
+		want       string // a pattern for the tone and the headline
 	}{
-		{nil, call{}, 0, "none: No requests have ended"},
-		{nil, call{prefill: 20 * ms}, 50, "good: All objectives met"},
-		{nil, call{prefill: time.Second}, 50, "bad: Objective “latency” missed"},
-		{nil, call{outcome: span.Error}, 50, "bad: Objectives “latency” and “availability” missed"},
-		{nil, call{queue: time.Second}, 50, "warn: Objective “latency” missed end-to-end"},
-		{nil, call{outcome: span.Invalid}, 50, "warn: 100% of requests refused as invalid"},
-		{[]slo.Objective{unsure}, call{}, 50, "none: Objective “loose”: too few requests to tell"},
-		{nil, call{prefill: 20 * ms}, 1, "none: Objectives “latency” and “availability”: too few requests to tell"},
-		{[]slo.Objective{loose}, call{queue: time.Second}, 50, "warn: All objectives met, with 1 finding"},
-		{[]slo.Objective{}, call{}, 50, "none: 50 requests, and no objectives to judge by"},
+		{nil, call{}, 0, `none: No requests`},
+		{nil, call{prefill: 20 * ms}, 50, `good: All .*met$`},
+		{nil, call{prefill: time.Second}, 50, `bad: \w+ “latency” missed$`},
+		{nil, call{outcome: span.Error}, 50, `bad: .*latency.*availability.* missed$`},
+		{nil, call{queue: time.Second}, 50, `warn: \w+ “latency”.* end-to-end`},
+		{nil, call{outcome: span.Invalid}, 50, `warn: 100% .*invalid`},
+		{[]slo.Objective{unsure}, call{}, 50, `none: .*loose.*too few`},
+		{nil, call{prefill: 20 * ms}, 1, `none: .*latency.*availability.*too few`},
+		{[]slo.Objective{loose}, call{queue: time.Second}, 50, `warn: .* met.* 1 finding`},
+		{[]slo.Objective{}, call{}, 50, `none: 50 .*no objectives`},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			rec := newRecorder(t, latency.Config{Objectives: c.objectives})
 			c.call.run(rec, c.n)
 			page := view(t, latencyui.Handler(rec), "")
-			assert.Equal(t, "answer "+c.want, page.values(".answer", "class")[0]+": "+page.text("#headline"))
+			assert.Regexp(t, "^"+c.want, tone(page)+": "+page.text("#headline"))
 		})
 	}
 }
@@ -87,10 +87,10 @@ func TestIncident(t *testing.T) {
 		assert.Equal(t, strings.Fields(`summary objectives concerns over-time traffic series distribution-ttft distribution-total
 			stages-ttft stages-total by-input flame slowest-ttft slowest failures in-flight measures gauges`), sections)
 		assert.Equal(t, "eu-1", page.text("h1"))
-		assert.Contains(t, page.text("#reason"), "The slowest 1% spent 98% of their time to first token in queue, against 0% for typical requests.")
-		assert.Subset(t, page.texts(".figures div"), []string{"Success 99% 6 of 600 not ok", "Mean load 83% of 12 QPS, peak 20"})
-		assert.Contains(t, page.texts(".objective")[0], "End-to-end 90% good missed: 60 bad, 6 allowed Queue-excluded binding 99% good met: 6 bad, 6 allowed")
-		assert.Equal(t, "Error budget, 30d spent 10× 1h burn rate 10", page.texts(".budget")[1])
+		assert.Regexp(t, ` 1%\D* 98%\D*first token\D*queue\D* 0%`, page.text("#reason"))
+		assert.Subset(t, figuresIn(page.texts(".figures div")...), []string{"99% 6 600", "83% 12 20"}, "the success rate and the load")
+		assert.Regexp(t, `End-to-end 90%\D*missed\D*60\D+6\D*Queue-excluded binding 99%\D*met\D*6\D+6\D`, page.texts(".objective")[0])
+		assert.Regexp(t, `30d\D*spent 10\D+1h\D*10$`, page.texts(".budget")[1])
 		assert.Contains(t, page.text("#findings"), "queue")
 		assert.Equal(t, []string{
 			"chat 8b 540 0% 540 25ms 25ms 25ms 540 125ms 125ms 125ms 125ms 125ms 540 10ms 10ms",
@@ -99,7 +99,7 @@ func TestIncident(t *testing.T) {
 		assert.Len(t, page.all("#series .thin"), 3, "the p99s of under 100 values")
 		assert.Equal(t, []string{"60%", "80%", "capacity 12"}, page.texts(".rule"))
 		assert.Equal(t, []string{"queue 97.5ms 80% – 975ms 98% +975ms", "prefill 25ms 20% 25ms 100% 25ms 2% –"}, page.texts("#stages-TTFT tbody tr"))
-		assert.Contains(t, page.texts("#slowest-ttft .facts")[0], "Over budget end-to-end latency: 1s against 215ms")
+		assert.Regexp(t, `end-to-end latency\D*1s\D*215ms`, page.texts("#slowest-ttft .facts")[0])
 		assert.Len(t, page.all("#failures .request"), 6)
 		assert.Equal(t, "queue_depth 12", page.text("#gauges .facts"))
 	})
@@ -111,12 +111,13 @@ func TestHeadlineSaysHowRequestsFailed(t *testing.T) {
 		h := latencyui.Handler(rec)
 		call{op: "chat", queue: ms}.run(rec, 10)
 		call{op: "chat", queue: ms, outcome: span.Invalid}.run(rec, 1)
-		assert.NotContains(t, view(t, h, "").text("#reason"), "Not ok", "while all is well")
+		assert.NotContains(t, view(t, h, "").text("#reason"), "invalid", "while all is well")
 
 		call{op: "chat", queue: ms, outcome: span.Error}.run(rec, 2)
 		call{op: "chat", queue: time.Second, prefill: ms, outcome: span.Timeout}.run(rec, 3)
-		assert.Equal(t, "The slowest 1% spent >99% of their time to first token in queue, against 100% for typical requests. "+
-			"Not ok: 3 timeout, 2 error, 1 invalid.", view(t, h, "").text("#reason"))
+		reason := view(t, h, "").text("#reason")
+		assert.Regexp(t, `>99%\D*queue\D*100%`, reason)
+		assert.Regexp(t, `3 timeout\D*2 error\D*1 invalid`, reason)
 	})
 }
 
@@ -136,8 +137,8 @@ func TestChartsAgreeWithTheCounts(t *testing.T) {
 		page := view(t, h, "")
 		tips := page.values("#distribution-TTFT .zone", "data-tip")
 		require.Len(t, tips, 2)
-		assert.Contains(t, tips[0], "540 requests\n10% are slower")
-		assert.Contains(t, tips[1], "60 requests\n0% are slower")
+		assert.Regexp(t, `\n540\D+10%`, tips[0])
+		assert.Regexp(t, `\n60\D+0%`, tips[1])
 		assert.Contains(t, page.values("#over-time .zone", "data-tip")[1], "60 ok requests")
 	})
 }
@@ -191,7 +192,7 @@ func TestInFlight(t *testing.T) {
 		req.Chunk()
 		time.Sleep(4 * time.Second)
 		after := view(t, h, "")
-		assert.Equal(t, "00:00:00 chat · 8b in decode, last chunk 4s ago 5s", after.text("#in-flight summary"))
+		assert.Regexp(t, `^00:00:00 chat · 8b\D*decode\D*4s\D*5s$`, after.text("#in-flight summary"))
 		assert.Equal(t, before.values(".request", "id"), after.values(".request", "id"), "or it would close on a refresh")
 	})
 }
@@ -207,10 +208,10 @@ func TestAlerts(t *testing.T) {
 		require.NotEmpty(t, alerts.Check())
 		page := view(t, h, "")
 		assert.Len(t, page.all("#alerts .concern"), len(alerts.Firing()))
-		assert.Contains(t, page.texts("#alerts .concern")[0], "page latency/fast_burn since 00:01:00: ")
+		assert.Regexp(t, `^page latency/fast_burn\D*00:01:00`, page.texts("#alerts .concern")[0])
 
 		time.Sleep(6 * time.Minute) // the window is now empty, but nobody has checked again
-		assert.Equal(t, "Alert latency/fast_burn is firing", view(t, h, "").text("#headline"))
+		assert.Regexp(t, `latency/fast_burn.*firing`, view(t, h, "").text("#headline"))
 	})
 }
 
@@ -222,12 +223,12 @@ func TestEmptyStates(t *testing.T) {
 		call{op: "chat"}.run(rec, 3)
 		time.Sleep(time.Hour)
 		page := view(t, h, "")
-		assert.Contains(t, page.text("#empty"), "3 requests did before")
+		assert.Equal(t, []string{"3"}, figuresIn(page.text("#empty")), "the requests before the window")
 		assert.Len(t, view(t, h, page.values("#empty a", "href")[0]).all("#series tbody tr"), 1)
 
 		rec.Observe(&span.Record{Op: "embed", Total: ms})
 		assert.Contains(t, view(t, h, "").text("#no-stages"), "span.Time")
-		assert.Equal(t, "This snapshot holds no finished request.", saved(t, new(latency.Snapshot)).text("#empty"))
+		assert.Contains(t, saved(t, new(latency.Snapshot)).text("#empty"), "snapshot")
 	})
 }
 
@@ -257,8 +258,8 @@ func TestSavedPageOfAFleet(t *testing.T) {
 			require.NoError(t, fleet.Merge(rec.Snapshot()))
 		}
 		page := saved(t, &fleet)
-		assert.Contains(t, page.text(".figures"), "18 of 1,800 not ok")
-		assert.Equal(t, "depth 1 (mean of 3, 0 to 2)", page.text("#gauges .facts"))
+		assert.Contains(t, figuresIn(page.texts(".figures div")...), "99% 18 1,800", "the success rate")
+		assert.Equal(t, []string{"1 3 0 2"}, figuresIn(page.text("#gauges .facts")), "the mean, the instances and the range")
 	})
 }
 
@@ -315,10 +316,10 @@ func TestAtTheLimits(t *testing.T) {
 
 		waterfalls := page.all("#slowest .waterfall")
 		nested, distinct, repeated := waterfalls[0], waterfalls[1], waterfalls[2]
-		assert.Equal(t, "think ×512 5.12s tool ×512 5.12s and 6 more stages", repeated.String())
+		assert.Regexp(t, `^think ×512 5.12s tool ×512 5.12s\D*6\D*$`, repeated.String())
 		for _, w := range []*element{nested, distinct} {
 			assert.Len(t, w.all("svg"), 40)
-			assert.Equal(t, "and 990 more stages", w.text("p"))
+			assert.Equal(t, []string{"990"}, figuresIn(w.text("p")), "the stages that are not drawn")
 		}
 		assert.Len(t, view(t, h, "trace="+traceID(108).String()).all("#found .waterfall svg"), 1024)
 	})

@@ -41,7 +41,7 @@ type pick struct {
 	hasGroup map[string]bool // the label's values that have a group
 }
 
-// newPick narrows snap, of which all is the sum, to what the reader asked for.
+// newPick narrows snap to what the reader asked for. all is the sum of snap's series.
 func newPick(snap *latency.Snapshot, all *latency.Series, v view) *pick {
 	p := &pick{name: "all " + all.Kind.String() + " requests", series: snap.Series, sum: all}
 	asked, asks := v.series()
@@ -54,8 +54,8 @@ func newPick(snap *latency.Snapshot, all *latency.Series, v view) *pick {
 	return p
 }
 
-// pickSeries picks the one series that a link names in full. Failing that, a part that is left out
-// stands for any. Served series and calls are never added up, since a gateway has each request in both.
+// pickSeries picks the series that asked names exactly. If there is none, an empty part of asked stands for any.
+// It picks either served series or calls, never both, since a gateway has each request in both.
 func (p *pick) pickSeries(snap *latency.Snapshot, asked seriesID) {
 	matching := func(fits func(seriesID) bool) []latency.Series {
 		return slices.DeleteFunc(slices.Clone(snap.Series), func(s latency.Series) bool { return !fits(idOf(&s)) })
@@ -72,8 +72,9 @@ func (p *pick) pickSeries(snap *latency.Snapshot, asked seriesID) {
 		return
 	}
 
-	p.active, p.bySeries, p.series = true, true, series
-	p.name, p.sum = idOf(&series[0]).String(), &series[0]
+	p.active, p.bySeries = true, true
+	p.series, p.sum = series, &series[0]
+	p.name = idOf(&series[0]).String()
 	if len(series) > 1 {
 		p.sum = (&latency.Snapshot{Series: series}).Select("", "")
 		p.name = joined(" · ", name, withCommas(len(series))+" "+p.sum.Kind.String()+" series")
@@ -96,7 +97,8 @@ func (p *pick) pickGroup(label, value string) {
 		return
 	}
 	p.name = joined(" · ", when(p.bySeries, p.name), name)
-	p.active, p.label, p.group = true, label, &groups[i]
+	p.active = true
+	p.label, p.group = label, &groups[i]
 	p.hasGroup = map[string]bool{}
 	for _, g := range groups {
 		p.hasGroup[g.Value] = true
@@ -116,10 +118,11 @@ func seriesOf(g *latency.Group) *latency.Series {
 	return &latency.Series{Outcomes: g.Outcomes, Total: g.Total, TTFT: g.TTFT, TPOT: g.TPOT}
 }
 
-// wholeProcess returns the tag for a part of the page that follows no pick.
+// wholeProcess returns the tag for a part of the page that no pick narrows, or "" if nothing is picked.
 func (p *pick) wholeProcess() string { return when(p.active, "whole process") }
 
-// allGroups returns the tag for a part of the page that follows a series, but not a group.
+// allGroups returns the tag for a part of the page that picking a series narrows but picking a group does not, or
+// "" if no group is picked.
 func (p *pick) allGroups() string { return when(p.group != nil, "all groups") }
 
 // holds reports whether a finished request is among the picked ones.
@@ -138,7 +141,7 @@ func (p *pick) holds(rec *span.Record) bool {
 	return false
 }
 
-// mayHold is holds for a request in flight, whose op and model may not be known yet.
+// mayHold reports whether a request in flight may be among the picked ones. Its op and model may not be known yet.
 func (p *pick) mayHold(rec *span.Record) bool {
 	if !p.bySeries || rec.Op != "" && rec.Model != "" {
 		return p.holds(rec)
@@ -163,8 +166,8 @@ func (p *pick) keep(records []*span.Record) []*span.Record {
 	return slices.DeleteFunc(records, func(rec *span.Record) bool { return !p.holds(rec) })
 }
 
-// report returns the report of the picked series. Rates and objectives are those of the whole
-// process, so one that is narrowed leaves them out.
+// report returns the report of the picked series. If some are picked it leaves out the rates and objectives, since
+// those are of the whole process.
 func (p *pick) report(snap *latency.Snapshot, findings []diagnose.Finding) diagnose.Report {
 	if !p.bySeries {
 		return diagnose.Report{Snapshot: snap, Findings: findings}

@@ -21,6 +21,7 @@ var (
 	pageJS string
 )
 
+// A renderer holds the parsed template, and the Content-Security-Policy that goes with it.
 type renderer struct {
 	template *template.Template
 	policy   string // lets the page's own style and script run, and nothing else
@@ -49,7 +50,7 @@ func (r *renderer) write(w io.Writer, p *page) error {
 // A frac is a position or a length, as a fraction of a drawing. It prints as an SVG percentage.
 type frac float64
 
-// fractionOf returns n / of, kept within the drawing.
+// fractionOf returns n / of, limited to the range from 0 to 1. It returns 0 if either is NaN or not positive.
 func fractionOf[T ~int | ~int64 | ~uint64 | ~float64](n, of T) frac {
 	if of > 0 && n > 0 { // which a NaN is not
 		return frac(min(float64(n)/float64(of), 1))

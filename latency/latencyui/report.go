@@ -22,10 +22,11 @@ type Report struct {
 	// Notes say how to read the figures. They stand under the headline.
 	Notes []string
 
-	// Sections are blocks of plain text. They keep their lines and columns.
+	// Sections are blocks of plain text, such as tables. The page keeps their lines and columns.
 	Sections []string
 
-	// Sweep holds runs at rising loads. Two or more are drawn as latency and throughput against load.
+	// Sweep holds the runs of a load test at several loads. If there are two or more, the page draws
+	// latency and throughput against load.
 	Sweep load.Results
 
 	// Headroom is drawn as predicted latency against load, as with [WithEngine].

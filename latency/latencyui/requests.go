@@ -16,7 +16,7 @@ import (
 type request struct {
 	ID, Time, Remark, Tone, Figure string
 	Name                           splitName
-	Blocks                         []block // its attributed time, in miniature
+	Blocks                         []block // a small bar of its attributed time
 	Facts                          []fact
 	Link                           string
 	Lanes                          []lane
@@ -37,6 +37,8 @@ func containsRequest(records []*span.Record, rec *span.Record) bool {
 	})
 }
 
+// finishedRequest returns the line for a request that has ended, with at most so many lanes in its waterfall. With
+// untilFirstChunk, the line shows its TTFT rather than its total.
 func (l *lister) finishedRequest(rec *span.Record, lanes int, untilFirstChunk bool) *request {
 	r := l.newRequest(rec, lanes)
 	whole, attributed := rec.Total, attributedTotal
@@ -44,7 +46,8 @@ func (l *lister) finishedRequest(rec *span.Record, lanes int, untilFirstChunk bo
 		whole, _ = rec.TTFT()
 		attributed = func(s span.StageTotal) time.Duration { return s.AttributedTTFT }
 	}
-	r.Figure, r.Blocks = text.Duration(whole), stageBar(rec, whole, attributed)
+	r.Figure = text.Duration(whole)
+	r.Blocks = stageBar(rec, whole, attributed)
 	stages := rec.StageTotals()
 	switch {
 	case rec.Outcome != span.OK:
@@ -77,9 +80,11 @@ func overBudget(o slo.Objective, rec *span.Record) (fact, bool) {
 	return fact{name, text.Printable(o.Name) + ": " + text.Duration(j.Measured) + " against " + text.Duration(j.Budget)}, isLate(j)
 }
 
+// runningRequest returns the line for a request in flight.
 func (l *lister) runningRequest(rec *span.Record, lanes int) *request {
 	r := l.newRequest(rec, lanes)
-	r.Figure, r.Blocks = text.Duration(rec.Total), stageBar(rec, rec.Total, attributedTotal)
+	r.Figure = text.Duration(rec.Total)
+	r.Blocks = stageBar(rec, rec.Total, attributedTotal)
 	r.Remark = "in " + text.Printable(rec.OpenStage())
 	if rec.OpenStage() == span.Other {
 		r.Remark = "in no stage"
@@ -95,6 +100,7 @@ func (l *lister) runningRequest(rec *span.Record, lanes int) *request {
 	return r
 }
 
+// newRequest fills in what the lines of finished and running requests have in common.
 func (l *lister) newRequest(rec *span.Record, lanes int) *request {
 	r := &request{Name: splitForEllipsis(seriesID{rec.Op, rec.Model, rec.Kind.String()}.String())}
 	var hidden int

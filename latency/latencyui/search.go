@@ -72,8 +72,8 @@ func find(src source) (search, error) {
 	return found, nil
 }
 
-// representative returns the one finished request to give where only one fits: the last that failed,
-// or else the last of all.
+// representative returns the finished request to give in JSON, where only one fits: the last that failed, or else
+// the last of all.
 func (s search) representative() *span.Record {
 	for _, rec := range slices.Backward(s.finished) {
 		if rec.Outcome != span.OK {

@@ -10,7 +10,7 @@ import (
 // A source is what a page is made from. A Snapshot on its own has only the first field.
 type source struct {
 	snap   *latency.Snapshot
-	rec    *latency.Recorder // that snap was just taken from
+	rec    *latency.Recorder // the Recorder that snap was just taken from
 	recent bool              // snap is the Recorder's recent window
 	live   bool              // the page is read now, and not from a file
 	query  view              // what the reader picked
@@ -19,7 +19,8 @@ type source struct {
 // now returns when the Snapshot was taken, or the zero time if it does not say.
 func (s source) now() time.Time { return timeAxisOf(s.snap).to }
 
-// ago says how long before now t was, in parentheses. On a saved page that would soon be wrong.
+// ago returns a text such as " (2m ago)" for the live page. For a saved page, where that would soon be wrong, it
+// returns "".
 func (s source) ago(t time.Time) string {
 	return when(s.live, " ("+formatRough(s.now().Sub(t))+" ago)")
 }

@@ -11,13 +11,15 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A comparison sets where typical requests spent a measure against where the tail did.
+// A comparison is the section that shows, for the TTFT or the total, in which stages typical requests spent it and
+// in which the tail did.
 type comparison struct {
 	ID, Title string
 	Bars      []stack
 	Rows      []stageRow
 }
 
+// A stack is a bar that is divided among stages.
 type stack struct {
 	Name, Total string
 	Blocks      []block
@@ -30,6 +32,7 @@ type block struct {
 	Color, Label, Tip string // a label starts with its number, since the block may cut it short
 }
 
+// A stageRow is one stage's row in the table of a comparison.
 type stageRow struct {
 	Name, Color string
 	Parts       []stagePart // all, typical, tail
@@ -98,6 +101,7 @@ func formatShare(fraction float64) string {
 	return strconv.FormatFloat(fraction*100, 'f', 0, 64) + "%"
 }
 
+// meanOf adds up the stages' mean times, without overflow.
 func meanOf(shares []latency.Share) (sum time.Duration) {
 	for _, s := range shares {
 		sum = max(sum, sum+s.Mean)
@@ -121,7 +125,8 @@ func newStack(name string, shares []latency.Share) stack {
 	return bar
 }
 
-// stageOrder compares names as s lists its stages, with any others last, so that bars line up.
+// stageOrder returns a function that orders stage names as s lists them, with any others last, so that bars line
+// up.
 func stageOrder(s *latency.Series) func(a, b string) int {
 	fromEnd := map[string]int{}
 	for i, stage := range s.Stages {

@@ -196,6 +196,16 @@ func (e *element) values(selector, attribute string) (values []string) {
 	return values
 }
 
+var figure = regexp.MustCompile(`\b\d+([,.]\d+)*[a-zµ%]*`)
+
+// figuresIn reduces each text to its numbers, with their units, so that a test does not depend on its words.
+func figuresIn(texts ...string) (figures []string) {
+	for _, text := range texts {
+		figures = append(figures, strings.Join(figure.FindAllString(text, -1), " "))
+	}
+	return figures
+}
+
 // crowd fills rec with 128 series, and with requests of 1,024 stages that are slower than the rest.
 func crowd(rec *latency.Recorder, now time.Time) {
 	for i := range 2560 {
@@ -207,7 +217,8 @@ func crowd(rec *latency.Recorder, now time.Time) {
 		ctx, req := rec.StartAt(traced(100+i), "op0", start)
 		req.SetModel("model0")
 		for j := range 1030 {
-			switch at := start.Add(time.Duration(j) * 10 * ms); i % 3 {
+			at := start.Add(time.Duration(j) * 10 * ms)
+			switch i % 3 {
 			case 0:
 				span.Add(ctx, []string{"think", "tool"}[j%2], at, 10*ms)
 			case 1:

@@ -13,7 +13,7 @@ import (
 // A table has a row of percentiles for each series, group or measure.
 type table struct {
 	ID, Title, Note string
-	Tag             string // says that it does not follow the pick
+	Tag             string // set if the pick does not narrow it; see pick.wholeProcess
 	Lead            int    // how many columns come before the first of Spans
 	Spans           []cell // the upper header
 	Heads           []cell
@@ -27,7 +27,8 @@ type row struct {
 	Cells                            []cell
 }
 
-// A narrow window drops the cells of class "wide", and a phone those of class "mid" too.
+// A cell is a header or a value of a table. A narrow window hides the cells of class "wide", and a phone those of
+// class "mid" too.
 type cell struct {
 	Text, Class, Tip, Link string
 	Span                   int
@@ -49,7 +50,8 @@ func columnsFor(series []*latency.Series, quantiles func(latency.Measure) []floa
 	return list
 }
 
-// class says how narrow a window keeps a column. The pace of a stream is the first to go.
+// class returns the CSS class that says in how narrow a window a column still shows. Measures after the first
+// chunk, such as TPOT, are the first to be hidden.
 func (c measureColumns) class(q float64) string {
 	switch {
 	case c.AfterFirstChunk:
@@ -93,6 +95,7 @@ func (c measureColumns) cells(s *latency.Series) []cell {
 	return cells
 }
 
+// percentileCell returns the cell of one quantile, marked as "thin" if there are too few values for that quantile.
 func percentileCell(s *quantile.Sketch, q float64, class string) cell {
 	c := cell{Text: percentile(s, q), Class: class}
 	n := s.Count()
@@ -178,7 +181,7 @@ func sortOrders() []string {
 	return orders
 }
 
-// sortSeries puts the largest first. Ties, and the order "name", keep the Snapshot's order.
+// sortSeries returns the series with the largest first. Ties, and the order "name", keep the Snapshot's order.
 func sortSeries(series []latency.Series, order string) []*latency.Series {
 	measure, byMeasure := latency.MeasureNamed(order)
 	list, keys := make([]*latency.Series, len(series)), map[*latency.Series]float64{}

@@ -104,7 +104,8 @@ type bar struct {
 
 func (b bar) rate(n uint64) float64 { return float64(n) / b.to.Sub(b.from).Seconds() }
 
-// bars joins steps that are under a second, and the slivers at the ends of the period, to their neighbors.
+// bars turns a timeline's steps into bars. It joins steps of under a second, and the slivers at the ends of the
+// period, to their neighbors, since their rates would show as spikes.
 func bars(points []latency.Point, x timeAxis) (list []bar) {
 	shortest := max(time.Second, points[0].End.Sub(points[0].Start)/2)
 	short := func(from, to time.Time) bool { return to.Sub(from) < shortest }
@@ -115,16 +116,19 @@ func bars(points []latency.Point, x timeAxis) (list []bar) {
 			list = append(list, bar{from: from})
 		}
 		b := &list[len(list)-1]
-		b.to, b.ended, b.ok = to, b.ended+points[i].Ended, b.ok+points[i].OK
+		b.to = to
+		b.ended += points[i].Ended
+		b.ok += points[i].OK
 	}
 	return slices.DeleteFunc(list, func(b bar) bool { return !b.to.After(b.from) })
 }
 
 func trafficChart(points []latency.Point, x timeAxis, capacity float64) *chart {
 	list := bars(points, x)
-	top, worst := 0.0, 0.01 // the highest rate, and share that was not ok
+	top, worst := 0.0, 0.01 // the highest rate, and the highest share that was not ok
 	for _, b := range list {
-		top, worst = max(top, b.rate(b.ended)), max(worst, float64(fractionOf(b.ended-b.ok, b.ended)))
+		top = max(top, b.rate(b.ended))
+		worst = max(worst, float64(fractionOf(b.ended-b.ok, b.ended)))
 	}
 	if top == 0 {
 		return nil
@@ -137,7 +141,9 @@ func trafficChart(points []latency.Point, x timeAxis, capacity float64) *chart {
 		}
 	}
 	c := &chart{ID: "traffic", Title: "Requests per second", Note: "as they end", Y: upward(linearMarks(top))}
-	good, failed, success := path{Class: "area ok", Label: "ok"}, path{Class: "area failed", Label: "not ok"}, path{Class: "line success", Label: "success rate"}
+	good := path{Class: "area ok", Label: "ok"}
+	failed := path{Class: "area failed", Label: "not ok"}
+	success := path{Class: "line success", Label: "success rate"}
 	var zones []zone
 	for i, b := range list {
 		left, right := x.at(b.from), x.at(b.to)

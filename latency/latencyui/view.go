@@ -16,7 +16,8 @@ import (
 // A saved page has the nil view, and no links.
 type view url.Values
 
-// parseView keeps the parameters that it does not know, since a proxy may need them.
+// parseView checks the parameters that have a fixed set of values. It keeps those that it does not know, since a
+// proxy may need them.
 func parseView(query url.Values) (view, error) {
 	for _, p := range []struct {
 		name    string
@@ -62,6 +63,7 @@ func (v view) series() (seriesID, bool) {
 	return id, id != seriesID{}
 }
 
+// picking returns a link to the same view with that series picked. The zero id picks none.
 func (v view) picking(id seriesID) string {
 	return v.With("op", id.op, "model", id.model, "kind", id.kind)
 }

@@ -37,7 +37,8 @@ func waterfall(rec *span.Record, limit int) (lanes []lane, hidden int) {
 	slices.SortStableFunc(distinct, func(a, b *stageNode) int { return cmp.Compare(b.weight, a.weight) })
 	shown := distinct[:min(len(distinct), limit)]
 	for _, n := range distinct[len(shown):] {
-		hidden, n.runs = hidden+len(n.runs), nil
+		hidden += len(n.runs)
+		n.runs = nil
 	}
 	var visit func(parent *stageNode)
 	visit = func(parent *stageNode) {
@@ -67,7 +68,8 @@ func stageLane(n *stageNode, total time.Duration) lane {
 	open := false
 	for _, in := range n.runs {
 		covered += max(in.End-max(in.Start, reached), 0)
-		reached, open = max(reached, in.End), open || in.Open
+		reached = max(reached, in.End)
+		open = open || in.Open
 	}
 	l := lane{
 		Name:  text.Printable(n.name) + when(len(n.runs) > 1, " ×"+withCommas(len(n.runs))),

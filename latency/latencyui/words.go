@@ -20,18 +20,20 @@ func withCommas[T int | uint64](n T) string {
 	return s
 }
 
+// counted returns a text such as "1 request" or "1,200 requests".
 func counted[T int | uint64](n T, noun string) string {
 	return withCommas(n) + " " + noun + when(n != 1, "s")
 }
 
-// countIfAny returns "3 things", or nothing for none.
+// countIfAny returns a text such as "3 things", or "" if n is 0.
 func countIfAny[T int | uint64](n T, things string) string {
 	return when(n > 0, withCommas(n)+" "+things)
 }
 
-// durationIf spells a duration that may be absent.
+// durationIf spells d if ok is true, and otherwise returns "".
 func durationIf(d time.Duration, ok bool) string { return when(ok, text.Duration(d)) }
 
+// when returns s if ok is true, and otherwise "".
 func when(ok bool, s string) string {
 	if ok {
 		return s
@@ -79,7 +81,7 @@ func shortened(name string, width int) string {
 	return string(runes[:width-1-end]) + "…" + string(runes[len(runes)-end:])
 }
 
-// A splitName lets the browser do what fitted does, to whatever width there is: only Start may shrink.
+// A splitName lets the browser shorten a name in the middle, to whatever width there is: only Start may shrink.
 type splitName struct{ Start, End string }
 
 func splitForEllipsis(name string) splitName {

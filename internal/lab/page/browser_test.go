@@ -32,14 +32,14 @@ import (
 
 var screenshots = flag.String("screenshots", "", "write screenshots into this `directory`")
 
-// A browser is one tab, and what it has asked for and complained of.
+// A browser is one Chromium tab. It logs the URLs that the tab requests and the errors on its console.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
 
-	mu         sync.Mutex
-	requests   []string
-	complaints []string
+	mu           sync.Mutex
+	requests     []string
+	errorsLogged []string
 }
 
 func newBrowser(t *testing.T) *browser {
@@ -54,13 +54,13 @@ func newBrowser(t *testing.T) *browser {
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
 	b := &browser{t: t}
-	b.ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.hear))
+	b.ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.onEvent))
 	t.Cleanup(cancel)
 	b.do(chromedp.Navigate("about:blank"))
 	return b
 }
 
-func (b *browser) hear(event any) {
+func (b *browser) onEvent(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch e := event.(type) {
@@ -68,26 +68,26 @@ func (b *browser) hear(event any) {
 		b.requests = append(b.requests, e.Request.URL)
 	case *log.EventEntryAdded: // such as a breach of the content security policy
 		if e.Entry.Level == "error" {
-			b.complaints = append(b.complaints, e.Entry.Text)
+			b.errorsLogged = append(b.errorsLogged, e.Entry.Text)
 		}
 	case *runtime.EventExceptionThrown:
-		b.complaints = append(b.complaints, fmt.Sprint(e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
+		b.errorsLogged = append(b.errorsLogged, fmt.Sprint(e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
 	}
 }
 
-// heard returns and forgets the requests and complaints so far.
-func (b *browser) heard() (requests, complaints []string) {
+// takeLog returns the requests and the errors so far, and clears them.
+func (b *browser) takeLog() (requests, errorsLogged []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	requests, complaints, b.requests, b.complaints = b.requests, b.complaints, nil, nil
-	return slices.DeleteFunc(requests, func(url string) bool { return url == "data:," || url == "about:blank" }), complaints
+	requests, errorsLogged, b.requests, b.errorsLogged = b.requests, b.errorsLogged, nil, nil
+	return slices.DeleteFunc(requests, func(url string) bool { return url == "data:," || url == "about:blank" }), errorsLogged
 }
 
-// keptTo checks that the browser has had no complaint, and has asked for nothing but the page.
-func (b *browser) keptTo(page string) {
+// assertLoadedOnly checks that the tab has logged no error, and has requested nothing but the page.
+func (b *browser) assertLoadedOnly(page string) {
 	b.t.Helper()
-	requests, complaints := b.heard()
-	assert.Empty(b.t, complaints)
+	requests, errorsLogged := b.takeLog()
+	assert.Empty(b.t, errorsLogged)
 	assert.NotEmpty(b.t, requests)
 	for _, url := range requests {
 		withoutQuery, _, _ := strings.Cut(url, "?")
@@ -127,6 +127,7 @@ func eval[T any](b *browser, expression string) T {
 	return v
 }
 
+// until waits for a JavaScript condition to hold.
 func (b *browser) until(condition string) {
 	b.t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !eval[bool](b, "Boolean("+condition+")"); time.Sleep(50 * time.Millisecond) {

@@ -51,7 +51,7 @@ func (b *browser) openSaved(name, command string, args ...string) (exitCode int)
 	assert.Empty(b.t, eval[[]string](b, overflowing), name)
 	b.open("file://"+path, 1280, "light")
 	b.screenshot(name, chromedp.FullScreenshot(100))
-	b.keptTo("file://" + path)
+	b.assertLoadedOnly("file://" + path)
 	squeezed := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	shown := squeezed(eval[string](b, `$("main").textContent`))
 	label := regexp.MustCompile(`^\s*(Note:|Remedy:|Finding \d+\.)`) // the page has its own ways to mark these

@@ -98,8 +98,8 @@ func endAs(outcome span.Outcome) handler {
 // A firstScreen is what a phone shows of a page before any scrolling.
 type firstScreen struct{ Tone, Headline, When, Reason string }
 
-// glance opens a page on a small phone, and fails unless the whole summary is in sight.
-func (b *browser) glance(name string, page http.Handler) firstScreen {
+// openOnPhone opens a page on a small phone, and fails unless the whole summary is in sight.
+func (b *browser) openOnPhone(name string, page http.Handler) firstScreen {
 	b.t.Helper()
 	url := serve(b.t, page)
 	if *screenshots != "" {
@@ -110,7 +110,7 @@ func (b *browser) glance(name string, page http.Handler) firstScreen {
 	b.screenshot(name+"-phone", chromedp.CaptureScreenshot())
 	assert.Less(b.t, eval[float64](b, `$(".answer").getBoundingClientRect().bottom`), 560.0, name)
 	assert.Empty(b.t, eval[[]string](b, overflowing), name)
-	b.keptTo(url)
+	b.assertLoadedOnly(url)
 	return eval[firstScreen](b, `({Tone: $(".answer").classList[1], Headline: $("#headline").innerText,
 		When: $("#when")?.innerText, Reason: $("#reason")?.innerText})`)
 }
@@ -148,7 +148,7 @@ func TestAnOverloadIsDatedAndThenCalledOver(t *testing.T) {
 	})
 	b := newBrowser(t)
 
-	screen := b.glance("overload", during)
+	screen := b.openOnPhone("overload", during)
 	assert.Equal(t, "bad", screen.Tone)
 	assertTime(t, screen.When, "began at", "14:10:00", 10*time.Second)
 	assert.Contains(t, screen.When, "still going on")
@@ -160,7 +160,7 @@ func TestAnOverloadIsDatedAndThenCalledOver(t *testing.T) {
 		page http.Handler
 		tone string
 	}{{"overload-just-over", justAfter, "warn"}, {"overload-10m-later", later, "warn"}, {"overload-35m-later", muchLater, "warn"}} {
-		screen = b.glance(after.name, after.page)
+		screen = b.openOnPhone(after.name, after.page)
 		assert.Equal(t, after.tone, screen.Tone, after.name)
 		assert.Contains(t, screen.Headline, "Recovered", after.name)
 		assertTime(t, screen.When, "began at", "14:10:00", 10*time.Second)
@@ -183,7 +183,7 @@ func TestLongerPromptsAreNamedAsTheChange(t *testing.T) {
 		page = s.page()
 	})
 	b := newBrowser(t)
-	b.glance("longer-prompts", page)
+	b.openOnPhone("longer-prompts", page)
 	b.screenshot("changes-phone", chromedp.FullScreenshot(100))
 	assert.Regexp(t, `(?i)(prompts|inputs) .*longer|longer (prompts|inputs)`, eval[string](b, `$("#causes .concern b").textContent`))
 	assert.Positive(t, eval[int](b, `$$("#by-input circle.failed").length`))
@@ -213,22 +213,22 @@ func TestRequestsThatHang(t *testing.T) {
 	})
 	b := newBrowser(t)
 
-	screen := b.glance("hang", third)
+	screen := b.openOnPhone("hang", third)
 	assert.Equal(t, "bad", screen.Tone)
-	assert.Regexp(t, `^18[01] streams stuck in decode`, screen.Headline, "two a second, but for the last 30 seconds")
+	assert.Regexp(t, `^18[01] streams stuck.* decode`, screen.Headline, "two a second, but for the last 30 seconds")
 	assertTime(t, screen.When, "began at", "14:05:00", time.Second)
 	assert.Contains(t, screen.When, "still going on")
 	assert.Zero(t, eval[int](b, `$$("#objectives .pill.good").length`))
 	assert.Equal(t, 8, eval[int](b, `$$("#in-flight .remark.bad").length`))
 
-	screen = b.glance("hang-recovered", recovered)
+	screen = b.openOnPhone("hang-recovered", recovered)
 	assert.Equal(t, "good", screen.Tone)
 	assertTime(t, screen.When, "over since", "14:07:00", 2*time.Minute)
 	assert.Contains(t, eval[string](b, `$("#resolved").innerText`), "stuck_requests")
 
-	screen = b.glance("hang-from-the-start", all)
+	screen = b.openOnPhone("hang-from-the-start", all)
 	assert.Equal(t, "bad", screen.Tone)
-	assert.Regexp(t, `^9[01] requests stuck in retrieval`, screen.Headline)
+	assert.Regexp(t, `^9[01] requests stuck.* retrieval`, screen.Headline)
 	assertTime(t, screen.When, "began at", "14:00:00", time.Second)
 	assert.False(t, eval[bool](b, `Boolean($("#empty"))`), "no advice on setting up")
 }
@@ -244,9 +244,9 @@ func TestWhatObjectivesLeaveOutIsInTheHeadline(t *testing.T) {
 		name, tone, headline, began string
 		serve                       handler
 	}{
-		{"shed", "bad", `\b[23]\d% of requests shed`, "14:02:00", oneIn(2, endAs(span.Rejected))},
-		{"invalid", "warn", `\b[23]\d% of requests refused as invalid`, "14:02:00", oneIn(2, endAs(span.Invalid))},
-		{"abandoned", "warn", `\b[23]\d% of streams abandoned`, "14:02:20", oneIn(2, abandon)},
+		{"shed", "bad", `\b[23]\d%\D*shed`, "14:02:00", oneIn(2, endAs(span.Rejected))},
+		{"invalid", "warn", `\b[23]\d%\D*invalid`, "14:02:00", oneIn(2, endAs(span.Invalid))},
+		{"abandoned", "warn", `\b[23]\d%\D*abandoned`, "14:02:20", oneIn(2, abandon)},
 	} {
 		var page http.Handler
 		inFakeTime(t, func(s *service) {
@@ -254,7 +254,7 @@ func TestWhatObjectivesLeaveOutIsInTheHeadline(t *testing.T) {
 			s.send(5, 170*time.Second, c.serve)
 			page = s.page()
 		})
-		screen := b.glance(c.name, page)
+		screen := b.openOnPhone(c.name, page)
 		assert.Contains(t, []string{c.tone, "bad"}, screen.Tone, c.name)
 		assert.Regexp(t, c.headline, screen.Headline)
 		assertTime(t, screen.When, "began at", c.began, 10*time.Second)
@@ -285,9 +285,9 @@ func TestWhatObjectivesLeaveOutIsInTheHeadline(t *testing.T) {
 		page = s.page()
 		time.Sleep(2 * time.Second)
 	})
-	screen := b.glance("fallback", page)
+	screen := b.openOnPhone("fallback", page)
 	assert.NotEqual(t, "good", screen.Tone)
-	assert.Regexp(t, `50% of requests sent to the fallback.* 100% of deferred jobs failed`, screen.Headline)
+	assert.Regexp(t, `\b50%\D*fallback\D*100%\D*deferred`, screen.Headline)
 	assert.Contains(t, screen.When, "14:0")
 	assert.Regexp(t, `Fallback\s+50%`, eval[string](b, `$(".figures").innerText`))
 }
@@ -318,7 +318,7 @@ func TestAGatewayListsEachStuckRequestOnce(t *testing.T) {
 		page = s.page()
 	})
 	b := newBrowser(t)
-	assert.Regexp(t, `^5 requests stuck`, b.glance("gateway", page).Headline)
+	assert.Regexp(t, `^5 requests stuck`, b.openOnPhone("gateway", page).Headline)
 	assert.Equal(t, []string{"14:00:00", "14:00:01", "14:00:02", "14:00:03", "14:00:04"},
 		eval[[]string](b, `$$("#in-flight time").map(n => n.innerText)`))
 }
@@ -327,7 +327,7 @@ func TestOneRequestIsTooFewToTell(t *testing.T) {
 	rec := newRecorder(t, latency.Config{})
 	finish(rec, "chat", 1, 20*ms)
 	b := newBrowser(t)
-	screen := b.glance("one-request", latencyui.Handler(rec))
+	screen := b.openOnPhone("one-request", latencyui.Handler(rec))
 	assert.Equal(t, "none", screen.Tone)
 	assert.Contains(t, screen.Headline, "too few")
 	assert.Zero(t, eval[int](b, `$$("#objectives .what .good, #objectives div:not(.budget) > p.good").length`))

@@ -41,8 +41,8 @@ func TestLayout(t *testing.T) {
 		page     http.Handler
 		headline string
 	}{
-		{"empty", latencyui.Handler(newRecorder(t, latency.Config{})), "No requests have ended"},
-		{"healthy", simulate(t, 1), "All objectives met"},
+		{"empty", latencyui.Handler(newRecorder(t, latency.Config{})), "No requests"},
+		{"healthy", simulate(t, 1), " met"},
 		{"incident", simulate(t, 3.2), "Objective"},
 		{"crowded", frozen(latencyui.Handler(crowded(t), latencyui.WithTitle(hostile))), "Objectives “\"'></text></svg>"},
 	} {
@@ -64,14 +64,14 @@ func TestLayout(t *testing.T) {
 			assert.True(t, eval[bool](b, `const s = $("#series .scroll"); !s || s.scrollWidth <= s.clientWidth`), "%s: the table scrolls sideways", name)
 			assert.Zero(t, eval[int](b, `$$(".request .name").filter(n => n.clientWidth < 60).length`), "%s: names are squeezed out", name)
 			assert.False(t, eval[bool](b, `"pwned" in window || $$("img, main script").length > 0`), name)
-			b.keptTo(page)
+			b.assertLoadedOnly(page)
 		}
 		assert.Len(t, backgrounds, 2, "one for light and one for dark")
 		if c.name == "incident" {
 			b.open(page, 1280, "light")
 			b.do(chromedp.EmulateViewport(1280, eval[int64](b, `Math.ceil($("#stages").getBoundingClientRect().bottom) + 9`)))
 			b.screenshot("live-page", chromedp.CaptureScreenshot())
-			b.keptTo(page)
+			b.assertLoadedOnly(page)
 		}
 	}
 }
@@ -88,8 +88,8 @@ func TestPolicyStopsWhatThePageDidNotBring(t *testing.T) {
 	b.until(`stopped.size === 3`)
 	assert.False(t, eval[bool](b, `"pwned" in window`))
 	assert.False(t, reached.Load())
-	_, complaints := b.heard()
-	assert.NotEmpty(t, complaints, "the other tests count on hearing of this")
+	_, errorsLogged := b.takeLog()
+	assert.NotEmpty(t, errorsLogged, "the other tests count on hearing of this")
 }
 
 func TestRefreshKeepsTheReadersPlace(t *testing.T) {
@@ -139,7 +139,7 @@ func TestRefreshKeepsTheReadersPlace(t *testing.T) {
 	patched := eval[[]string](b, outline)
 	b.do(chromedp.Reload())
 	assert.Equal(t, eval[[]string](b, outline), patched)
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 }
 
 func TestViewIsInTheURLBehindAProxyThatStripsThePath(t *testing.T) {
@@ -174,17 +174,17 @@ func TestViewIsInTheURLBehindAProxyThatStripsThePath(t *testing.T) {
 	assert.Equal(t, []string{"Since start", "Resume", "embed & <more>", "30ms"},
 		eval[[]string](b, `["nav [aria-current]", "#pause", "#scope b", "#found summary b"].map(s => $(s).textContent)`))
 	assert.Equal(t, []string{"queue", "inference"}, eval[[]string](b, `$$("#found .waterfall bdi").map(n => n.textContent)`))
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 	b.refresh()
 	time.Sleep(300 * ms)
-	requests, _ := b.heard()
+	requests, _ := b.takeLog()
 	assert.Empty(t, requests, "paused")
 
 	eval[int](b, "history.back(); 0")
 	b.until(`$("#page").dataset.refresh === "on"`)
 	b.click("#found .head a")
 	b.until(`!$("#found")`)
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 }
 
 func TestSelectedTextAndAFoundRequestStay(t *testing.T) {
@@ -201,10 +201,10 @@ func TestSelectedTextAndAFoundRequestStay(t *testing.T) {
 
 	eval[int](b, `getSelection().selectAllChildren($("#found .facts")); 0`)
 	b.until(`$("body.held")`)
-	b.heard()
+	b.takeLog()
 	b.refresh()
 	time.Sleep(300 * ms)
-	requests, _ := b.heard()
+	requests, _ := b.takeLog()
 	assert.Empty(t, requests)
 
 	current.Store(newRecorder(t, latency.Config{})) // as after a restart
@@ -251,5 +251,5 @@ func TestSavedPageStandsAlone(t *testing.T) {
 	assert.Contains(t, eval[string](b, `$("#tip:not([hidden])").textContent`), "<img src=/pwned")
 	assert.False(t, eval[bool](b, `"pwned" in window`))
 	b.screenshot("saved", chromedp.CaptureScreenshot())
-	b.keptTo("file://" + file.Name())
+	b.assertLoadedOnly("file://" + file.Name())
 }

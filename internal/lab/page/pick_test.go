@@ -61,7 +61,7 @@ func (b *browser) follow(text string) string {
 	return string(body)
 }
 
-// untagged lists the sections that do not say that they ignore the pick.
+// untagged is JavaScript that lists the sections with no "whole process" or "all groups" tag.
 const untagged = `$$("main section[id]").filter(s => !s.querySelector(".unpicked") && !s.parentElement.closest("section")).map(s => s.id)`
 
 const listedNames = `[...new Set($$("#requests .name").map(n => n.textContent))].sort()`
@@ -106,7 +106,7 @@ func TestAPickedSeriesDrivesEveryFigureOrSaysThatItDoesNot(t *testing.T) {
 	assert.NotContains(t, b.follow("Text"), "alpha")
 	assert.Equal(t, []string{"Folded stacks", "Binary snapshot"}, eval[[]string](b, `$$("footer .unpicked").map(n => n.previousElementSibling.textContent)`))
 	saved := b.follow("Save this page")
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 	b.open(asFile(t, saved), 1280, "light")
 	assert.Equal(t, "chat · beta", eval[string](b, `$("#scope b").textContent`))
 	assert.Equal(t, "50ms", b.tiles()["TTFT p99"])
@@ -168,5 +168,5 @@ func TestPickingAGroup(t *testing.T) {
 	assert.False(t, eval[bool](b, `"pwned" in window || $$("img").length > 0`))
 	b.open(page, 320, "dark")
 	assert.Empty(t, eval[[]string](b, overflowing))
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 }

@@ -42,7 +42,7 @@ func TestFindingARequestAgain(t *testing.T) {
 	b.until(`$("#found")?.getBoundingClientRect().top > 0`)
 	b.do(chromedp.Reload())
 	assert.Equal(t, []string{"untraced"}, eval[[]string](b, `$$("#found .name").map(n => n.textContent)`))
-	b.keptTo(page)
+	b.assertLoadedOnly(page)
 }
 
 // lastLetterShows lists, for each match of a selector, whether its last letter is drawn inside it.

@@ -37,7 +37,8 @@ func traced(ctx context.Context, id trace.TraceID) context.Context {
 	return trace.ContextWithSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:])}))
 }
 
-// frozen returns a handler that always gives what h gives now.
+// frozen returns a handler that always serves the page that h serves now, so that a page from fake time can be
+// opened later.
 func frozen(h http.Handler) http.Handler { return frozenAt(h, "") }
 
 // frozenAt is frozen for the page of some query.
@@ -141,7 +142,8 @@ func crowded(t *testing.T) *latency.Recorder {
 		req.SetClass(name)
 		for j := range stages {
 			step := total / time.Duration(stages)
-			switch at := start.Add(time.Duration(j) * step); i % 300 {
+			at := start.Add(time.Duration(j) * step)
+			switch i % 300 {
 			case 0: // each inside the last
 				ctx = span.Add(ctx, name, at, start.Add(total).Sub(at))
 			case 100: // each with its own name
