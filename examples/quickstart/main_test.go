@@ -2,6 +2,8 @@ package main
 
 import (
 	"go/build"
+	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,6 +35,20 @@ func TestPrintsTheReportTheHeadroomAndAPlan(t *testing.T) {
 		assert.Contains(t, out.String(), headroom.String())
 		for _, want := range []string{`100% ok`, `SLO "latency"`, `stage decode`, `Capacity plan for`, `\d+ instances?:`, `Erlang C`} {
 			assert.Regexp(t, want, out.String())
+		}
+
+		// Every abbreviation is explained before it is used.
+		explained := ""
+		rest := out.String()
+		for _, about := range []string{aboutTheReport, aboutTheHeadroom, aboutThePlan, "the end of the output"} {
+			var figures string
+			figures, rest, _ = strings.Cut(rest, about)
+			for _, term := range regexp.MustCompile(`\b([A-Z]{3,}|T?[pP]\d\d)\b`).FindAllString(figures, -1) {
+				if term != http.MethodPost {
+					assert.True(t, strings.Contains(explained, term), "%s is not explained", term)
+				}
+			}
+			explained += about
 		}
 	})
 }
