@@ -26,10 +26,10 @@ type analysis struct {
 	sources []source
 	notes   []string
 
-	replay  *reqlog.Replay
-	saved   latency.Snapshot
-	traffic traffic
-	values  values
+	replay  *reqlog.Replay   // the measured requests
+	saved   latency.Snapshot // the sum of the snapshot files
+	traffic traffic          // for a plan
+	samples samples          // for -interpolated
 
 	// before has the requests that these are compared with, if there is a comparison.
 	before *analysis
@@ -39,6 +39,7 @@ type analysis struct {
 	withoutOutcomes         bool // a file does not say how its requests ended
 }
 
+// A source is a file that was read.
 type source struct {
 	File     string `json:"file"`
 	Layout   string `json:"layout"`
@@ -51,7 +52,7 @@ type results struct {
 	Interpolated []interpolatedRow `json:"interpolated,omitempty"`
 	Plan         *capacity.Plan    `json:"plan,omitempty"`
 	Headroom     *engine.Headroom  `json:"headroom,omitempty"`
-	Replay       *replayed         `json:"replay,omitempty"`
+	Replay       *slotReplay       `json:"replay,omitempty"`
 	Comparison   *comparison       `json:"comparison,omitempty"`
 }
 
@@ -59,16 +60,18 @@ func newAnalysis(cfg config, objectives []slo.Objective) (a *analysis, err error
 	a = &analysis{config: cfg}
 	recording := latency.Config{Objectives: objectives, GroupBy: cfg.read.Labels}
 	if cfg.interpolated {
-		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.values.add))
+		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.samples.add))
 	}
 	if cfg.plan {
-		a.traffic.engine = engine.NewSink(engine.SinkConfig{Limits: cfg.limits, MaxAge: 100 * 365 * 24 * time.Hour}) // no part of a file is too old
+		const century = 100 * 365 * 24 * time.Hour // The sink must not drop any part of a file for its age.
+		a.traffic.engine = engine.NewSink(engine.SinkConfig{Limits: cfg.limits, MaxAge: century})
 		recording.Sinks = append(recording.Sinks, span.SinkFunc(a.traffic.observe))
 	}
 	a.replay, err = reqlog.NewReplay(recording)
 	return a, err
 }
 
+// open reads one file of any kind into a.
 func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
 	name, src := "standard input", stdin
 	if path != standardInput {
@@ -84,8 +87,10 @@ func (a *analysis) open(path string, stdin io.Reader, stderr io.Writer) error {
 		p := newProgress(name, src, stderr)
 		src, erase = p, p.erase
 	}
-	in, read := bufio.NewReader(src), a.readRequests
-	if head, _ := in.Peek(len(report.SnapshotMagic)); string(head) == report.SnapshotMagic {
+	in := bufio.NewReader(src)
+	read := a.readRequests
+	head, _ := in.Peek(len(report.SnapshotMagic)) // An error comes again with the next read.
+	if string(head) == report.SnapshotMagic {
 		read = a.readSnapshot
 	}
 	asides, err := read(name, in)
@@ -131,9 +136,10 @@ func (a *analysis) readRequests(name string, src io.Reader) (asides []string, er
 
 // add takes a request into the period to which it belongs, if it is among those selected.
 func (a *analysis) add(q *reqlog.Request) {
+	selected := a.selection.consider(q)
 	switch {
-	case !a.selection.takes(q):
-	case !q.Timed && q.Outcome == span.OK: // it is an arrival of a trace
+	case !selected:
+	case !q.Timed && q.Outcome == span.OK: // Only an arrival trace has such requests.
 		a.traffic.addTokens(q, a.perInput, a.perOutput)
 	case a.selection.beforeSplit(q):
 		a.before.replay.Add(q)
@@ -196,7 +202,7 @@ func (a *analysis) report() (r report.Report, err error) {
 		}
 	}
 	if a.interpolated {
-		res.Interpolated = a.values.rows()
+		res.Interpolated = a.samples.rows()
 		r.Sections = append(r.Sections, interpolatedTable(res.Interpolated))
 	}
 	if a.traces > 0 || a.plan {
@@ -218,7 +224,7 @@ func (a *analysis) report() (r report.Report, err error) {
 	return r, nil
 }
 
-// checkKinds refuses what the files cannot give, rather than leave a flag without effect.
+// checkKinds returns an error if these kinds of file cannot be added up, or cannot give what a flag asks for.
 func (a *analysis) checkKinds() error {
 	needsTimes := a.interpolated || a.objectives != "" || a.compares() || len(a.read.Labels) > 0 ||
 		a.output.Save != "" || a.output.Format == report.Prometheus
@@ -240,6 +246,7 @@ func (a *analysis) checkKinds() error {
 	return nil
 }
 
+// sum adds the measured requests to the saved snapshots, and notes what the result cannot show.
 func (a *analysis) sum() (*latency.Snapshot, error) {
 	snap, partlyUndated := &a.saved, a.undated
 	if a.logs > 0 {

@@ -19,10 +19,10 @@ import (
 
 // A comparison is the earlier period, and what changed since. The rest of the report is of the later one.
 type comparison struct {
-	Sources []source           `json:"sources,omitempty"` // if they are not the later period's
+	Sources []source           `json:"sources,omitempty"` // the earlier period's files, with -compare
 	Before  *latency.Snapshot  `json:"before"`
 	Changes []diagnose.Finding `json:"changes"`
-	TooFew  bool               `json:"too_few_requests,omitempty"` // so Changes says nothing
+	TooFew  bool               `json:"too_few_requests,omitempty"` // a period has too few ok requests for its times to be compared
 }
 
 // compare adds the comparison to a report that has the later period.

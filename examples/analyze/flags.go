@@ -52,7 +52,7 @@ See docs/analyze.md.
 Flags:
 `
 
-// parseFlags takes flags after the files too.
+// parseFlags accepts flags both before and after the files. interactive says that standard input is a terminal.
 func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, err error) {
 	flags := flag.NewFlagSet("analyze", flag.ContinueOnError)
 	cfg.output.AddFlags(flags)
@@ -60,29 +60,33 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 	flags.BoolVar(&cfg.interpolated, "interpolated", false, "add a table of percentiles as NumPy computes them, to match published ones")
 	flags.BoolVar(&cfg.read.SkipBad, "skip-bad", false, "leave out rows that cannot be read, and count them")
 	report.DecimalFlag(flags, &cfg.read.Decimal, "a file")
-	flags.Var(&cfg.read.Mapping, "map", "read these `FIELD=COLUMN` pairs, as in total_ms=timing.e2e,code=response.status")
-	flags.Func("by", "also report each value of this `column` or label; give it again for another", cfg.groupBy)
-	flags.BoolVar(&cfg.compareFiles, "compare", false, "say what changed from the first of two files to the second")
+	flags.Var(&cfg.read.Mapping, "map", "say which column of the file holds each field of a request, in `FIELD=COLUMN` pairs "+
+		"such as total_ms=timing.e2e,code=response.status")
+	flags.Func("by", "also report the requests in groups, one for each value of this `column` or label; may be repeated", cfg.groupBy)
+	flags.BoolVar(&cfg.compareFiles, "compare", false, "compare two files, the earlier one first, and say what changed")
 	cfg.selection.addFlags(flags)
-	flags.DurationVar(&cfg.perInput, "per-input-token", 100*time.Microsecond, "arrival trace: how long each input token holds a slot")
-	flags.DurationVar(&cfg.perOutput, "per-output-token", 25*time.Millisecond, "arrival trace: how long each output token holds a slot")
-	flags.BoolVar(&cfg.plan, "plan", false, "plan slots for measured requests too, from their own starts and queue-excluded totals")
-	flags.DurationVar(&cfg.planning.MaxWait, "max-wait", 500*time.Millisecond, "plan: the p99 wait for a slot to stay within")
-	flags.Float64Var(&cfg.planning.Growth, "growth", 1, "plan: the `multiple` of the traffic to plan for")
-	flags.Float64Var(&cfg.planning.InstanceQPS, "instance-qps", 0, "plan: the `QPS` that one instance holds, to count instances")
-	flags.IntVar(&cfg.slots, "slots", 0, "plan: also replay the traffic through this `many` slots")
+	flags.DurationVar(&cfg.perInput, "per-input-token", 100*time.Microsecond, "for an arrival trace, which has no durations, the time that each input token is assumed to take")
+	flags.DurationVar(&cfg.perOutput, "per-output-token", 25*time.Millisecond, "for an arrival trace, which has no durations, the time that each output token is assumed to take")
+	flags.BoolVar(&cfg.plan, "plan", false, "add a capacity plan: how many slots (requests running at once) the traffic needs; an arrival trace always gets one")
+	flags.DurationVar(&cfg.planning.MaxWait, "max-wait", 500*time.Millisecond, "plan for 99% of requests to get a slot within this time; implies -plan")
+	flags.Float64Var(&cfg.planning.Growth, "growth", 1, "plan for this `multiple` of the file's traffic; implies -plan")
+	flags.Float64Var(&cfg.planning.InstanceQPS, "instance-qps", 0, "also count instances, each of which serves this `number` of requests a second; implies -plan")
+	flags.IntVar(&cfg.slots, "slots", 0, "also report how long requests would wait if this `number` could run at once; implies -plan")
 	cfg.addEngineFlags(flags)
 
 	for len(args) > 0 {
 		if err := report.ParseFlags(flags, args, usage, stderr); err != nil {
 			return cfg, err
 		}
-		files := flags.Args()
-		if parsed := len(args) - len(files); len(files) > 1 && (parsed == 0 || args[parsed-1] != "--") {
-			cfg.files, args = append(cfg.files, files[0]), files[1:]
-		} else {
-			cfg.files, args = append(cfg.files, files...), nil
+		// Parsing stops at the first file. Flags may follow it, unless it comes after "--".
+		rest := flags.Args()
+		parsed := len(args) - len(rest)
+		if len(rest) == 0 || parsed > 0 && args[parsed-1] == "--" {
+			cfg.files = append(cfg.files, rest...)
+			break
 		}
+		cfg.files = append(cfg.files, rest[0])
+		args = rest[1:]
 	}
 	flags.Visit(func(f *flag.Flag) {
 		cfg.plan = cfg.plan || slices.Contains([]string{"max-wait", "growth", "instance-qps", "slots"}, f.Name)
@@ -95,7 +99,8 @@ func parseFlags(args []string, interactive bool, stderr io.Writer) (cfg config, 
 		}
 	}
 	cfg.read.Ask = true
-	cfg.read.SumRuns = cfg.compares() || cfg.selection.run != "" // in a comparison, a run's name would pass for a new op
+	// A run's name is usually part of the op, where a comparison would take it for a change of op.
+	cfg.read.SumRuns = cfg.compares() || cfg.selection.run != ""
 	return cfg, cfg.check()
 }
 
@@ -120,7 +125,8 @@ func (c config) forBefore() config {
 }
 
 func (c *config) check() error {
-	switch p := c.planning; {
+	p := c.planning
+	switch {
 	case min(c.perInput, c.perOutput) < 0 || max(c.perInput, c.perOutput) > time.Second || c.perInput+c.perOutput == 0:
 		return fmt.Errorf("-per-input-token is %v and -per-output-token %v, want 0 to 1s each, and not both 0", c.perInput, c.perOutput)
 	case p.MaxWait <= 0:

@@ -14,21 +14,22 @@ import (
 // addEngineFlags defines a flag for each of the engine's limits. Any of them asks for a plan.
 func (c *config) addEngineFlags(flags *flag.FlagSet) {
 	limit := func(into *int, name, usage string) {
-		flags.Func(name, "plan: "+usage, func(value string) error {
+		flags.Func(name, usage+", for the estimate of headroom; implies -plan (default: unknown)", func(value string) error {
 			n, err := strconv.Atoi(value)
 			if err != nil || n < 0 {
 				return errors.New("want a whole number, or 0 for unknown")
 			}
-			*into, c.plan = n, true
+			*into = n
+			c.plan = true
 			return nil
 		})
 	}
-	limit(&c.limits.Sequences, "max-sequences", "the engine runs this `many` requests at once: vLLM's max_num_seqs")
-	limit(&c.limits.KVTokens, "kv-tokens", "the engine's KV cache holds this `many` tokens")
-	limit(&c.limits.StepTokens, "step-tokens", "one step of the engine handles this `many` tokens: vLLM's max_num_batched_tokens")
+	limit(&c.limits.Sequences, "max-sequences", "the `number` of requests that the model server runs at once (vLLM's max_num_seqs)")
+	limit(&c.limits.KVTokens, "kv-tokens", "the `number` of tokens that the model server's KV cache holds")
+	limit(&c.limits.StepTokens, "step-tokens", "the `number` of tokens that the model server handles in one step (vLLM's max_num_batched_tokens)")
 }
 
-// headroom learns the engine from the requests, and answers for the busiest stretch of them. If they
+// headroom fits an engine model to the requests, and returns the headroom at their busiest. If they
 // cannot support an answer, it adds a note that says why and returns nil. snap is nil for an arrival trace.
 func (a *analysis) headroom(snap *latency.Snapshot) *engine.Headroom {
 	if !a.traffic.hasTokenTimes || a.snapshots > 0 {

@@ -12,24 +12,25 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// values holds each ok request's measures in milliseconds. Published tables leave failures out.
-type values struct{ total, ttft, tpot []float64 }
+// samples holds each ok request's measures in milliseconds. Published tables leave failures out.
+type samples struct{ total, ttft, tpot []float64 }
 
-func (v *values) add(rec *span.Record) {
+func (s *samples) add(rec *span.Record) {
 	if rec.Outcome != span.OK || rec.Nested {
 		return
 	}
 	ms := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-	v.total = append(v.total, ms(rec.Total))
+	s.total = append(s.total, ms(rec.Total))
 	if d, ok := rec.TTFT(); ok {
-		v.ttft = append(v.ttft, ms(d))
+		s.ttft = append(s.ttft, ms(d))
 	}
 	if d, ok := rec.TPOT(); ok {
-		v.tpot = append(v.tpot, ms(d))
+		s.tpot = append(s.tpot, ms(d))
 	}
 }
 
-var published = []float64{0.25, 0.5, 0.75, 0.9, 0.95, 0.99}
+// publishedQuantiles are those that the tables of vLLM and LLMPerf give.
+var publishedQuantiles = []float64{0.25, 0.5, 0.75, 0.9, 0.95, 0.99}
 
 type interpolatedRow struct {
 	Measure string             `json:"measure"`
@@ -37,7 +38,7 @@ type interpolatedRow struct {
 	Millis  map[string]float64 `json:"ms"` // "mean", "p25" and so on
 }
 
-func (v *values) rows() (rows []interpolatedRow) {
+func (s *samples) rows() (rows []interpolatedRow) {
 	add := func(measure string, values []float64) {
 		if len(values) == 0 {
 			return
@@ -48,20 +49,20 @@ func (v *values) rows() (rows []interpolatedRow) {
 			all.Add(value)
 		}
 		row := interpolatedRow{measure, len(values), map[string]float64{"mean": all.Mean()}}
-		for _, q := range published {
-			row.Millis[text.Quantile(q)], _ = quantile.Interpolated(values, q) // there are values
+		for _, q := range publishedQuantiles {
+			row.Millis[text.Quantile(q)], _ = quantile.Interpolated(values, q) // It fails only without values.
 		}
 		rows = append(rows, row)
 	}
-	add("total", v.total)
-	add("TTFT", v.ttft)
-	add("TPOT", v.tpot)
+	add("total", s.total)
+	add("TTFT", s.ttft)
+	add("TPOT", s.tpot)
 	return rows
 }
 
 func interpolatedTable(rows []interpolatedRow) string {
 	columns := []string{"mean"}
-	for _, q := range published {
+	for _, q := range publishedQuantiles {
 		columns = append(columns, text.Quantile(q))
 	}
 	var b strings.Builder

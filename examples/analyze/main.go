@@ -27,13 +27,15 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	}
-	status := 2
-	if err == nil {
-		status, err = 1, analyze(cfg, stdin, stdout, stderr)
-	}
-	if err != nil {
+	fail := func(status int, err error) int {
 		fmt.Fprintln(stderr, "analyze:", text.Printable(err.Error()))
 		return status
+	}
+	if err != nil {
+		return fail(2, err)
+	}
+	if err := analyze(cfg, stdin, stdout, stderr); err != nil {
+		return fail(1, err)
 	}
 	return 0
 }

@@ -77,9 +77,22 @@ func TestStandardInputIsLikeAFile(t *testing.T) {
 	status, piped, stderr := command(read(t, sample))
 	require.Zero(t, status, stderr)
 	assert.Equal(t, asText(t, sample), strings.Replace(piped, "standard input", "requests.csv", 1))
-	assert.Contains(t, piped, "chat: 2 ok, 1 timeout")
-	assert.Contains(t, piped, "queue-excluded  3 of 4 good")
-	assert.Contains(t, piped, "end-to-end      2 of 4 good")
+	assert.Regexp(t, `chat.* 2 ok.* 1 timeout`, piped)
+	assert.Regexp(t, `queue-excluded +3 of 4 good`, piped)
+	assert.Regexp(t, `end-to-end +2 of 4 good`, piped)
+}
+
+func TestFlagsMayFollowFilesUntilTwoDashes(t *testing.T) {
+	for args, want := range map[string][]string{
+		"a -skip-bad b":        {"a", "b"},
+		"-skip-bad a -":        {"a", "-"},
+		"a -skip-bad -- -b -c": {"a", "-b", "-c"},
+	} {
+		cfg, err := parseFlags(strings.Fields(args), false, t.Output())
+		require.NoError(t, err, args)
+		assert.Equal(t, want, cfg.files, args)
+		assert.True(t, cfg.read.SkipBad, args)
+	}
 }
 
 func TestObjectivesFromAFile(t *testing.T) {
@@ -131,7 +144,7 @@ func TestPlanFlags(t *testing.T) {
 	assert.Equal(t, 2, asJSON(t, trace, "-per-input-token", "0").Plan.Slots)
 	assert.Equal(t, 1, asJSON(t, trace, "-per-input-token", "0", "-per-output-token", "1ms").Plan.Slots)
 	assert.Equal(t, 11, asJSON(t, trace, "-growth", "2", "-instance-qps", "1").Plan.Instances)
-	assert.Contains(t, asText(t, trace, "-slots", "1"), "75% of requests wait, mean 1.5s, p99 3s")
+	assert.Regexp(t, `75%.* mean 1\.5s.* p99 3s`, asText(t, trace, "-slots", "1"))
 
 	measured := write(t, "start_s,total_s,queue_s\n0,1,0\n0,2,1\n0,3,2\n")
 	assert.Equal(t, "2s", asJSON(t, measured, "-slots", "1").Replay.P99Wait.String())
@@ -145,43 +158,43 @@ func TestRefusals(t *testing.T) {
 	asText(t, sample, "-save", other, "-objectives", strict)
 	for _, c := range []struct {
 		status int
-		want   string
+		want   string // a pattern
 		args   []string
 	}{
-		{1, "standard input: the file is empty", nil},
+		{1, "standard input: .*empty", nil},
 		{1, "no-such-file", []string{"no-such-file"}},
-		{1, `file: line 3: total_ms is "x", want a duration from 0 to a year (-skip-bad`, []string{write(t, "total_ms\n1\nx\n")}},
-		{1, "for an arrival trace; try -map total_UNIT=COLUMN", []string{write(t, "op,ttft_ms\na,1\n")}},
-		{1, "written with -save or -records", []string{write(t, asText(t, sample, "-report-format", "json"))}},
-		{1, `objective "latency" is`, []string{usual, other}},
+		{1, `file: line 3: total_ms .*"x".*-skip-bad`, []string{write(t, "total_ms\n1\nx\n")}},
+		{1, "-map total_UNIT=COLUMN", []string{write(t, "op,ttft_ms\na,1\n")}},
+		{1, "-save .*-records", []string{write(t, asText(t, sample, "-report-format", "json"))}},
+		{1, `objective "latency"`, []string{usual, other}},
 		{1, "snapshot", []string{write(t, read(t, usual)[:40])}},
-		{1, "cannot be added", []string{trace, sample}},
-		{1, "no measured times", []string{trace, "-save", usual + ".trace"}},
-		{1, "-objectives cannot apply", []string{usual, "-objectives", strict}},
-		{1, "does not keep every request", []string{usual, "-interpolated"}},
-		{1, "needs a start time", []string{write(t, "total_ms\n1"), "-plan"}},
+		{1, "arrival trace.* added", []string{trace, sample}},
+		{1, "arrival trace.*-save", []string{trace, "-save", usual + ".trace"}},
+		{1, "snapshot.*-objectives", []string{usual, "-objectives", strict}},
+		{1, "snapshot.*-interpolated", []string{usual, "-interpolated"}},
+		{1, "plan .*start time", []string{write(t, "total_ms\n1"), "-plan"}},
 		{1, `unknown field "nme"`, []string{sample, "-objectives", write(t, `[{"nme": "x"}]`)}},
-		{1, `does the column "e2e_ms"`, []string{write(t, "start_s,e2e_ms,input_tokens,output_tokens\n0,900,1,1\n")}},
-		{1, "does not keep every request", []string{usual, "-since", "1s"}},
-		{1, "does not keep every request", []string{usual, "-by", "op"}},
+		{1, `"e2e_ms".*-map ignore=e2e_ms`, []string{write(t, "start_s,e2e_ms,input_tokens,output_tokens\n0,900,1,1\n")}},
+		{1, "snapshot.*-since", []string{usual, "-since", "1s"}},
+		{1, "snapshot.*-by", []string{usual, "-by", "op"}},
 		{1, "no start time", []string{write(t, "total_ms\n1"), "-until", "1s"}},
 		{1, "2026-03-14T12:00:02Z", []string{sample, "-since", "2027-01-01"}},
 		{1, "on one side", []string{sample, "-split", "1h"}},
 		{1, "names no runs", []string{sample, "-run", "1"}},
 		{1, `"tenant"`, []string{sample, "-by", "tenant"}},
-		{1, "no measured times", []string{"-compare", trace, sample}},
+		{1, "arrival trace.* comparison", []string{"-compare", trace, sample}},
 		{2, "two files", []string{"-compare", sample}},
 		{2, "not both", []string{"-compare", "-split", "1s", sample, sample}},
 		{2, "such as 90s", []string{"-since", "90", sample}},
 		{2, "not a field", []string{"-map", "e2e=total_ms", sample}},
-		{2, "it is also an input", []string{trace, "-save", trace}},
-		{2, "there is no folder", []string{sample, "-html", filepath.Join(usual, "x")}},
-		{2, "-max-wait is 0s", []string{trace, "-max-wait", "0"}},
-		{2, "want text, json or prometheus", []string{"-report-format", "xml"}},
+		{2, "an input", []string{trace, "-save", trace}},
+		{2, "no folder", []string{sample, "-html", filepath.Join(usual, "x")}},
+		{2, "-max-wait .*0s", []string{trace, "-max-wait", "0"}},
+		{2, "text.* json.* prometheus", []string{"-report-format", "xml"}},
 	} {
 		status, stdout, stderr := command("", c.args...)
 		assert.Equal(t, c.status, status, c.args)
-		assert.Contains(t, stderr, c.want)
+		assert.Regexp(t, c.want, stderr)
 		assert.Equal(t, 1, strings.Count(stderr, "\n"), stderr)
 		assert.Empty(t, stdout)
 	}

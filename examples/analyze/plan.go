@@ -50,13 +50,14 @@ func (t *traffic) observe(rec *span.Record) {
 	t.add(rec.Start, capacity.Arrival{Service: rec.Excluding(span.QueueTime).Total(), Shed: shed})
 }
 
+// addTokens takes an arrival of a trace, and works out its service time from its tokens.
 func (t *traffic) addTokens(q *reqlog.Request, perInput, perOutput time.Duration) {
 	service := time.Duration(q.InputTokens)*perInput + time.Duration(q.OutputTokens)*perOutput
 	t.add(q.Start, capacity.Arrival{Service: service})
 }
 
-// replayed is the traffic, as recorded, through a given number of slots.
-type replayed struct {
+// A slotReplay is the result of -slots: how the recorded traffic would wait for that many slots.
+type slotReplay struct {
 	Slots       int           `json:"slots"`
 	Utilization float64       `json:"utilization"`
 	Queued      float64       `json:"queued"`
@@ -67,9 +68,9 @@ type replayed struct {
 	text string
 }
 
-// makePlan replays the traffic, or with saved snapshots, which keep none, uses the formulas alone.
+// makePlan plans by replaying the arrivals. Saved snapshots keep none, so with them it uses the formulas alone.
 // snap is nil for an arrival trace.
-func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *replayed, error) {
+func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *slotReplay, error) {
 	if snap != nil && snap.Rates.Period() == 0 {
 		return nil, nil, errors.New("a plan needs a start time for every request")
 	}
@@ -95,11 +96,11 @@ func (a *analysis) makePlan(snap *latency.Snapshot) (*capacity.Plan, *replayed, 
 	if err != nil {
 		return nil, nil, err
 	}
-	r := &replayed{Slots: a.slots, Utilization: waits.Utilization, Queued: waits.Queued, MeanWait: waits.Mean}
+	r := &slotReplay{Slots: a.slots, Utilization: waits.Utilization, Queued: waits.Queued, MeanWait: waits.Mean}
 	r.P99Wait, _ = waits.Quantile(0.99) // a Trace is never empty
 	r.text = fmt.Sprintf("The recorded traffic through %v", waits)
 	r.MaxMultiple, err = cfg.Trace.MaxMultiple(a.slots, 0.99, cfg.MaxWait)
-	if err == nil { // else it is too short to tell
+	if err == nil { // An error means that the trace is too short to tell.
 		r.text += fmt.Sprintf("\n  The p99 wait stays within %s up to %s times this traffic.", text.Duration(cfg.MaxWait), text.Number(r.MaxMultiple))
 	}
 	return plan, r, nil

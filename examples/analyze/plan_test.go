@@ -111,5 +111,5 @@ func TestAPlanTakesNoRetryForNewDemand(t *testing.T) {
 func TestThePlanOfABurstyTraceNamesItsContradiction(t *testing.T) {
 	plan := asJSON(t, dataset.Path(t, "data/arrivals/AzureLLMInferenceTrace_code.csv"), "-growth", "3", "-instance-qps", "3").Plan
 	assert.Equal(t, []int{88, 81}, []int{plan.Instances, plan.Slots})
-	assert.Contains(t, fmt.Sprint(plan.Warnings), "88 instances and 81 slots")
+	assert.Regexp(t, "88 instances.* 81 slots", fmt.Sprint(plan.Warnings))
 }

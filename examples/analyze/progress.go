@@ -12,8 +12,8 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// A progress passes a file on, and keeps a line on the terminal that says how far it has been read.
-// A file that takes no time leaves the terminal alone.
+// A progress is a reader that shows on the terminal how much of a file has been read. It shows nothing
+// for a file that is read in a moment.
 type progress struct {
 	name       string
 	src        io.Reader
@@ -50,10 +50,11 @@ func (p *progress) draw() {
 	}
 	p.erase()
 	fmt.Fprint(p.terminal, line)
-	p.drawn, p.width = time.Now(), utf8.RuneCountInString(line)
+	p.drawn = time.Now()
+	p.width = utf8.RuneCountInString(line)
 }
 
-// erase needs no escape sequences, so it works in any terminal.
+// erase clears the line. It needs no escape sequences, so it works in any terminal.
 func (p *progress) erase() {
 	if p.width > 0 {
 		fmt.Fprint(p.terminal, "\r", strings.Repeat(" ", p.width), "\r")

@@ -47,8 +47,8 @@ func TestVLLMRequestsAgreeWithTheReference(t *testing.T) {
 			}
 		}
 		t.Logf("%s: the worst printed percentile is off by %.3f%%", name, 100*worst)
-		assert.Contains(t, report, fmt.Sprintf("queue-excluded  %d of 300 good", want.Within["queue_excluded"]))
-		assert.Contains(t, report, fmt.Sprintf("end-to-end      %d of 300 good", want.Within["end_to_end"]))
+		assert.Regexp(t, fmt.Sprintf("queue-excluded +%d of 300 good", want.Within["queue_excluded"]), report)
+		assert.Regexp(t, fmt.Sprintf("end-to-end +%d of 300 good", want.Within["end_to_end"]), report)
 
 		shares := asJSON(t, path).Series[0].TTFTShares
 		assert.InDelta(t, want.QueueShare["all"], shares["all"]["queue"], 0.02)
@@ -98,7 +98,7 @@ func TestRequestsThatReturnedNothingHaveNoTTFT(t *testing.T) {
 	path := dataset.Path(t, "data/vllm-gaps/h100_16qps.json")
 	report := asText(t, path)
 	assert.InEpsilon(t, 956, printed(t, report, "TTFT")[0], accuracy)
-	assert.Contains(t, report, "379 of 1000 requests returned nothing")
+	assert.Regexp(t, "379 of 1000 .*nothing", report)
 
 	s := asJSON(t, path).Series[0]
 	assert.Equal(t, map[string]int{"ok": 621, "error": 379}, s.Outcomes)

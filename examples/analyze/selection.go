@@ -14,63 +14,64 @@ import (
 	"github.com/inferlat/inferlat/internal/text"
 )
 
-// A moment is a time that a flag gives: a date, or an offset from the first request. It is a flag.Value.
-type moment struct {
+// A timeFlag is a time that a flag gives: a date, or an offset from the first request. It is a flag.Value.
+type timeFlag struct {
 	given  bool
 	text   string
 	date   time.Time
 	offset time.Duration // if date is zero
 }
 
-func (m *moment) String() string { return m.text }
+func (f *timeFlag) String() string { return f.text }
 
-func (m *moment) Set(s string) error {
-	*m = moment{given: true, text: s}
+func (f *timeFlag) Set(s string) error {
+	*f = timeFlag{given: true, text: s}
 	if offset, err := time.ParseDuration(s); err == nil && offset >= 0 {
-		m.offset = offset
+		f.offset = offset
 		return nil
 	}
 	if date, err := table.NewCell("", s).Time(0); err == nil {
-		m.date = date
+		f.date = date
 		return nil
 	}
 	// Unlike in a file, the seconds or the whole time of day may be left out.
 	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04Z07:00"} {
 		if date, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil && !date.IsZero() {
-			m.date = date
+			f.date = date
 			return nil
 		}
 	}
 	return errors.New("want a time such as 2026-03-14T12:00:00Z, a Unix time, or an offset from the first request such as 90s")
 }
 
-func (m *moment) from(origin time.Time) time.Time {
-	if m.date.IsZero() {
-		return origin.Add(m.offset)
+func (f *timeFlag) from(origin time.Time) time.Time {
+	if f.date.IsZero() {
+		return origin.Add(f.offset)
 	}
-	return m.date
+	return f.date
 }
 
 // A selection picks requests by their run and their start, and splits them at a time.
 type selection struct {
-	since, until, split moment
+	since, until, split timeFlag
 	run                 string
 
 	origin           time.Time // the start of the first request, from which offsets count
 	earliest, latest time.Time // of all starts
 	taken            int
 
-	// Of the file that is being read:
-	runs             []string // as far as the one that a number asks for
+	// These describe the file that is being read.
+	runs             []string // the names of its runs, up to the one whose number -run gives
 	leftOut, undated int
 	foundRun         bool
 }
 
 func (s *selection) addFlags(flags *flag.FlagSet) {
-	flags.Var(&s.since, "since", "leave out requests that start before this `time`: a date, or an offset from the first request such as 90s")
-	flags.Var(&s.until, "until", "leave out requests that start at this `time` or later")
-	flags.Var(&s.split, "split", "say what changed from the requests that start before this `time` to the rest")
-	flags.StringVar(&s.run, "run", "", "of a file with several runs, read only the one with this number or `name`")
+	const forms = "; give a date such as 2026-03-14T12:00Z, or an offset from the first request such as 90s"
+	flags.Var(&s.since, "since", "leave out requests that start before this `time`"+forms)
+	flags.Var(&s.until, "until", "leave out requests that start at or after this `time`"+forms)
+	flags.Var(&s.split, "split", "compare the requests that start before this `time` with the rest, and say what changed"+forms)
+	flags.StringVar(&s.run, "run", "", "in a file that holds several benchmark runs, read only the run with this number or `name`")
 }
 
 // narrows reports whether any request could be left out.
@@ -78,11 +79,17 @@ func (s *selection) narrows() bool { return s.since.given || s.until.given || s.
 
 func (s *selection) beginFile() { s.runs, s.leftOut, s.undated, s.foundRun = nil, 0, 0, false }
 
-func (s *selection) takes(q *reqlog.Request) bool {
+// consider reports whether q is selected, and counts it either way.
+func (s *selection) consider(q *reqlog.Request) bool {
 	if !s.narrows() && !s.split.given {
 		return true
 	}
-	if !s.inRun(q) || !s.inPeriod(q) {
+	selected := s.inRun(q)
+	if selected {
+		s.noteStart(q.Start)
+		selected = s.inPeriod(q.Start)
+	}
+	if !selected {
 		s.leftOut++
 		return false
 	}
@@ -90,6 +97,7 @@ func (s *selection) takes(q *reqlog.Request) bool {
 	return true
 }
 
+// inRun reports whether q is of the run that -run names. It numbers the runs as it meets them.
 func (s *selection) inRun(q *reqlog.Request) bool {
 	if s.run == "" {
 		return true
@@ -99,7 +107,8 @@ func (s *selection) inRun(q *reqlog.Request) bool {
 		s.runs = append(s.runs, strings.Clone(q.Run))
 	}
 	var in bool
-	if named, isNumbered := strings.CutPrefix(q.Run, "run "); isNumbered { // go by the number that the report shows
+	named, isNumbered := strings.CutPrefix(q.Run, "run ")
+	if isNumbered { // The report shows this number, so it counts and not the run's position.
 		label, _, _ := strings.Cut(named, " ")
 		in = label == s.run
 	} else {
@@ -110,24 +119,32 @@ func (s *selection) inRun(q *reqlog.Request) bool {
 	return in
 }
 
+// maxRunNumber bounds the names that inRun keeps.
 const maxRunNumber = 1000
 
-func (s *selection) inPeriod(q *reqlog.Request) bool {
+func (s *selection) usesTimes() bool { return s.since.given || s.until.given || s.split.given }
+
+// noteStart keeps the origin and the range of the starts, and counts the requests that lack one.
+func (s *selection) noteStart(start time.Time) {
 	switch {
-	case !s.since.given && !s.until.given && !s.split.given:
-		return true
-	case q.Start.IsZero():
+	case !s.usesTimes():
+	case start.IsZero():
 		s.undated++
-		return false
 	case s.origin.IsZero():
-		s.origin, s.earliest, s.latest = q.Start, q.Start, q.Start
-	case q.Start.Before(s.earliest):
-		s.earliest = q.Start
-	case q.Start.After(s.latest):
-		s.latest = q.Start
+		s.origin, s.earliest, s.latest = start, start, start
+	case start.Before(s.earliest):
+		s.earliest = start
+	case start.After(s.latest):
+		s.latest = start
 	}
-	tooEarly := s.since.given && q.Start.Before(s.since.from(s.origin))
-	tooLate := s.until.given && !q.Start.Before(s.until.from(s.origin))
+}
+
+func (s *selection) inPeriod(start time.Time) bool {
+	if start.IsZero() {
+		return !s.usesTimes()
+	}
+	tooEarly := s.since.given && start.Before(s.since.from(s.origin))
+	tooLate := s.until.given && !start.Before(s.until.from(s.origin))
 	return !tooEarly && !tooLate
 }
 

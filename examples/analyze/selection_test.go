@@ -89,10 +89,10 @@ func TestThePageHasAllThatIsPrinted(t *testing.T) {
 	}
 }
 
-// slowly takes a second for each read.
-type slowly struct{ io.Reader }
+// A slowReader takes a second for each read.
+type slowReader struct{ io.Reader }
 
-func (s slowly) Read(p []byte) (int, error) {
+func (s slowReader) Read(p []byte) (int, error) {
 	time.Sleep(time.Second)
 	return s.Reader.Read(p)
 }
@@ -109,7 +109,7 @@ func TestProgressIsShownAndErased(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, terminal.String(), "no time has passed")
 
-		p.src = slowly{file}
+		p.src = slowReader{file}
 		_, err = p.Read(buffer)
 		require.NoError(t, err)
 		line := terminal.String()
