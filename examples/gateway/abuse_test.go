@@ -27,46 +27,46 @@ import (
 
 const streams = 2000
 
-// A fate is what happens to a stream after its first chunk.
-type fate struct {
+// A scenario is what happens to a stream after its first chunk.
+type scenario struct {
 	name    string
 	outcome span.Outcome
 	chunks  int // that the upstream sends
 }
 
 var (
-	healthy    = fate{"healthy", span.OK, 10}
-	stalls     = fate{"upstream stalls", span.OK, 10}
-	slowReader = fate{"client reads slowly", span.OK, 32}
-	leaves     = fate{"client disconnects", span.Canceled, 5}
-	hangs      = fate{"upstream hangs until the client gives up", span.Canceled, 1}
-	crashes    = fate{"upstream crashes inside an event", span.Truncated, 5}
-	stops      = fate{"upstream ends without finishing", span.Truncated, 5}
-	reports    = fate{"upstream reports an error", span.Error, 5}
+	healthy    = scenario{"healthy", span.OK, 10}
+	stalls     = scenario{"upstream stalls", span.OK, 10}
+	slowReader = scenario{"client reads slowly", span.OK, 32}
+	leaves     = scenario{"client disconnects", span.Canceled, 5}
+	hangs      = scenario{"upstream hangs until the client gives up", span.Canceled, 1}
+	crashes    = scenario{"upstream crashes inside an event", span.Truncated, 5}
+	stops      = scenario{"upstream ends without finishing", span.Truncated, 5}
+	reports    = scenario{"upstream reports an error", span.Error, 5}
 )
 
-func fateOf(id int) fate {
+func scenarioOf(id int) scenario {
 	if id%50 == 0 {
 		return slowReader
 	}
-	return []fate{healthy, stalls, leaves, hangs, crashes, stops, reports}[id%7]
+	return []scenario{healthy, stalls, leaves, hangs, crashes, stops, reports}[id%7]
 }
 
 // events is what the upstream sends for a stream. No two streams have the same bytes.
 func events(id int) (list []string) {
-	f, padding := fateOf(id), ""
-	if f == slowReader {
+	s, padding := scenarioOf(id), ""
+	if s == slowReader {
 		padding = strings.Repeat("x", 16<<10) // so that the sockets fill up
 	}
-	for i := range f.chunks {
+	for i := range s.chunks {
 		list = append(list, fmt.Sprintf(`data: {"model":"m","choices":[{"delta":{"content":"%d.%d é%s"}}]}`+"\n\n", id, i, padding))
 	}
 	switch {
-	case f.outcome == span.OK:
+	case s.outcome == span.OK:
 		return append(list, `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
-	case f == crashes:
+	case s == crashes:
 		return append(list, `data: {"choices":[{"del`)
-	case f == reports:
+	case s == reports:
 		return append(list, `data: {"error":{"message":"out of memory"}}`+"\n\n")
 	}
 	return list
@@ -83,11 +83,11 @@ func faultyUpstream(allOpen <-chan struct{}) http.HandlerFunc {
 			w.(http.Flusher).Flush()
 			if i == 0 {
 				<-allOpen
-			} else if i == 4 && fateOf(id) == stalls {
+			} else if i == 4 && scenarioOf(id) == stalls {
 				time.Sleep(300 * time.Millisecond)
 			}
 		}
-		switch fateOf(id) {
+		switch scenarioOf(id) {
 		case crashes:
 			panic(http.ErrAbortHandler)
 		case leaves, hangs:
@@ -112,17 +112,19 @@ func openStream(t *testing.T, client *http.Client, gateway string, id int) (body
 	return resp.Body, first, err
 }
 
-// finishStream reads the rest as the stream's fate has it, and checks every byte.
+// finishStream reads the rest as the stream's scenario has it, and checks every byte.
 func finishStream(t *testing.T, id int, body io.ReadCloser, first []byte) {
 	defer body.Close()
-	f, want, got := fateOf(id), strings.Join(events(id), ""), bytes.NewBuffer(first)
+	s, want, got := scenarioOf(id), strings.Join(events(id), ""), bytes.NewBuffer(first)
 	var err error
-	switch f {
+	switch s {
 	case leaves, hangs:
 		_, err = io.CopyN(got, body, int64(len(want)-len(first)))
 	case slowReader:
-		for time.Sleep(300 * time.Millisecond); err == nil; time.Sleep(5 * time.Millisecond) {
+		time.Sleep(300 * time.Millisecond)
+		for err == nil {
 			_, err = io.CopyN(got, body, 16<<10)
+			time.Sleep(5 * time.Millisecond)
 		}
 		if errors.Is(err, io.EOF) {
 			err = nil
@@ -130,11 +132,11 @@ func finishStream(t *testing.T, id int, body io.ReadCloser, first []byte) {
 	default:
 		_, err = io.Copy(got, body)
 	}
-	assert.Equal(t, f == crashes, err != nil, "stream %d (%s): %v", id, f.name, err)
-	if f == crashes && got.Len() < len(want) { // an abort can overtake the last bytes
+	assert.Equal(t, s == crashes, err != nil, "stream %d (%s): %v", id, s.name, err)
+	if s == crashes && got.Len() < len(want) { // an abort can overtake the last bytes
 		want = want[:got.Len()]
 	}
-	assert.True(t, want == got.String(), "stream %d (%s): the bytes differ", id, f.name)
+	assert.True(t, want == got.String(), "stream %d (%s): the bytes differ", id, s.name)
 }
 
 // smallBuffers keeps the kernel from taking a whole answer off the gateway's hands.
@@ -181,7 +183,7 @@ func TestTwoThousandSimultaneousStreamsWithFaults(t *testing.T) {
 	for id := range streams {
 		dialing <- struct{}{}
 		group := &prompt
-		if fateOf(id) == slowReader {
+		if scenarioOf(id) == slowReader {
 			group = &slow
 		}
 		group.Go(func() {
@@ -220,17 +222,19 @@ func TestTwoThousandSimultaneousStreamsWithFaults(t *testing.T) {
 	defer mu.Unlock()
 	outcomes, blockedByClient := map[span.Outcome]int{}, 0
 	for id := range streams {
-		f := fateOf(id)
-		require.Len(t, served[id], 1, "stream %d (%s)", id, f.name)
-		require.Len(t, calls[id], 1, "stream %d (%s)", id, f.name)
+		s := scenarioOf(id)
+		require.Len(t, served[id], 1, "stream %d (%s)", id, s.name)
+		require.Len(t, calls[id], 1, "stream %d (%s)", id, s.name)
 		rec := served[id][0]
 		outcomes[rec.Outcome]++
-		assert.Equal(t, f.outcome, rec.Outcome, "stream %d (%s): %v", id, f.name, rec.Err)
-		assert.Equal(t, f.outcome, calls[id][0].Outcome, "the call of stream %d (%s)", id, f.name)
-		if _, ok := rec.TTFT(); assert.True(t, ok, "stream %d (%s) lost its TTFT", id, f.name) && f.outcome == span.OK {
-			assert.Equal(t, f.chunks, rec.Chunks, "stream %d (%s)", id, f.name)
+		assert.Equal(t, s.outcome, rec.Outcome, "stream %d (%s): %v", id, s.name, rec.Err)
+		assert.Equal(t, s.outcome, calls[id][0].Outcome, "the call of stream %d (%s)", id, s.name)
+		_, hasTTFT := rec.TTFT()
+		assert.True(t, hasTTFT, "stream %d (%s) lost its TTFT", id, s.name)
+		if s.outcome == span.OK {
+			assert.Equal(t, s.chunks, rec.Chunks, "stream %d (%s)", id, s.name)
 		}
-		if blocked, _ := rec.StageTime(span.Client); f == slowReader && blocked > 100*time.Millisecond {
+		if blocked, _ := rec.StageTime(span.Client); s == slowReader && blocked > 100*time.Millisecond {
 			blockedByClient++
 		}
 	}

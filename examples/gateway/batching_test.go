@@ -55,15 +55,15 @@ func (p *pipes) dial(context.Context, string, string) (net.Conn, error) {
 	return client, nil
 }
 
-// A bench is a gateway before an upstream in memory. Make it inside synctest.Test.
-type bench struct {
+// A fixture is a gateway in front of an upstream in memory. Make it inside synctest.Test.
+type fixture struct {
 	*gateway
 	t     *testing.T
 	out   *process // has the log
 	front http.Handler
 }
 
-func newBench(t *testing.T, upstream http.Handler, args ...string) *bench {
+func newFixture(t *testing.T, upstream http.Handler, args ...string) *fixture {
 	out := &process{t: t}
 	g, err := newGateway(flags(t, append(args, "-upstream", "http://upstream.test")...), slog.New(slog.NewTextHandler(out, nil)))
 	require.NoError(t, err)
@@ -75,7 +75,7 @@ func newBench(t *testing.T, upstream http.Handler, args ...string) *bench {
 		server.Close()
 	})
 	g.warnOfDefaults()
-	return &bench{g, t, out, g.handler()}
+	return &fixture{g, t, out, g.handler()}
 }
 
 // batchingServer is as slow as an engine for 128 sequences whose 550 tokens take 14 ms each, and 0.25 ms
@@ -90,7 +90,7 @@ func batchingServer() http.Handler {
 	})
 }
 
-func (b *bench) post(ctx context.Context, body string, headers ...string) *httptest.ResponseRecorder {
+func (b *fixture) post(ctx context.Context, body string, headers ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, latencytest.ChatPath, strings.NewReader(body))
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Set(headers[i], headers[i+1])
@@ -101,7 +101,7 @@ func (b *bench) post(ctx context.Context, body string, headers ...string) *httpt
 }
 
 // drive sends Poisson arrivals, and returns the share that the gateway has rejected so far.
-func (b *bench) drive(qps float64, d time.Duration) (rejected float64) {
+func (b *fixture) drive(qps float64, d time.Duration) (rejected float64) {
 	_, err := load.Run(b.t.Context(), load.Config{Schedule: load.Poisson(qps, 1), Duration: d}, func(ctx context.Context) error {
 		rng := rand.New(rand.NewPCG(2, uint64(load.Index(ctx))))
 		request := latencytest.Request{InputTokens: 20 + rng.IntN(200), OutputTokens: 12 + rng.IntN(27), Stream: true}
@@ -113,7 +113,7 @@ func (b *bench) drive(qps float64, d time.Duration) (rejected float64) {
 	return float64(outcomes[span.Rejected]) / float64(outcomes.Total())
 }
 
-func (b *bench) get(path string) *httptest.ResponseRecorder {
+func (b *fixture) get(path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	b.debugHandler().ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 	return w
@@ -121,14 +121,14 @@ func (b *bench) get(path string) *httptest.ResponseRecorder {
 
 func TestBeforeABatchingServerThatHoldsTheLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t, batchingServer())
-		assert.Contains(t, b.out.logged(), "requests will be turned away")
+		b := newFixture(t, batchingServer())
+		assert.Regexp(t, `WARN.* 16 .*200ms.*-slots`, b.out.logged())
 		assert.InDelta(t, 0.5, b.drive(3, time.Minute), 0.1, "the released defaults")
-		assert.Contains(t, b.out.logged(), "has begun to turn requests away")
+		assert.Regexp(t, `WARN.*has begun`, b.out.logged())
 	})
 	for _, args := range []string{"-slots 0", "-slots auto -budget 2s", "-slots 64 -wait 10s"} {
 		synctest.Test(t, func(t *testing.T) {
-			b := newBench(t, batchingServer(), strings.Fields(args)...)
+			b := newFixture(t, batchingServer(), strings.Fields(args)...)
 			assert.Zero(t, b.drive(3, time.Minute), args)
 			assert.NotContains(t, b.out.logged(), "WARN", args)
 		})
@@ -137,20 +137,20 @@ func TestBeforeABatchingServerThatHoldsTheLoad(t *testing.T) {
 
 func TestSlotsAutoFindsALimitInAnOverload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t, batchingServer(), "-slots", "auto", "-budget", "3s")
+		b := newFixture(t, batchingServer(), "-slots", "auto", "-budget", "3s")
 		rejected := b.drive(10, 2*time.Minute)
 		assert.InDelta(t, 0.5, rejected, 0.15, "twice the capacity")
 		const capacity = 5.1 // in QPS
 		assert.GreaterOrEqual(t, 10*(1-rejected), 0.85*capacity, "the rate that was served")
 		slots := gauge(b.gateway, "slots")
 		assert.True(t, slots >= 32 && slots <= 192, "%d slots, from 1,000, before an engine for 128", slots)
-		assert.Regexp(t, "has begun to turn requests away.*-budget", b.out.logged())
+		assert.Regexp(t, "WARN.*has begun.*-budget", b.out.logged())
 	})
 }
 
 func TestAnSDKGetsNo202AndItsRetriesAreCountedApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t, batchingServer(), "-slots", "1", "-tier", "P2", "-defer-on-request")
+		b := newFixture(t, batchingServer(), "-slots", "1", "-tier", "P2", "-defer-on-request")
 		body := string(latencytest.Request{InputTokens: 10, OutputTokens: 30, Stream: true}.Body(""))
 		go b.post(t.Context(), body)
 		synctest.Wait()
@@ -171,8 +171,8 @@ func TestAnSDKGetsNo202AndItsRetriesAreCountedApart(t *testing.T) {
 
 func TestItLearnsTheHeadroom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t, batchingServer(), "-slots", "0", "-budget", "4s", "-max-sequences", "128")
-		go b.keepLearning(t.Context())
+		b := newFixture(t, batchingServer(), "-slots", "0", "-budget", "4s", "-max-sequences", "128")
+		go b.refitPeriodically(t.Context())
 		unknown := b.get("/headroom")
 		assert.Equal(t, http.StatusServiceUnavailable, unknown.Code)
 		assert.Contains(t, unknown.Body.String(), "too little")
@@ -192,7 +192,7 @@ func TestItLearnsTheHeadroom(t *testing.T) {
 
 func TestADeferredJobIsTheEnginesWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t, batchingServer(), "-slots", "1", "-tier", "P2")
+		b := newFixture(t, batchingServer(), "-slots", "1", "-tier", "P2")
 		body := string(latencytest.Request{InputTokens: 10, OutputTokens: 12, Stream: true}.Body(""))
 		go b.post(t.Context(), body)
 		synctest.Wait()
@@ -211,7 +211,7 @@ func TestRequestsAreGroupedByAHeader(t *testing.T) {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 		})
-		b := newBench(t, failing, "-slots", "0", "-label", "tenant=x-tenant")
+		b := newFixture(t, failing, "-slots", "0", "-label", "tenant=x-tenant")
 		for _, tenant := range []string{"acme", "acme", "acme", "<b>", "<b>", ""} {
 			b.post(t.Context(), "", "X-Tenant", tenant, "X-Replica", "not asked for")
 		}
@@ -224,7 +224,7 @@ func TestRequestsAreGroupedByAHeader(t *testing.T) {
 		assert.Equal(t, map[string][2]uint64{"acme": {3, 0}, "<b>": {0, 2}, "": {1, 0}}, got)
 		assert.NotContains(t, b.get("/metrics").Body.String(), "acme", "exporting groups is opt-in")
 
-		b = newBench(t, failing, "-slots", "0", "-label", "tenant=x-tenant", "-export-groups", "10")
+		b = newFixture(t, failing, "-slots", "0", "-label", "tenant=x-tenant", "-export-groups", "10")
 		b.post(t.Context(), "", "X-Tenant", "acme")
 		assert.Regexp(t, `(?m)^inferlat_group_.*"acme"`, b.get("/metrics").Body.String())
 	})
@@ -240,7 +240,7 @@ func TestALongPromptGetsItsBudgetByEstimate(t *testing.T) {
 	body := `{"messages": [{"role": "user", "content": "` + strings.Repeat("word ", 32_000) + `"}]}`
 	for args, late := range map[string]uint64{"-slots 0": 1, "-slots 0 -estimate-input": 0, "-slots 1 -estimate-input": 0} {
 		synctest.Test(t, func(t *testing.T) {
-			b := newBench(t, noUsage, strings.Fields(args)...)
+			b := newFixture(t, noUsage, strings.Fields(args)...)
 			b.post(t.Context(), body, "Content-Type", "application/json")
 			assert.Equal(t, slo.Tally{Good: 1 - late, Bad: late}, b.rec.Snapshot().Objectives[0].EndToEnd, args)
 		})
@@ -254,7 +254,7 @@ func TestAHungUpstreamPagesUnlessAlertsAreOff(t *testing.T) {
 	})
 	for set, want := range map[string]bool{"presets": true, "objectives": true, "off": false} {
 		synctest.Test(t, func(t *testing.T) {
-			b := newBench(t, hung, "-slots", "0", "-alerts", set, "-overdue", "3s")
+			b := newFixture(t, hung, "-slots", "0", "-alerts", set, "-overdue", "3s")
 			go b.logAlerts(t.Context())
 			for range 5 {
 				go b.post(t.Context(), "a")

@@ -35,8 +35,8 @@ func (g *gateway) restoreBudgets() error {
 	return g.saveBudgets()
 }
 
-// keepBudgets saves the error budgets now and then, until ctx ends.
-func (g *gateway) keepBudgets(ctx context.Context) {
+// saveBudgetsPeriodically saves the error budgets now and then, until ctx ends.
+func (g *gateway) saveBudgetsPeriodically(ctx context.Context) {
 	ticker := time.NewTicker(saveEvery)
 	defer ticker.Stop()
 	for {

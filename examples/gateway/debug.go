@@ -10,7 +10,7 @@ import (
 	"github.com/inferlat/inferlat/latency/latencyui"
 )
 
-// debugHandler is what operators talk to.
+// debugHandler serves the -debug address: the live page, /metrics and /headroom.
 func (g *gateway) debugHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(latencyprom.NewCollector(g.rec, latencyprom.Config{Buckets: g.buckets, MaxGroups: g.exportGroups}))

@@ -23,7 +23,7 @@ const defaultSlots = 16
 type config struct {
 	listen, debug      string
 	upstream, fallback *url.URL
-	simulated          bool // the upstream is
+	simulated          bool // there was no -upstream, so the gateway has started one
 	pass               []string
 	readyPath          string
 	timeout, grace     time.Duration // a timeout of 0 is none
@@ -65,7 +65,7 @@ Clients then use the address of -listen, and the live page is at that of -debug.
 See docs/gateway.md. Flags:
 `
 
-// parseFlags tells stderr what is wrong with args, if anything is.
+// parseFlags returns the settings. It prints an error to stderr as well as returning it.
 func parseFlags(args []string, stderr io.Writer) (config, error) {
 	cfg := config{slots: slots{fixed: defaultSlots}, waits: waits{}, alerting: alertsPresets, set: map[string]bool{}}
 	fs := flag.NewFlagSet("gateway", flag.ContinueOnError)
@@ -103,28 +103,33 @@ func (c *config) addProxyFlags(fs *flag.FlagSet) {
 	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the `address` for clients")
 	fs.StringVar(&c.debug, "debug", "127.0.0.1:8081", "the `address` of the live page and /metrics, which have no authentication")
 	fs.Func("upstream", "the model server's base `URL`, without /v1 (default: a simulated one)", urlFlag(&c.upstream))
-	fs.Func("pass", "`paths`, such as /tokenize,/detokenize, whose POSTs are neither gated nor measured", pathsFlag(&c.pass))
-	fs.StringVar(&c.readyPath, "ready-path", "", "a `path` of the upstream, such as /health, that must answer for /readyz to say ready")
-	fs.DurationVar(&c.timeout, "timeout", 10*time.Minute, "the longest that a request may take; with -slots 0, only if it is given")
+	fs.Func("pass", "pass POSTs to these `paths`, such as /tokenize,/detokenize, straight to the model server, without limiting or measuring them", pathsFlag(&c.pass))
+	fs.StringVar(&c.readyPath, "ready-path", "", "report ready at /readyz only while the model server answers at this `path`, such as /health")
+	fs.DurationVar(&c.timeout, "timeout", 10*time.Minute, "the longest that a request may take; with -slots 0 there is no limit unless this flag is given")
 	fs.DurationVar(&c.grace, "grace", 30*time.Second, "how long a shutdown waits for requests under way")
 }
 
 func (c *config) addGateFlags(fs *flag.FlagSet) {
-	fs.Var(&c.slots, "slots", "the `number` of requests that the upstream gets at once; 0 only measures, and auto finds the limit")
+	fs.Var(&c.slots, "slots", "the `number` of requests that the model server gets at once; 0 sets no limit and only measures, "+
+		"and auto finds the most that meet the objectives")
 	fs.IntVar(&c.maxSlots, "max-slots", 1000, "the `number` of slots that -slots auto starts from, and never exceeds")
-	fs.Var(c.waits, "wait", "the longest `time` that a request waits for a slot, or times such as P0=1s,P1=5s,deferred=10m "+
+	fs.Var(c.waits, "wait", "the longest `time` that a request waits for one of the -slots: one time for every tier, such as 5s, "+
+		"or times by name, such as P0=1s,P1=5s,deferred=10m "+
 		"(default P0=50ms,P1=200ms,P2=500ms,deferred=1m)")
 	fs.BoolVar(&c.scaleWaits, "scale-waits", false,
-		"make each wait count for every second that requests take (default: on with -slots auto, unless -wait is given)")
+		"multiply each tier's longest wait by the seconds that a request takes, so that 200ms becomes 2s for requests of 10s "+
+			"(default: on with -slots auto, unless -wait is given)")
 	fs.IntVar(&c.queue, "queue", 0, "the `number` of requests that may wait for a slot (default: twice the slots)")
-	fs.StringVar(&c.tier, "tier", admit.P1, "the `tier` of requests: P0, P1 or P2")
-	fs.StringVar(&c.tierHeader, "tier-header", "", "a `header` that overrides -tier; only behind a proxy that overwrites it")
+	fs.StringVar(&c.tier, "tier", admit.P1, "the priority `tier` of requests: P0, P1 or P2; after -wait with no slot, "+
+		"P0 is refused, P1 goes to -fallback if there is one, and P2 is deferred")
+	fs.StringVar(&c.tierHeader, "tier-header", "", "a request `header` that overrides -tier; clients could forge it, so use it only behind a proxy that overwrites it")
 	fs.BoolVar(&c.deferOnRequest, "defer-on-request", false,
-		"defer a P2 request only if it has Prefer: respond-async, since SDKs take a 202 for an empty answer")
+		"answer a P2 request that gets no slot with 202 and a progress URL only if it has the header Prefer: respond-async, "+
+			"and otherwise with 503; SDKs mistake a 202 for an empty answer")
 	fs.Func("fallback", "the base `URL` of a lighter model, for P1 requests that get no slot", urlFlag(&c.fallback))
 }
 
-// gateFlags mean nothing without a gate.
+// gateFlags are the flags that have no effect without a gate.
 var gateFlags = []string{"wait", "scale-waits", "queue", "defer-on-request", "tier", "tier-header", "fallback"}
 
 func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
@@ -136,22 +141,27 @@ func (c *config) addMeasuringFlags(fs *flag.FlagSet) {
 		return err
 	})
 	fs.DurationVar(&c.budget, "budget", slo.DefaultBudget().Base,
-		"the default objective's budget for the first token, to which each 1,000 input tokens add 15ms")
+		"the time within which 99% of first tokens should come, plus 15ms for each 1,000 input tokens; -objectives replaces it")
 	fs.BoolVar(&c.estimateInput, "estimate-input", false,
 		"estimate input tokens and the model from each request's body, for answers that do not give them")
-	fs.Var(&c.labels, "label", "group requests by a header, as `key=Header`; may be repeated; only behind a proxy that overwrites it")
-	fs.IntVar(&c.exportGroups, "export-groups", 0, "the `number` of values of each -label that /metrics has by name (default: no groups)")
-	fs.IntVar(&c.limits.Sequences, "max-sequences", 0, "for the headroom, the `number` of requests that the upstream's engine runs at once")
-	fs.IntVar(&c.limits.KVTokens, "kv-tokens", 0, "for the headroom, the `size` of its KV cache")
-	fs.IntVar(&c.limits.StepTokens, "step-tokens", 0, "for the headroom, the most `tokens` in one of its steps")
-	fs.Func("alerts", "the `set` of alerts in the log and on the page: presets, objectives or off (default presets)",
+	fs.Var(&c.labels, "label", "group requests by a header's value, given as `key=Header` such as tenant=X-Tenant; may be repeated; "+
+		"clients could forge the header, so use one that your own proxy overwrites")
+	fs.IntVar(&c.exportGroups, "export-groups", 0, "add the groups of each -label to /metrics, naming up to this `number` of its values (default: no groups in /metrics)")
+	const forHeadroom = ", for the estimate of headroom (default: unknown)"
+	fs.IntVar(&c.limits.Sequences, "max-sequences", 0, "the `number` of requests that the model server runs at once (vLLM's max_num_seqs)"+forHeadroom)
+	fs.IntVar(&c.limits.KVTokens, "kv-tokens", 0, "the `number` of tokens that the model server's KV cache holds"+forHeadroom)
+	fs.IntVar(&c.limits.StepTokens, "step-tokens", 0,
+		"the `number` of tokens that the model server handles in one step (vLLM's max_num_batched_tokens)"+forHeadroom)
+	fs.Func("alerts", "which `alerts` go to the log and the live page: presets for all the built-in ones, "+
+		"objectives for only those on error budgets, stuck requests and -capacity, or off (default presets)",
 		report.OneOf(&c.alerting, alertsPresets, alertsObjectives, alertsOff))
 	fs.DurationVar(&c.overdue, "overdue", 0, "how long a request may go without output before it counts as stuck (default: from the objectives, at least 30s)")
 	fs.Float64Var(&c.capacity, "capacity", 0, "the `QPS` that the upstream holds, to show and alert on 60%, 80% and 100% of it")
-	fs.Func("buckets", "the classic histograms' `bounds`, such as 100ms,1s,10s; or 2, 4 or 8 for that many to each doubling (default 1)",
+	fs.Func("buckets", "the bucket `bounds` of the classic histograms in /metrics, such as 100ms,1s,10s; "+
+		"or 1, 2, 4 or 8 for that many buckets to each doubling from 1ms to 256s (default 1)",
 		bucketsFlag(&c.buckets))
 	fs.StringVar(&c.records, "records", "", "a `file` to append each request to, as a line of JSON; SIGHUP reopens it")
-	fs.StringVar(&c.budgets, "error-budgets", "", "a `file` that keeps the error budgets through a restart")
+	fs.StringVar(&c.budgets, "error-budgets", "", "a `file` that keeps each objective's error budget (how many more bad requests it allows) through a restart")
 	fs.BoolVar(&c.printRules, "print-rules", false, "print the Prometheus rule file for the objectives, and exit")
 }
 

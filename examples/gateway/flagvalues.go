@@ -80,7 +80,7 @@ func (w waits) tiers() []admit.Tier {
 	return tiers
 }
 
-// of returns the longest wait of a tier that exists.
+// of returns the longest wait of a tier. The name must be one for which isTier is true.
 func (w waits) of(name string) time.Duration {
 	tiers := w.tiers()
 	return tiers[slices.IndexFunc(tiers, func(t admit.Tier) bool { return t.Name == name })].MaxWait
@@ -98,7 +98,7 @@ type label struct{ key, header string }
 var (
 	labelFlag = regexp.MustCompile(`^([A-Za-z_]\w{0,31})=([\w-]+)$`)
 
-	// Labels are shown on the page and written to the records, so these must not become one.
+	// secretHeader matches the headers that must not become labels, which the page and the records show.
 	secretHeader = regexp.MustCompile(`(?i)authorization|authentication|(auth|key|token|session|signature)$|jwt|bearer|credential|cookie|passw|secret`)
 )
 
@@ -154,10 +154,11 @@ func pathsFlag(dst *[]string) func(string) error {
 }
 
 func bucketsFlag(dst *[]time.Duration) func(string) error {
-	const most = 256 // that latencyprom takes
+	const most = 256 // latencyprom takes no more bounds.
 	return func(s string) error {
 		*dst = nil
-		if n, err := strconv.Atoi(s); err == nil && slices.Contains([]int{1, 2, 4, 8}, n) {
+		n, err := strconv.Atoi(s)
+		if err == nil && slices.Contains([]int{1, 2, 4, 8}, n) {
 			*dst = bucketsPerDoubling(n)
 			return nil
 		}
@@ -167,7 +168,8 @@ func bucketsFlag(dst *[]time.Duration) func(string) error {
 			if err != nil || bound <= previous || len(*dst) == most {
 				return fmt.Errorf("want 1, 2, 4 or 8, or up to %d rising times such as 100ms,1s,10s", most)
 			}
-			*dst, previous = append(*dst, bound), bound
+			*dst = append(*dst, bound)
+			previous = bound
 		}
 		return nil
 	}

@@ -16,28 +16,28 @@ import (
 const maxBody = 8 << 20
 
 func newGate(cfg config) (*admit.Gate, error) {
-	gate := admit.Config{
+	settings := admit.Config{
 		Slots: cfg.slots.fixed, Queue: cfg.queue,
 		Tiers: cfg.waits.tiers(), DeferredWait: cfg.waits[deferredWait], ScaleWaits: cfg.scaleWaits,
 	}
 	if cfg.slots.auto {
-		gate.Slots, gate.Objectives = cfg.maxSlots, cfg.objectives
+		settings.Slots, settings.Objectives = cfg.maxSlots, cfg.objectives
 	}
 	if cfg.set["queue"] && cfg.queue == 0 {
-		gate.Queue = -1 // to admit, zero is the default
+		settings.Queue = -1 // In admit.Config, 0 asks for the default and -1 for no queue.
 	}
-	made, err := admit.New(gate)
+	gate, err := admit.New(settings)
 	if err != nil {
 		return nil, fmt.Errorf("-slots %v: %w", &cfg.slots, err)
 	}
-	return made, nil
+	return gate, nil
 }
 
 // gatedHandlers returns the handler of model requests behind the gate, and that of the progress
 // URLs of those that it defers.
 func (g *gateway) gatedHandlers(calls http.RoundTripper) (model, progress http.Handler) {
 	upstream := g.proxy(g.upstream, calls)
-	jobs := newJobs(g.withTimeout(g.proxy(g.upstream, g.measured(jobTransport{g.transport}))))
+	jobs := newJobs(g.withTimeout(g.proxy(g.upstream, g.measuredTransport(jobTransport{g.transport}))))
 	options := []admit.HandlerOption{admit.WithTier(g.tierOf), admit.WithDeferral(jobs.prepare), admit.WithRetriesApart()}
 	if g.deferOnRequest {
 		options = append(options, admit.WithDeferralOnRequest())
@@ -63,8 +63,8 @@ func (g *gateway) tierOf(r *http.Request) string {
 	return g.tier
 }
 
-// readBody takes in the whole request first. So a slow upload holds no slot, net/http notices a
-// client that leaves while it is queued, and a deferred request can be sent later.
+// readBody reads the whole request before it calls next. That way a slow upload holds no slot,
+// net/http notices a client that leaves while it is queued, and a deferred request can be sent later.
 func readBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		upload := span.Time(r.Context(), span.Network)
@@ -73,38 +73,47 @@ func readBody(next http.Handler) http.Handler {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			writeError(w, http.StatusRequestEntityTooLarge, "the request is over 8 MiB")
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			writeError(w, http.StatusBadRequest, "the request's body was cut short")
 			return
 		}
 		r = r.Clone(r.Context())
-		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		r.ContentLength = int64(len(body))
+		r.TransferEncoding = nil
 		r.Header.Del("Expect")
 		next.ServeHTTP(w, r)
 	})
 }
 
-// warnOfDefaults speaks up at the start if the gate has limits that nobody chose. They suit answers of
+// warnOfDefaults logs a warning if the gate has limits that nobody chose. The defaults suit answers of
 // under a second, and a model that batches long answers holds far more than they let through.
 func (g *gateway) warnOfDefaults() {
-	if g.gate == nil || g.simulated || g.slots.auto || g.set["slots"] && (g.set["wait"] || g.scaleWaits) {
+	chosen := g.slots.auto || g.set["slots"] && (g.set["wait"] || g.scaleWaits)
+	if g.gate == nil || g.simulated || chosen {
 		return
 	}
-	g.log.Warn("requests will be turned away "+g.shedsWhen(), "remedy", g.remedy())
+	g.log.Warn("requests will be turned away "+g.sheddingCondition(), "remedy", g.remedy())
 }
 
-// warnOfShedding is a sink that speaks up for the first request that the gate keeps from the upstream.
+// warnOfShedding is a sink that logs a warning for the first request that the gate keeps from the upstream.
 func (g *gateway) warnOfShedding(rec *span.Record) {
 	if g.gate == nil || g.hasShed.Load() {
 		return
 	}
 	refused := errors.Is(rec.Err, admit.ErrFull) || errors.Is(rec.Err, admit.ErrExpired)
-	if (refused || gatemark.WasDiverted(rec.Class)) && g.hasShed.CompareAndSwap(false, true) {
-		g.log.Warn("the gate has begun to turn requests away, as it does "+g.shedsWhen(), "remedy", g.remedy())
+	if !refused && !gatemark.WasDiverted(rec.Class) {
+		return
+	}
+	warned := g.hasShed.Swap(true)
+	if !warned {
+		g.log.Warn("the gate has begun to turn requests away, as it does "+g.sheddingCondition(), "remedy", g.remedy())
 	}
 }
 
-func (g *gateway) shedsWhen() string {
+// sheddingCondition says, for a warning, when the gate turns a request away.
+func (g *gateway) sheddingCondition() string {
 	if g.slots.auto {
 		return "when more would miss the objectives"
 	}

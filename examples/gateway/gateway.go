@@ -16,13 +16,14 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// Each of these is an op. All other paths share the op "POST /", so that clients cannot make series.
+// Each of the modelRoutes is an op. All other paths share the op "POST /", so that clients
+// cannot create series.
 var modelRoutes = []string{
 	"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages",
 	"/api/chat", "/api/generate", "/generate", "/generate_stream", "/completion",
 }
 
-// gateway is what clients talk to.
+// A gateway is the proxy, with the Recorder, the gate and the alerts that its handlers share.
 type gateway struct {
 	config
 	log       *slog.Logger
@@ -32,9 +33,10 @@ type gateway struct {
 	model     *upstreamModel
 	transport *http.Transport
 
-	underWay         atomic.Int64 // measured requests whose handlers have not returned
-	draining, cutOff atomic.Bool  // the shutdown has begun, and its grace is over
-	hasShed          atomic.Bool
+	inFlight atomic.Int64 // measured requests whose handlers have not returned
+	draining atomic.Bool  // the shutdown has begun
+	cutOff   atomic.Bool  // the shutdown's grace period is over
+	hasShed  atomic.Bool  // the gate has turned a request away
 }
 
 func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, error) {
@@ -64,14 +66,14 @@ func newGateway(cfg config, log *slog.Logger, sinks ...span.Sink) (*gateway, err
 // handler measures every POST, and gates it unless there is no gate. Other requests, such as
 // GET /v1/models, pass straight through.
 func (g *gateway) handler() http.Handler {
-	calls := g.measured(g.transport)
+	calls := g.measuredTransport(g.transport)
 	unmeasured := streamBody(g.proxy(g.upstream, g.transport))
 	model, progress := g.proxy(g.upstream, calls), unmeasured
 	if g.gate != nil {
 		model, progress = g.gatedHandlers(calls)
 	}
-	model = g.blameShutdown(askForReadable(model))
-	model = g.tracked(g.withTimeout(latencyhttp.Handler(g.rec, model, g.measuring()...)))
+	model = g.failIfCutOff(limitEncodings(model))
+	model = g.countInFlight(g.withTimeout(latencyhttp.Handler(g.rec, model, g.middlewareOptions()...)))
 	if g.gate == nil {
 		model = streamBody(model)
 	}
@@ -93,13 +95,13 @@ func (g *gateway) handler() http.Handler {
 	})
 }
 
-// measured records each call that goes through transport.
-func (g *gateway) measured(transport http.RoundTripper) http.RoundTripper {
+// measuredTransport records each call that goes through transport.
+func (g *gateway) measuredTransport(transport http.RoundTripper) http.RoundTripper {
 	return latencyhttp.Transport(g.rec, transport, latencyhttp.WithTCPInfo())
 }
 
-// measuring returns the options of the middleware.
-func (g *gateway) measuring() []latencyhttp.HandlerOption {
+// middlewareOptions returns the options of the middleware.
+func (g *gateway) middlewareOptions() []latencyhttp.HandlerOption {
 	options := []latencyhttp.HandlerOption{latencyhttp.WithOp(opOf)}
 	for _, l := range g.labels {
 		options = append(options, latencyhttp.WithHeaderLabel(l.key, l.header))

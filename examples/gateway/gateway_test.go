@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	patience = 30 * time.Second
-	tick     = 5 * time.Millisecond
+	waitLimit = 30 * time.Second
+	tick      = 5 * time.Millisecond
 )
 
 func flags(t *testing.T, args ...string) config {
@@ -73,7 +73,7 @@ func (p *process) awaitLog(pattern string) (match []string) {
 		defer p.mu.Unlock()
 		match = regexp.MustCompile(pattern).FindStringSubmatch(p.log.String())
 		return match != nil
-	}, patience, tick, pattern)
+	}, waitLimit, tick, pattern)
 	return match
 }
 
@@ -110,7 +110,7 @@ func (p *process) readRecords(kind string) (records []record) {
 // awaitRecords returns those of a kind, once there are n.
 func (p *process) awaitRecords(kind string, n int) []record {
 	p.t.Helper()
-	require.Eventually(p.t, func() bool { return len(p.readRecords(kind)) >= n }, patience, tick)
+	require.Eventually(p.t, func() bool { return len(p.readRecords(kind)) >= n }, waitLimit, tick)
 	return p.readRecords(kind)
 }
 
@@ -252,7 +252,7 @@ func TestDeferredWork(t *testing.T) {
 		require.Eventually(t, func() bool {
 			resp = fetch(t, http.MethodGet, jobs[body], "")
 			return resp.StatusCode != http.StatusAccepted
-		}, patience, tick)
+		}, waitLimit, tick)
 		return resp
 	}
 	assert.Equal(t, "later", result("later").body)
@@ -356,7 +356,7 @@ func TestShutdownFinishesWhatIsUnderWay(t *testing.T) {
 	job := p.url + fetch(t, http.MethodPost, p.url, "later").Header.Get("Location")
 
 	p.interrupt()
-	require.Eventually(t, func() bool { return fetch(t, http.MethodGet, p.url+"/readyz", "").StatusCode != http.StatusOK }, patience, tick)
+	require.Eventually(t, func() bool { return fetch(t, http.MethodGet, p.url+"/readyz", "").StatusCode != http.StatusOK }, waitLimit, tick)
 	assert.Equal(t, http.StatusServiceUnavailable, fetch(t, http.MethodPost, p.url, "new").StatusCode)
 	assert.Equal(t, http.StatusAccepted, fetch(t, http.MethodGet, job, "").StatusCode)
 
@@ -374,47 +374,47 @@ func TestShutdownCutsOffAfterTheGrace(t *testing.T) {
 	p := start(t, "-upstream", url, "-grace", "50ms")
 	held := send(t, http.MethodPost, p.url, "hold")
 	p.interrupt()
-	assert.ErrorContains(t, p.wait(), "still under way after 50ms")
+	assert.ErrorContains(t, p.wait(), "after 50ms")
 	_, err := io.ReadAll(held.Body)
 	assert.Error(t, err)
 }
 
 func TestBadFlags(t *testing.T) {
 	t.Parallel()
-	for want, args := range map[string][]string{
-		"want a URL such as":   {"-upstream", "127.0.0.1:8000"},
-		"with no user name":    {"-fallback", "http://user@127.0.0.1"},
-		"-capacity is NaN":     {"-capacity", "NaN"},
-		"0 to only measure":    {"-slots", "-1"},
-		"-slots 0 has none":    {"-slots", "0", "-wait", "1s"},
-		`"P3" is not P0`:       {"-wait", "P3=1s"},
-		"want a time above 0":  {"-wait", "5"},
-		"holds a secret":       {"-label", "tenant=Authorization"},
-		"such as tenant=":      {"-label", "tenant"},
-		"has a header already": {"-label", "a=X-A", "-label", "a=X-B"},
-		"-budget is 0s":        {"-budget", "0"},
-		"-overdue is 1ms":      {"-overdue", "1ms"},
-		"cannot be negative":   {"-kv-tokens", "-1"},
-		"is for -slots auto":   {"-max-slots", "8"},
-		"needs a -label":       {"-export-groups", "8"},
-		"aims at a latency":    {"-slots", "auto", "-objectives", writeFile(t, `[{"name": "up", "measure": "availability", "target": 0.9}]`)},
-		"-queue is -1":         {"-queue", "-1"},
-		"rising times":         {"-buckets", "1s,500ms"},
-		"want presets or":      {"-alerts", "all"},
-		"want paths such as":   {"-pass", "tokenize"},
-		"-ready-path is":       {"-ready-path", "http://127.0.0.1/health"},
-		"another output":       {"-records", "state", "-error-budgets", "state"},
-		`-tier is "gold"`:      {"-tier", "gold"},
-		"-timeout is 0s":       {"-timeout", "0"},
-		"-grace is -1s":        {"-grace", "-1s"},
-		"need an address":      {"-debug", ""},
-		"unexpected argument":  {"http://127.0.0.1:8000"},
-		"missing.json":         {"-objectives", filepath.Join(t.TempDir(), "missing.json")},
+	for pattern, args := range map[string][]string{
+		"-upstream.* URL":           {"-upstream", "127.0.0.1:8000"},
+		"-fallback.* user name":     {"-fallback", "http://user@127.0.0.1"},
+		"-capacity .*NaN":           {"-capacity", "NaN"},
+		"-slots.* number":           {"-slots", "-1"},
+		"-wait .*-slots 0":          {"-slots", "0", "-wait", "1s"},
+		`"P3".* P0`:                 {"-wait", "P3=1s"},
+		"-wait.* time":              {"-wait", "5"},
+		"-label.* secret":           {"-label", "tenant=Authorization"},
+		"-label.* tenant=X":         {"-label", "tenant"},
+		"-label.* already":          {"-label", "a=X-A", "-label", "a=X-B"},
+		"-budget .*0s":              {"-budget", "0"},
+		"-overdue .*1ms":            {"-overdue", "1ms"},
+		"-kv-tokens .*negative":     {"-kv-tokens", "-1"},
+		"-max-slots .*-slots auto":  {"-max-slots", "8"},
+		"-export-groups .*-label":   {"-export-groups", "8"},
+		"-slots auto .*-objectives": {"-slots", "auto", "-objectives", writeFile(t, `[{"name": "up", "measure": "availability", "target": 0.9}]`)},
+		"-queue .*-1":               {"-queue", "-1"},
+		"-buckets.* rising":         {"-buckets", "1s,500ms"},
+		"-alerts.* presets":         {"-alerts", "all"},
+		"-pass.* paths":             {"-pass", "tokenize"},
+		"-ready-path .*path":        {"-ready-path", "http://127.0.0.1/health"},
+		"another output":            {"-records", "state", "-error-budgets", "state"},
+		`-tier .*"gold"`:            {"-tier", "gold"},
+		"-timeout .*0s":             {"-timeout", "0"},
+		"-grace .*-1s":              {"-grace", "-1s"},
+		"-debug .*address":          {"-debug", ""},
+		"argument.*-upstream":       {"http://127.0.0.1:8000"},
+		"missing.json":              {"-objectives", filepath.Join(t.TempDir(), "missing.json")},
 	} {
 		var stderr strings.Builder
 		_, err := parseFlags(args, &stderr)
 		require.Error(t, err)
-		assert.Contains(t, stderr.String(), want)
+		assert.Regexp(t, pattern, stderr.String())
 	}
 }
 

@@ -17,11 +17,11 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A fit takes up to a second of CPU time. These say how often the gateway makes one by itself, for
-// the load signal: until it has the first, and after that.
+// The gateway fits the engine model in the background, for the gauge engine_load. A fit takes up to
+// a second of CPU time, so it tries often only until the first one succeeds.
 const (
-	learnEvery   = 30 * time.Second
-	relearnEvery = 5 * time.Minute
+	firstFitEvery = 30 * time.Second
+	refitEvery    = 5 * time.Minute
 )
 
 // jobLabel marks the upstream call of a deferred job, whose own request ended with the 202.
@@ -31,7 +31,7 @@ const jobLabel = "deferred"
 type upstreamModel struct {
 	sink    *engine.Sink
 	fitting sync.Mutex                      // keeps fits from taking more than one core from the requests
-	basis   atomic.Pointer[engine.Headroom] // of the load signal: the last answer that had a highest rate
+	latest  atomic.Pointer[engine.Headroom] // the last answer that had a highest rate, which engine_load is based on
 }
 
 func newUpstreamModel(limits engine.Limits) *upstreamModel {
@@ -59,31 +59,38 @@ func (g *gateway) headroom(growth float64) (*engine.Headroom, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.MaxWork > 0 && g.model.basis.Swap(h) == nil {
+	if h.MaxWork <= 0 {
+		return h, nil
+	}
+	previous := g.model.latest.Swap(h)
+	if previous == nil {
 		g.rec.RegisterGauge("engine_load", g.model.load)
 		g.log.Info("learned the upstream's engine; /headroom at the debug address says how much more it can take")
 	}
 	return h, nil
 }
 
+// load reads the gauge engine_load: the last minute's demand, in engines.
 func (m *upstreamModel) load() float64 {
-	load, known := m.sink.Load(m.basis.Load())
+	load, known := m.sink.Load(m.latest.Load())
 	if !known {
-		return math.NaN() // which the Recorder leaves out
+		return math.NaN() // The Recorder leaves out a gauge that reads NaN.
 	}
 	return load
 }
 
-// keepLearning keeps the load signal current, until ctx ends.
-func (g *gateway) keepLearning(ctx context.Context) {
-	for wait := learnEvery; ; {
+// refitPeriodically keeps the model behind engine_load current, until ctx ends.
+func (g *gateway) refitPeriodically(ctx context.Context) {
+	wait := firstFitEvery
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 		}
-		if _, err := g.headroom(1); err == nil {
-			wait = relearnEvery
+		_, err := g.headroom(1)
+		if err == nil {
+			wait = refitEvery
 		}
 	}
 }

@@ -31,7 +31,7 @@ type jobs struct {
 	pending  map[string]*admit.Ticket
 	answers  map[string]*answer
 	finished []string // the keys of answers, oldest first
-	bytes    int
+	bytes    int      // the size of all their bodies
 }
 
 func newJobs(upstream http.Handler) *jobs {
@@ -41,7 +41,8 @@ func newJobs(upstream http.Handler) *jobs {
 // prepare makes a job of a request that has been through readBody. The request itself ends with
 // the 202, and the gate records the job as a call inside it, so it is not counted as a second arrival.
 func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error) {
-	id, reply := rand.Text(), newAnswer()
+	id := rand.Text()
+	reply := newAnswer()
 	r = r.Clone(r.Context())
 	r.Header.Del("Accept-Encoding") // whoever fetches the answer may accept none
 
@@ -51,7 +52,8 @@ func (j *jobs) prepare(r *http.Request, ticket *admit.Ticket) (admit.Job, error)
 	return admit.Job{
 		Location: jobsPath + id,
 		Run: func(run context.Context) error {
-			j.upstream.ServeHTTP(reply, r.WithContext(run)) // panics if the answer breaks off, which the gate makes an error
+			// The proxy panics if the answer breaks off, and the gate turns that into an error.
+			j.upstream.ServeHTTP(reply, r.WithContext(run))
 			span.FromContext(run).SetOutcome(outcome.OfStatus(reply.status))
 			return run.Err()
 		},
@@ -74,7 +76,9 @@ func (j *jobs) finish(id string, reply *answer, refused bool) {
 	if refused {
 		return
 	}
-	j.answers[id], j.finished, j.bytes = reply, append(j.finished, id), j.bytes+reply.body.Len()
+	j.answers[id] = reply
+	j.finished = append(j.finished, id)
+	j.bytes += reply.body.Len()
 	for len(j.finished) > maxAnswers || j.bytes > maxAnswerBytes {
 		j.bytes -= j.answers[j.finished[0]].body.Len()
 		delete(j.answers, j.finished[0])
@@ -82,6 +86,7 @@ func (j *jobs) finish(id string, reply *answer, refused bool) {
 	}
 }
 
+// progress is the body of the 202 for a job that is not done.
 type progress struct {
 	Status        string `json:"status"`
 	Position      int    `json:"position,omitempty"`

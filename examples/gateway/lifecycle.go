@@ -31,7 +31,8 @@ func (g *gateway) serveReady(w http.ResponseWriter, r *http.Request) {
 	if g.readyPath == "" {
 		return
 	}
-	if problem := g.probe(r.Context()); problem != "" {
+	problem := g.probe(r.Context())
+	if problem != "" {
 		writeError(w, http.StatusServiceUnavailable, problem)
 	}
 }
@@ -57,17 +58,17 @@ func (g *gateway) probe(ctx context.Context) (problem string) {
 	return ""
 }
 
-// tracked lets a shutdown wait until next has returned, and so has written its record.
-func (g *gateway) tracked(next http.Handler) http.Handler {
+// countInFlight lets a shutdown wait until next has returned, and so has written its record.
+func (g *gateway) countInFlight(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		g.underWay.Add(1)
-		defer g.underWay.Add(-1)
+		g.inFlight.Add(1)
+		defer g.inFlight.Add(-1)
 		next.ServeHTTP(w, r)
 	})
 }
 
-// blameShutdown fails a request whose connection the shutdown closed.
-func (g *gateway) blameShutdown(next http.Handler) http.Handler {
+// failIfCutOff fails a request whose connection the shutdown closed.
+func (g *gateway) failIfCutOff(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
 			if g.cutOff.Load() && r.Context().Err() != nil {
@@ -86,7 +87,8 @@ func (g *gateway) shutdown(front *http.Server) error {
 	grace, cancel := context.WithTimeout(context.Background(), g.grace)
 	defer cancel()
 	// The gate closes first, so that progress URLs still work while deferred work finishes.
-	if errors.Join(g.closeGate(grace), front.Shutdown(grace)) == nil {
+	err := errors.Join(g.closeGate(grace), front.Shutdown(grace))
+	if err == nil {
 		return nil
 	}
 
@@ -95,7 +97,7 @@ func (g *gateway) shutdown(front *http.Server) error {
 	recording, cancel := context.WithTimeout(context.Background(), recordTimeout)
 	defer cancel()
 	_ = g.closeGate(recording) // waits for the deferred work that the first call canceled
-	for g.underWay.Load() > 0 && recording.Err() == nil {
+	for g.inFlight.Load() > 0 && recording.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
 	return fmt.Errorf("requests were still under way after %v, and were cut off", g.grace)

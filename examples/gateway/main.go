@@ -25,7 +25,8 @@ func main() {
 	cfg, err := parseFlags(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		os.Exit(2)
 	}
 	if cfg.printRules {
@@ -91,11 +92,11 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 	}
 	g.warnOfDefaults()
 
-	var chores sync.WaitGroup
+	var background sync.WaitGroup
 	ctx, stop := context.WithCancel(ctx)
-	chores.Go(func() { g.logAlerts(ctx) })
-	chores.Go(func() { g.keepBudgets(ctx) })
-	chores.Go(func() { g.keepLearning(ctx) })
+	background.Go(func() { g.logAlerts(ctx) })
+	background.Go(func() { g.saveBudgetsPeriodically(ctx) })
+	background.Go(func() { g.refitPeriodically(ctx) })
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-hangups:
@@ -105,6 +106,6 @@ func run(ctx context.Context, cfg config, log *slog.Logger) error {
 		}
 	}
 	stop()
-	chores.Wait()
+	background.Wait()
 	return errors.Join(err, g.shutdown(front.Server), g.saveBudgets())
 }

@@ -121,14 +121,14 @@ func TestWarningsNameTheFlagsThatStopTheShedding(t *testing.T) {
 	t.Parallel()
 	url, _ := echo(t)
 	p := start(t, "-upstream", url, "-slots", "1")
-	p.awaitLog(`level=WARN msg="requests will be turned away when 1 are running.* 200ms.*-slots, -wait or -queue.*-slots auto.*-slots 0`)
+	p.awaitLog(`level=WARN .* 1 .* 200ms.*-slots.*-wait.*-queue.*-slots auto.*-slots 0`)
 	send(t, http.MethodPost, p.url, "hold")
 	assert.NotContains(t, p.logged(), "has begun")
 	for range 2 {
 		assert.Equal(t, http.StatusServiceUnavailable, fetch(t, http.MethodPost, p.url, "a").StatusCode)
 	}
 	p.awaitRecords("served", 2)
-	p.awaitLog(`level=WARN msg="the gate has begun to turn requests away.*-slots, -wait or -queue`)
+	p.awaitLog(`level=WARN .*has begun.*-slots.*-wait.*-queue`)
 	assert.Equal(t, 1, strings.Count(p.logged(), "has begun"))
 }
 
@@ -310,7 +310,7 @@ func TestErrorBudgetsAreSavedWhileItRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, err := newGateway(flags(t, "-error-budgets", file), slog.New(slog.DiscardHandler))
 		require.NoError(t, err)
-		go g.keepBudgets(t.Context())
+		go g.saveBudgetsPeriodically(t.Context())
 		g.rec.Observe(&span.Record{Op: "chat", Start: time.Now(), Outcome: span.Error})
 		time.Sleep(saveEvery + time.Second)
 

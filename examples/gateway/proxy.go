@@ -16,7 +16,8 @@ func newTransport(cfg config) *http.Transport {
 	const idleWithoutALimit = 1024
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DisableCompression = true // the client's own Accept-Encoding decides
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, cmp.Or(cfg.slots.fixed, idleWithoutALimit)
+	transport.MaxIdleConns = 0          // no limit
+	transport.MaxIdleConnsPerHost = cmp.Or(cfg.slots.fixed, idleWithoutALimit)
 	return transport
 }
 
@@ -47,10 +48,10 @@ func (g *gateway) proxy(target *url.URL, transport http.RoundTripper) http.Handl
 // body away when the answer begins, and the call that is still reading it would break off.
 func streamBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+		_ = http.NewResponseController(w).EnableFullDuplex() // An error is harmless: HTTP/2 is always full duplex.
 		next.ServeHTTP(w, r)
-		// If the rest of a body is left for net/http to discard in this mode, it panics at the
-		// connection's next request. That is what a call leaves when it cannot reach the upstream.
+		// A call that cannot reach the upstream leaves the body unread. In full-duplex mode, net/http
+		// would then panic at the connection's next request, unless the body is closed here.
 		r.Body.Close()
 	})
 }
@@ -58,8 +59,8 @@ func streamBody(next http.Handler) http.Handler {
 // readableCodings are the content codings in which the middleware can read an answer.
 var readableCodings = []string{"gzip", "deflate", "identity"}
 
-// askForReadable keeps the upstream from answering in a coding that would hide its tokens and errors.
-func askForReadable(next http.Handler) http.Handler {
+// limitEncodings keeps the upstream from answering in a coding that would hide its tokens and errors.
+func limitEncodings(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if accepted := r.Header.Values("Accept-Encoding"); len(accepted) > 0 {
 			r = r.Clone(r.Context())

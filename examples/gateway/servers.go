@@ -13,9 +13,9 @@ import (
 // servers are the HTTP servers of the process.
 type servers struct {
 	log     *slog.Logger
-	timeout time.Duration // of a request; 0 is none
+	timeout time.Duration // the longest that a request may take; 0 is no limit
 	gated   bool          // whether request bodies are held in memory, and so must arrive in time
-	failed  chan error    // gets the error of the first that stops by itself
+	failed  chan error    // gets the error of the first server that stops by itself
 
 	list    []server
 	serving sync.WaitGroup
@@ -51,7 +51,8 @@ func (s *servers) listen(addr string, h http.Handler) (server, error) {
 
 func (s *servers) serve(srv server) {
 	s.serving.Go(func() {
-		if err := srv.Serve(srv.listener); !errors.Is(err, http.ErrServerClosed) {
+		err := srv.Serve(srv.listener)
+		if !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- err:
 			default:
