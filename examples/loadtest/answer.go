@@ -20,28 +20,30 @@ func (c *client) read(ctx context.Context, resp *http.Response) error {
 		return failf(span.Invalid, "the answer is %s, not a model's", resp.Header.Get("Content-Type"))
 	}
 	body := stream.NewReader(media, stream.EncodingOf(resp.Header.Get("Content-Encoding")), nil)
-	note := func() {
+	recordChunks := func() {
 		chunks, now := body.Take(), request.Now()
 		for i := range chunks.Reasoning + chunks.Answer {
 			request.InferChunk(now, i >= chunks.Reasoning)
 		}
 	}
 	var err error
-	for buffer := make([]byte, 8<<10); err == nil; note() {
+	buffer := make([]byte, 8<<10)
+	for err == nil {
 		var n int
 		n, err = resp.Body.Read(buffer)
 		body.Feed(buffer[:n])
+		recordChunks()
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	body.Close(err != nil)
-	note()
+	recordChunks()
 
 	s := body.Summary()
 	request.Infer(span.Inferred{
 		InputTokens: s.Input, CachedTokens: s.Cached, OutputTokens: s.Output, HiddenTokens: s.Hidden,
-		Empty: s.Streamed && body.Complete(), // it holds only if there was no chunk
+		Empty: s.Streamed && body.Complete(), // Empty counts only if there was no chunk.
 	})
 	if s.Model != "" {
 		c.served.Store(new(c.redact(s.Model)))
@@ -50,7 +52,8 @@ func (c *client) read(ctx context.Context, resp *http.Response) error {
 	if err != nil {
 		err = cmp.Or(ctx.Err(), err)
 	}
-	switch verdict := seen.Ended(err); {
+	verdict := seen.Ended(err)
+	switch {
 	case verdict.Outcome != span.OK:
 		return failf(verdict.Outcome, "%v", verdict.Err)
 	case c.stream && !s.Streamed:

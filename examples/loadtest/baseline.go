@@ -44,13 +44,17 @@ func parseBaseline(data []byte) (*baseline, error) {
 	if encoded, saved := run.Details[snapshotDetail]; saved {
 		b.snap = new(latency.Snapshot)
 		binary, err := base64.StdEncoding.DecodeString(encoded)
-		if err := cmp.Or(err, b.snap.UnmarshalBinary(binary)); err != nil {
+		if err == nil {
+			err = b.snap.UnmarshalBinary(binary)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("its snapshot is damaged: %w", err)
 		}
 	}
 	return b, nil
 }
 
+// makesBaseline reports whether the last run is fit to be saved as a baseline.
 func (t *test) makesBaseline() bool {
 	return t.stopped == nil && t.lastRun().result.Outcomes[span.OK] > 0
 }
@@ -72,8 +76,8 @@ func (t *test) saveBaseline() error {
 	})
 }
 
-// settings returns what decides the requests of a run and their load, by flag. A value that may be
-// long or secret is a digest.
+// settings returns the values of the flags that decide a run's requests and their load, by the flag's
+// name. A value that may be long or secret is replaced by its digest.
 func (p *plan) settings() map[string]string {
 	s := map[string]string{
 		"the API": string(p.api), "-model": p.model, "-stream": strconv.FormatBool(p.stream),
@@ -115,17 +119,17 @@ func digest(data []byte) string {
 
 // baselineWarning says how this run's requests differ from the baseline's, if they do.
 func (p *plan) baselineWarning() string {
-	if p.earlier == nil {
+	if p.baselineRun == nil {
 		return ""
 	}
-	if p.earlier.snap == nil {
+	if p.baselineRun.snap == nil {
 		return "the baseline does not say which requests it sent, so make sure that these are the same; " +
 			"one that this release saves does, and also shows what changed"
 	}
 	var differences []string
 	now := p.settings()
 	for _, name := range slices.Sorted(maps.Keys(now)) {
-		if then, saved := p.earlier.run.Details[name]; saved && then != now[name] {
+		if then, saved := p.baselineRun.run.Details[name]; saved && then != now[name] {
 			differences = append(differences, fmt.Sprintf("%s was %s and is now %s", name, shown(then), shown(now[name])))
 		}
 	}

@@ -36,15 +36,17 @@ type client struct {
 	close     func()
 
 	served atomic.Pointer[string] // the model that last answered
-	remedy atomic.Pointer[string] // the first flag that a refusal called for
+	remedy atomic.Pointer[string] // advice on the flag that avoids the first refusal for which there is one
 
-	resent, degraded, promptsUsed atomic.Uint64
+	resent      atomic.Uint64 // requests that net/http sent again on another connection
+	degraded    atomic.Uint64 // answers from a gate's fallback
+	promptsUsed atomic.Uint64 // prompts taken from -prompts so far
 }
 
 func newClient(p *plan, getenv func(string) string) (*client, error) {
-	// The Transport hangs the connection's stages and the server's own under the generator's request,
-	// which is the one that counts. Its records of the calls would count each request twice, and the
-	// warm-up too, so they go to a Recorder that is never read.
+	// latencyhttp.Transport adds the connection's and the server's stages to the load generator's
+	// request, which is the one that is reported. The Transport also records each call, which would count
+	// every request twice and the warm-up too, so those records go to a Recorder that is never read.
 	calls, err := latency.New(latency.Config{Objectives: []slo.Objective{}})
 	if err != nil {
 		return nil, err
@@ -73,6 +75,7 @@ func newClient(p *plan, getenv func(string) string) (*client, error) {
 	return c, nil
 }
 
+// simulate starts a simulated server on loopback, and points c at it.
 func (c *client) simulate() error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -120,7 +123,7 @@ func apiOf(endpoint *url.URL) api {
 	return completionAPI
 }
 
-// keyWarnings speaks up when a key that the user did not ask to send, and that is probably OpenAI's,
+// keyWarnings returns a warning if a key that the user did not ask to send, and that is probably OpenAI's,
 // would cross a network in the clear.
 func (c *client) keyWarnings() []string {
 	host := c.endpoint.Hostname()
@@ -143,8 +146,8 @@ func (c *client) target() string {
 func (c *client) send(ctx context.Context) error {
 	call := c.newCall(load.Index(ctx))
 	request := span.FromContext(ctx)
-	// The answer overrules these. They keep a failure in the same series, and give a budget to the
-	// requests of a server that reports no usage.
+	// The answer overrules these values. Setting them here keeps a failed request in the same series as
+	// the others, and gives a size, and so a budget, to the requests of a server that reports no usage.
 	request.Infer(span.Inferred{InputTokens: call.input, InputEstimated: call.estimated, Streamed: c.stream})
 	defer func() { request.Infer(span.Inferred{Model: *c.served.Load()}) }()
 
@@ -176,10 +179,12 @@ func (c *client) send(ctx context.Context) error {
 	return c.read(ctx, resp)
 }
 
+// countResends counts the request in c.resent if it gets a second connection.
 func (c *client) countResends(ctx context.Context) context.Context {
 	var connections atomic.Int32
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
-		if connections.Add(1) == 2 {
+		n := connections.Add(1)
+		if n == 2 {
 			c.resent.Add(1)
 		}
 	}})
@@ -195,7 +200,8 @@ func (c *client) redact(s string) string {
 			continue
 		}
 		for _, value := range values {
-			if secret := value[strings.LastIndexByte(value, ' ')+1:]; secret != "" { // without a scheme, such as Bearer
+			secret := value[strings.LastIndexByte(value, ' ')+1:] // without a scheme, such as Bearer
+			if secret != "" {
 				s = strings.ReplaceAll(s, secret, "["+name+"]")
 			}
 		}

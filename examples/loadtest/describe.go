@@ -44,11 +44,11 @@ func describeLength(r *load.Result) string {
 }
 
 func (t *test) describeResult(r *load.Result) string {
-	s := cmp.Or(strings.Join(t.faults(r), "; "), "passed")
+	s := cmp.Or(strings.Join(t.failureReasons(r), "; "), "passed")
 	if r.TooShort && r.Met() {
 		s += ", but the run was too short for requests that take " + text.Duration(r.Total.Mean())
 		if t.load.Settle {
-			const settled = 9 // the warm-up and the duration that Settle chooses, in mean totals
+			const settled = 9 // With Settle, the warm-up and the duration come to this many mean totals.
 			s += "; runs now take about " + text.Duration(max(settled*r.Total.Mean(), r.Warmup+r.Period).Round(time.Second))
 		}
 	}
@@ -57,7 +57,7 @@ func (t *test) describeResult(r *load.Result) string {
 
 func (t *test) report(v *verdict) report.Report {
 	r := report.Report{Title: "Load test of " + v.Target, Snapshot: v.shown.snap, Notes: t.notes(v), Members: v, Sweep: t.results}
-	r.Result = t.color(v)
+	r.Result = t.pageVerdict(v)
 	if result := v.shown.result; result != nil {
 		r.Title += ": " + t.describeRun(result)
 	}
@@ -67,8 +67,8 @@ func (t *test) report(v *verdict) report.Report {
 	for _, c := range v.Checks {
 		r.Sections = append(r.Sections, c.String())
 	}
-	if t.earlier != nil && t.earlier.snap != nil {
-		r.Sections = append(r.Sections, describeChanges(t.earlier.snap, t.lastRun().snap, v.Changes))
+	if t.baselineRun != nil && t.baselineRun.snap != nil {
+		r.Sections = append(r.Sections, describeChanges(t.baselineRun.snap, t.lastRun().snap, v.Changes))
 	}
 	r.Verdict = strings.ToUpper(v.Verdict)
 	switch {
@@ -84,8 +84,8 @@ func (t *test) report(v *verdict) report.Report {
 	return r
 }
 
-// color returns the verdict as the page shows it. A pass that cannot be trusted is not green.
-func (t *test) color(v *verdict) slo.Verdict {
+// pageVerdict returns the verdict as the page shows it. A pass that cannot be trusted is not green.
+func (t *test) pageVerdict(v *verdict) slo.Verdict {
 	switch {
 	case v.status == failed:
 		return slo.Missed
@@ -117,7 +117,7 @@ func (t *test) notes(v *verdict) (notes []string) {
 			"and it may do worse when it has. Give a -warmup of 3 times that, and a -duration of 6 times or more.", text.Duration(r.Total.Mean()))
 		add(t.sweep && v.Limit != nil && r.Sent < 100, "The run at the limit had only %s, so its p99 is its slowest request, "+
 			"and the limit is rough. Give a longer -duration.", text.Count(r.Sent, "request"))
-		add(t.drainHidesRate(v.shown), "The server kept up with the required QPS, but the check counts the time up to the last answer, "+
+		add(t.missesQPSOnlyByDrain(v.shown), "The server kept up with the required QPS, but the check counts the time up to the last answer, "+
 			"%s after sending stopped. Give a longer -duration or a higher -rate.", text.Duration(v.shown.snap.Rates.Period()-r.Period))
 		add(r.Held > 0, "The generator fell behind: %s waited for -concurrency. The latencies include that wait.", text.Count(r.Held, "send"))
 		add(r.FellBehind() && r.Held == 0, "The generator fell behind: sends were %s late at p99. The latencies include that delay.",
@@ -160,9 +160,9 @@ func (t *test) promptNotes() (notes []string) {
 	return notes
 }
 
-// drainHidesRate reports whether a run misses the required QPS only because that figure is taken up
+// missesQPSOnlyByDrain reports whether a run misses the required QPS only because that figure is taken up
 // to the last answer, which comes after sending has stopped.
-func (t *test) drainHidesRate(f finished) bool {
+func (t *test) missesQPSOnlyByDrain(f finishedRun) bool {
 	const slack = 0.99 // as in check.Accept
 	r := f.result
 	if t.requirement == nil || r == nil || !r.Open || r.Overloaded || t.stopped != nil {

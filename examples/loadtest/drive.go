@@ -15,50 +15,53 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// A test is the runs of one command.
+// A test is all the runs that one invocation of the command makes.
 type test struct {
 	*plan
 	client   *client
 	progress *progress
 	records  *recordLog
 
-	done    []finished
+	done    []finishedRun
 	results load.Results // of a sweep, by rising load
 	stopped error        // why the runs were cut short, if they were
-	giveUp  context.CancelCauseFunc
+	abort   context.CancelCauseFunc
 
-	mu        sync.Mutex
-	current   *measurement
-	reasons   map[span.Outcome]string // the first of each
-	misguided int                     // of the first requests, those that failed as with a wrong address, key or model
+	mu            sync.Mutex
+	current       *measurement
+	reasons       map[span.Outcome]string // the first error of each outcome
+	setupFailures int                     // how many of the firstRequests failed as they would with a wrong address, key or model
 }
 
-// A measurement is the sinks of the run under way.
+// A measurement holds the sinks of the run in progress.
 type measurement struct {
 	recorder  *latency.Recorder
 	collector check.Collector
 }
 
-// finished is what a run measured. The Result is nil for a sweep's run that was cut short.
-type finished struct {
+// A finishedRun is what a run measured. The Result is nil for a sweep's run that was cut short.
+type finishedRun struct {
 	result *load.Result
 	snap   *latency.Snapshot
 	run    *check.Run
 }
 
-// errHopeless ends a test that would only repeat a mistake, as fast as it could.
-var errHopeless = errors.New("the first requests all failed")
+// errMisconfigured ends a test early when its address, key or model seems to be wrong.
+var errMisconfigured = errors.New("the first requests all failed")
 
-const hopelessAfter = 20
+// firstRequests is how many requests must fail in that way before the test is ended.
+const firstRequests = 20
 
+// drive makes the runs. An interrupt is no error: it sets t.stopped, and leaves what was measured.
 func (t *test) drive(ctx context.Context) (err error) {
 	t.records, err = createLog(t.recordsFile)
 	if err != nil {
 		return err
 	}
-	ctx, t.giveUp = context.WithCancelCause(ctx)
-	defer t.giveUp(nil)
-	defer t.progress.show()()
+	ctx, t.abort = context.WithCancelCause(ctx)
+	defer t.abort(nil)
+	stopProgress := t.progress.show()
+	defer stopProgress()
 	t.reasons = map[span.Outcome]string{}
 
 	cfg := t.load
@@ -100,7 +103,7 @@ func (t *test) send(ctx context.Context) error {
 
 	outcome := span.OutcomeOf(err)
 	var network *net.OpError
-	misguided := outcome == span.Invalid || errors.As(err, &network) && network.Op == "dial"
+	isSetupFailure := outcome == span.Invalid || errors.As(err, &network) && network.Op == "dial"
 	if err != nil {
 		err = failure{outcome, text.Fit(t.client.redact(err.Error()), 240)}
 	}
@@ -110,16 +113,16 @@ func (t *test) send(ctx context.Context) error {
 	if err != nil && t.reasons[outcome] == "" {
 		t.reasons[outcome] = err.Error()
 	}
-	if misguided && load.Index(ctx) < hopelessAfter {
-		t.misguided++
-		if t.misguided == hopelessAfter && len(t.done) == 0 {
-			t.giveUp(errHopeless)
+	if isSetupFailure && load.Index(ctx) < firstRequests {
+		t.setupFailures++
+		if t.setupFailures == firstRequests && len(t.done) == 0 {
+			t.abort(errMisconfigured)
 		}
 	}
 	return err
 }
 
-func (t *test) lastRun() finished { return t.done[len(t.done)-1] }
+func (t *test) lastRun() finishedRun { return t.done[len(t.done)-1] }
 
 func (t *test) runNumber() string {
 	t.mu.Lock()
@@ -128,13 +131,14 @@ func (t *test) runNumber() string {
 }
 
 func (t *test) observe(rec *span.Record) {
-	m := t.measuring()
+	m := t.currentMeasurement()
 	m.recorder.Observe(rec)
 	m.collector.Observe(rec)
 }
 
-// measuring starts a run's Recorder with its first request, so that its rates leave out the warm-up.
-func (t *test) measuring() *measurement {
+// currentMeasurement returns the sinks of the run in progress. It creates them for the run's first
+// measured request, so that the Recorder's rates leave out the warm-up.
+func (t *test) currentMeasurement() *measurement {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.current == nil {
@@ -144,16 +148,17 @@ func (t *test) measuring() *measurement {
 	return t.current
 }
 
-// finish closes a run. No request is in flight.
+// finish stores what a run measured. It is called when no request is in flight.
 func (t *test) finish(result *load.Result) {
-	m := t.measuring()
+	m := t.currentMeasurement()
 	snap := m.recorder.Snapshot()
 	for i := range snap.Objectives {
 		snap.Objectives[i].ErrorBudget = slo.ErrorBudget{} // a test is no part of a month's service
 	}
-	t.done, t.current = append(t.done, finished{result, snap, m.collector.Run()}), nil
-	if result != nil && result.Outcomes[span.OK] == 0 && t.sweep && uint64(t.misguided) >= result.Sent && len(t.done) == 1 {
-		t.giveUp(errHopeless) // a lower rate would not help
+	t.done = append(t.done, finishedRun{result, snap, m.collector.Run()})
+	t.current = nil
+	if result != nil && result.Outcomes[span.OK] == 0 && t.sweep && uint64(t.setupFailures) >= result.Sent && len(t.done) == 1 {
+		t.abort(errMisconfigured) // a lower rate would not help
 	}
 	if result != nil && (t.sweep || t.runs > 1) {
 		t.progress.runEnded(len(t.done), result, t.describeResult(result))

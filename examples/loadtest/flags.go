@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -84,34 +83,37 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	})
 	flags.Var(&c.prompt, "token-range", "input tokens, drawn evenly from a `range` such as 512-8192 (default: like chat traffic)")
 	flags.Var(&c.answer, "output-range", "output tokens to ask for, a `range` such as 16-256 (default: like chat traffic)")
-	flags.StringVar(&c.prompts, "prompts", "", "take the prompts from this JSON Lines or ShareGPT `file`")
-	flags.IntVar(&c.prefixTokens, "prefix-tokens", 0, "begin every prompt with the same text of this `many` tokens, which a server can cache")
-	var headers []string // they are parsed later, since the flag package would print a wrong one, and it may be a secret
-	flags.Func("header", "a `header` to send, such as 'X-Tenant: acme'; may be repeated", func(s string) error {
+	flags.StringVar(&c.prompts, "prompts", "", "take the prompts from this JSON Lines or ShareGPT `file` (default: random words)")
+	flags.IntVar(&c.prefixTokens, "prefix-tokens", 0, "begin every prompt with the same text of this `number` of tokens, so that the server's prefix cache is used")
+	// Headers are parsed later, since package flag would print a malformed one, which may hold a secret.
+	var headers []string
+	flags.Func("header", "an HTTP `header` to send with every request, such as 'X-Tenant: acme'; may be repeated", func(s string) error {
 		headers = append(headers, s)
 		return nil
 	})
-	flags.BoolVar(&c.embeddings, "embeddings", false, "ask for embeddings, not for generated text")
-	flags.IntVar(&c.batch, "batch", 1, "the `number` of inputs in each request for embeddings")
+	flags.BoolVar(&c.embeddings, "embeddings", false, "test the server's embeddings endpoint in place of its chat completions")
+	flags.IntVar(&c.batch, "batch", 1, "the `number` of inputs in each request, with -embeddings")
 	flags.BoolVar(&c.maxCompletionTokens, "max-completion-tokens", false,
 		"send max_completion_tokens in place of max_tokens, as OpenAI's reasoning models need")
 	flags.Uint64Var(&c.seed, "seed", 1, "the same seed gives the same sizes and arrival times")
 
 	flags.Var(&c.workers, "concurrency", "requests in flight, or a `list` such as 1,2,4 to sweep; with -rate or -trace, the most in flight (default 8)")
 	flags.Var(&c.rates, "rate", "requests a second, sent whether or not earlier ones have returned, or a `list` to sweep")
-	flags.Func("arrivals", "the `spacing` of -rate: poisson or constant (default poisson)", report.OneOf(&c.arrivals, poisson, constant))
+	flags.Func("arrivals", "the `spacing` of the requests of -rate: poisson for random gaps, or constant (default poisson)", report.OneOf(&c.arrivals, poisson, constant))
 	flags.StringVar(&c.trace, "trace", "", "send the arrivals and sizes of this `file`; -rate changes its speed")
 	report.DecimalFlag(flags, &c.decimal, "a trace")
 	flags.BoolVar(&c.sweep, "sweep", false, "search for the highest rate that passes; with -concurrency alone, double the workers up to it")
 	flags.DurationVar(&c.duration, "duration", 0, "how long each run sends (default 30s; simulated, 3s; or the whole trace)")
-	flags.IntVar(&c.requests, "requests", 0, "stop each run after this `many` requests")
+	flags.IntVar(&c.requests, "requests", 0, "stop each run after this `number` of requests")
 	flags.DurationVar(&c.warmup, "warmup", 0, "send for this long before measuring")
 	flags.DurationVar(&c.burst, "burst", 0, "double the rate for this long, in the middle of the run")
 	flags.DurationVar(&c.timeout, "timeout", 2*time.Minute, "each request's deadline")
 
-	flags.Func("slo-type", "the binding `view`: execution_only leaves out the queue time that the server reports, end_to_end does not "+
+	flags.Func("slo-type", "the `view` of latency that decides the verdict: execution_only leaves out the queue time that the server reports, "+
+		"and end_to_end includes it "+
 		"(default execution_only; in a sweep, end_to_end)", report.OneOf(&c.sloType, executionOnly, endToEnd))
-	flags.DurationVar(&c.budget, "budget", 200*time.Millisecond, "the default objective's budget, to which each 1,000 input tokens add 15ms")
+	flags.DurationVar(&c.budget, "budget", 200*time.Millisecond,
+		"the time within which 99% of first tokens should come, plus 15ms for each 1,000 input tokens; -objectives replaces it")
 	flags.StringVar(&c.objectives, "objectives", "", "judge by the objectives in this JSON `file`, in place of the defaults")
 	flags.StringVar(&c.acceptance, "acceptance", "", "judge by the requirement in this JSON `file`, which also sets the load")
 	flags.StringVar(&c.baseline, "baseline", "", "fail on a regression from the run saved in this `file`")
@@ -124,7 +126,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	if err := report.ParseFlags(flags, args, usage, stderr); err != nil {
 		return c, err
 	}
-	if flags.NArg() > 0 { // it is not repeated, since it may be a secret
+	if flags.NArg() > 0 { // The error does not quote the argument, which may be a secret.
 		return c, errors.New("there is an argument that is not a flag; give the server as -url URL, and a sweep's loads as -rate 1,2,4 or -concurrency 1,2,4")
 	}
 	flags.Visit(func(f *flag.Flag) { c.set[f.Name] = true })
@@ -194,42 +196,3 @@ const (
 	maxTokens = 2_000_000
 	maxBatch  = 2048
 )
-
-// A tokenRange includes both its ends. The zero value is none.
-type tokenRange struct{ least, most int }
-
-func (r *tokenRange) String() string { return fmt.Sprintf("%d-%d", r.least, r.most) }
-
-func (r *tokenRange) Set(s string) error {
-	from, to, ranged := strings.Cut(s, "-")
-	if !ranged {
-		to = from
-	}
-	least, err1 := strconv.Atoi(strings.TrimSpace(from))
-	most, err2 := strconv.Atoi(strings.TrimSpace(to))
-	if err1 != nil || err2 != nil || least < 1 || most < least || most > maxTokens {
-		return fmt.Errorf("want a number or a rising range such as 512-8192, within 1 to %d", maxTokens)
-	}
-	*r = tokenRange{least, most}
-	return nil
-}
-
-// loads are rates or numbers of workers.
-type loads []float64
-
-func (l *loads) String() string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]float64(*l)), "[]"), " ", ",")
-}
-
-func (l *loads) Set(s string) error {
-	const most = 100_000
-	*l = nil
-	for part := range strings.SplitSeq(s, ",") {
-		v, err := strconv.ParseFloat(strings.TrimSpace(part), 64)
-		if err != nil || !(v > 0 && v <= most) {
-			return fmt.Errorf("want a number above 0 and at most %d, or several with commas between them", most)
-		}
-		*l = append(*l, v)
-	}
-	return nil
-}

@@ -33,7 +33,7 @@ type process struct {
 	args           []string
 	getenv         func(string) string
 	stdout, stderr io.Writer
-	terminal       bool // stderr is one
+	terminal       bool // stderr is a terminal
 }
 
 func main() {
@@ -90,13 +90,13 @@ func loadtest(ctx context.Context, cfg config, p process) (status int, err error
 		return 0, err
 	}
 	saveErr := errors.Join(t.records.close(), t.saveBaseline())
-	return v.status, errors.Join(cfg.output.Write(forgivingPipe{p.stdout}, p.stderr, t.report(v)), saveErr)
+	return v.status, errors.Join(cfg.output.Write(ignoreBrokenPipe{p.stdout}, p.stderr, t.report(v)), saveErr)
 }
 
-// A forgivingPipe drops what its reader is no longer there for, so that the exit status stays the verdict.
-type forgivingPipe struct{ io.Writer }
+// ignoreBrokenPipe discards output once the reader of the pipe has gone, so that the exit status stays the verdict.
+type ignoreBrokenPipe struct{ io.Writer }
 
-func (w forgivingPipe) Write(p []byte) (int, error) {
+func (w ignoreBrokenPipe) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	if errors.Is(err, syscall.EPIPE) {
 		return len(p), nil

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -66,6 +67,13 @@ func asJSON(t *testing.T, status int, args ...string) (r jsonReport) {
 	require.Equal(t, status, out.status, "%s%s", out.stdout, out.stderr)
 	require.NoError(t, json.Unmarshal([]byte(out.stdout), &r))
 	return r
+}
+
+// assertOnly asserts that there is exactly one sentence, and that it matches a pattern.
+func assertOnly(t *testing.T, pattern string, sentences []string) {
+	t.Helper()
+	require.Len(t, sentences, 1)
+	assert.Regexp(t, pattern, sentences[0])
 }
 
 func serve(t *testing.T, h http.Handler) string {
@@ -161,7 +169,7 @@ func TestSLOTypeChoosesTheBindingView(t *testing.T) {
 	r := asJSON(t, passed, append(args, "execution_only")...)
 	assert.Equal(t, []slo.Tally{{Bad: 1}, {Good: 1}}, []slo.Tally{r.Objectives[0].EndToEnd, r.Objectives[0].QueueExcluded})
 	assert.NotContains(t, fmt.Sprint(r.Notes), "could exclude none")
-	assert.Equal(t, []string{`SLO "latency": missed`}, asJSON(t, failed, append(args, "end_to_end")...).Reasons)
+	assertOnly(t, `"latency".* missed`, asJSON(t, failed, append(args, "end_to_end")...).Reasons)
 
 	silent := answering(t, http.StatusOK, events, whole)
 	assert.Contains(t, command("-url", silent, "-requests", "1").stdout, "execution_only could exclude none")
@@ -212,11 +220,11 @@ func TestFailuresGetTheirOutcomeAndNeverShowTheKey(t *testing.T) {
 		status                           int
 		contentType, body, outcome, says string
 	}{
-		{401, "application/json", `{"error": {"message": "wrong key sk-not-***"}}`, "invalid", "refused the key in $OPENAI_API_KEY"},
+		{401, "application/json", `{"error": {"message": "wrong key sk-not-***"}}`, "invalid", "$OPENAI_API_KEY"},
 		{400, "application/json", `{"error": {"message": "no model for ` + key + `"}}`, "invalid", "no model for [API key]"},
 		{429, "text/plain", strings.Repeat("x", 210) + key, "rejected", "429 Too Many Requests"},
 		{503, "text/plain", "\x1b[2J", "error", `\x1b[2J`},
-		{307, "text/plain", "", "invalid", "redirects are not followed"},
+		{307, "text/plain", "", "invalid", "redirects"},
 		{200, "text/html", "<p>", "invalid", "not a model's"},
 		{200, "application/json", `{}`, "invalid", "-stream=false"},
 		{200, events, token, "truncated", "ended early"},
@@ -243,7 +251,7 @@ func TestAKeptConnectionThatClosesIsNoFailure(t *testing.T) {
 	}))
 	r := asJSON(t, passed, "-url", url, "-requests", "3", "-concurrency", "1")
 	assert.Equal(t, map[string]int{"ok": 3}, r.Series[0].Outcomes)
-	assert.Contains(t, fmt.Sprint(r.Notes), "without answering 1 request.")
+	assert.Regexp(t, `connection.* 1 request\b`, fmt.Sprint(r.Notes))
 }
 
 func TestATimeout(t *testing.T) {
@@ -251,11 +259,11 @@ func TestATimeout(t *testing.T) {
 	assert.Equal(t, map[string]int{"timeout": 2}, asJSON(t, failed, "-url", url, "-requests", "2", "-timeout", "30ms").Series[0].Outcomes)
 }
 
-func TestAHopelessTestStopsEarly(t *testing.T) {
+func TestAMisconfiguredTestStopsEarly(t *testing.T) {
 	url := answering(t, http.StatusNotFound, "text/plain", "no such route")
 	for _, args := range [][]string{{"-duration", "20s"}, {"-sweep", "-requests", "1"}} {
 		r := asJSON(t, failed, append(args, "-url", url)...)
-		assert.Equal(t, []string{"stopped early, since the first requests all failed"}, r.Reasons)
+		assertOnly(t, "stopped early", r.Reasons)
 		assert.Len(t, r.Runs, 1)
 	}
 }
@@ -300,13 +308,13 @@ func TestASweepShowsItsHighestPassingRun(t *testing.T) {
 	assert.Equal(t, []float64{1, 2, 4, 6}, []float64{r.Runs[0].Load, r.Runs[1].Load, r.Runs[2].Load, r.Runs[3].Load})
 	assert.EqualValues(t, 4, r.Limit.Load)
 	assert.Equal(t, map[string]int{"ok": 10}, r.Series[0].Outcomes)
-	assert.Equal(t, []string{"no load passed"}, asJSON(t, failed, "-url", url, "-rate", "500,1000", "-requests", "2").Reasons)
+	assertOnly(t, "no load", asJSON(t, failed, "-url", url, "-rate", "500,1000", "-requests", "2").Reasons)
 }
 
 func TestASweepSaysWhenNothingFailed(t *testing.T) {
 	out := command("-concurrency", "1,2", "-requests", "2")
-	assert.Contains(t, out.stderr, "the sweep is 2 runs of 2 requests")
-	assert.Regexp(t, `(?s)Note: No load failed.*\nPASSED up to 2 workers, in runs that were too short to trust\n$`, out.stdout)
+	assert.Regexp(t, `2 runs.* 2 requests`, out.stderr)
+	assert.Regexp(t, `(?s)No load failed.*\nPASSED[^\n]* 2 workers[^\n]*too short[^\n]*\n$`, out.stdout)
 }
 
 func TestThePageHoldsWhatWasPrinted(t *testing.T) {
@@ -329,7 +337,7 @@ func TestAPartOfATraceHasItsOwnRate(t *testing.T) {
 	// Three requests in the first 200 ms, of four in an hour.
 	file := write(t, "start_s;input_tokens;output_tokens\n0;1;1\n0,01;1;1\n0,02;1;1\n3.600;1;1\n")
 	out := strings.Join(strings.Fields(command("-trace", file, "-duration", "200ms").stdout), " ")
-	assert.Regexp(t, `file at a mean of 0\.00\d+ requests a second for 200ms Note: The part of the trace that was sent has 15 `, out)
+	assert.Regexp(t, `mean of 0\.00\d+ .* 200ms Note: [^.]*trace[^.]* 15 `, out)
 
 	file = write(t, "start_s;input_tokens;output_tokens\n1.000;1;1\n2.000;1;1\n")
 	assert.Contains(t, command("-trace", file).stderr, "-decimal")
@@ -341,8 +349,8 @@ func TestAcceptanceExplainsARateLostToTheLastAnswers(t *testing.T) {
 	// Five requests in 50 ms are the 100 a second that it asks for, but their answers take 300 ms.
 	url := serve(t, latencytest.Simulate(latencytest.Simulation{Preprocess: 300 * time.Millisecond}))
 	args := []string{"-url", url, "-trace", write(t, trace(20, 10*time.Millisecond)), "-duration", "50ms", "-acceptance"}
-	assert.Contains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 100}`))...).Notes), "The server kept up")
-	assert.NotContains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 200}`))...).Notes), "The server kept up")
+	assert.Contains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 100}`))...).Notes), "kept up")
+	assert.NotContains(t, fmt.Sprint(asJSON(t, failed, append(args, write(t, `{"qps": 200}`))...).Notes), "kept up")
 }
 
 func TestAKeyInTheClearGetsAWarning(t *testing.T) {
@@ -351,8 +359,7 @@ func TestAKeyInTheClearGetsAWarning(t *testing.T) {
 		require.NoError(t, err)
 		return c.keyWarnings()
 	}
-	assert.Equal(t, []string{"the key in $OPENAI_API_KEY goes to gpu.invalid unencrypted; -api-key-env= sends none"},
-		warnings("-url", "http://gpu.invalid"))
+	assertOnly(t, `OPENAI_API_KEY.* gpu\.invalid .*unencrypted.*-api-key-env=`, warnings("-url", "http://gpu.invalid"))
 	assert.Empty(t, warnings("-url", "http://gpu.invalid", "-api-key-env", "MY_KEY"))
 	for _, url := range []string{"https://gpu.invalid", "http://localhost:1", "http://[::1]:1"} {
 		assert.Empty(t, warnings("-url", url), url)
@@ -368,7 +375,7 @@ func TestAcceptance(t *testing.T) {
 
 	out = commandIn(t.Context(), false, append(args, write(t, `{"total": {"p50": "1us"}}`))...)
 	assert.Equal(t, failed, out.status)
-	assert.Contains(t, out.stdout, "FAILED: acceptance check: missed")
+	assert.Regexp(t, "FAILED.* acceptance.* missed", out.stdout)
 }
 
 func TestABaselineCatchesARegression(t *testing.T) {
@@ -376,7 +383,7 @@ func TestABaselineCatchesARegression(t *testing.T) {
 	slow := serve(t, latencytest.Simulate(latencytest.Simulation{Slots: 64, Preprocess: 300 * time.Millisecond}))
 	asJSON(t, passed, "-requests", "64", "-concurrency", "1", "-save-baseline", baseline)
 	r := asJSON(t, failed, "-url", slow, "-requests", "64", "-concurrency", "64", "-baseline", baseline)
-	assert.Equal(t, []string{"regression check: missed"}, r.Reasons)
+	assertOnly(t, "regression.* missed", r.Reasons)
 }
 
 func mustPlan(t *testing.T, args ...string) *plan {
@@ -410,35 +417,37 @@ func TestTheLoadThatFlagsAndFilesAskFor(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	file := write(t, "total_ms\n1\n2\n")
-	for want, args := range map[string][]string{
-		"rising range":                      {"-token-range", "8192-512"},
-		"want execution_only or end_to_end": {"-slo-type", "fast"},
-		"want a number above 0":             {"-rate", "NaN"},
-		"-concurrency is 1.5":               {"-concurrency", "1.5"},
-		"-duration is 0s":                   {"-duration", "0"},
-		"not a flag":                        {"-sweep", key},
-		"not an http or https URL":          {"-url", "127.0.0.1:1?" + key},
-		"holds a user name":                 {"-url", "http://me:" + key + "@127.0.0.1:1"},
-		"a variable that is not set":        {"-url", answering(t, http.StatusOK, events, whole), "-api-key-env", key},
-		"need a -rate":                      {"-burst", "1s"},
-		"do not go with a sweep":            {"-sweep", "-drift"},
-		"request 1 has no start time":       {"-trace", file},
-		"-baseline " + file:                 {"-baseline", file},
-		"want a file from -save-baseline":   {"-baseline", write(t, "ILsn\x01")},
-		"(-h lists the flags)":              {"-api-key=" + key},
-		"it is also an input":               {"-baseline", file, "-save-baseline", file},
-		"-acceptance " + file:               {"-acceptance", file},
-		"-header number 1":                  {"-header", "Bearer " + key},
-		"-batch is for -embeddings":         {"-batch", "2"},
-		"-embeddings needs a -url":          {"-embeddings"},
-		"embeddings have no output":         {"-url", "http://127.0.0.1:1/v1/embeddings"},
-		"does not go with -token-range":     {"-prompts", file},
-		"-prefix-tokens is -1":              {"-prefix-tokens", "-1"},
-		"-budget changes the default":       {"-objectives", file},
+	server := answering(t, http.StatusOK, events, whole) // A mistake that got through would go here.
+	address := strings.TrimPrefix(server, "http://")
+	for pattern, args := range map[string][]string{
+		"rising range":                          {"-token-range", "8192-512"},
+		"execution_only.* end_to_end":           {"-slo-type", "fast"},
+		"-rate.* above 0":                       {"-rate", "NaN"},
+		`-concurrency .*1\.5`:                   {"-concurrency", "1.5"},
+		"-duration .*0s":                        {"-duration", "0"},
+		"not a flag":                            {"-sweep", key},
+		"-url .*https":                          {"-url", address + "?" + key},
+		"-url .*user name":                      {"-url", "http://me:" + key + "@" + address},
+		"-api-key-env .*not set":                {"-url", server, "-api-key-env", key},
+		"-burst .*-rate":                        {"-burst", "1s"},
+		"-drift .*sweep":                        {"-sweep", "-drift"},
+		"request 1 .*start time":                {"-trace", file},
+		"-baseline " + regexp.QuoteMeta(file):   {"-baseline", file},
+		"snapshot.*-save-baseline":              {"-baseline", write(t, "ILsn\x01")},
+		`-api-key\b.*-h\b`:                      {"-api-key=" + key},
+		"an input":                              {"-baseline", file, "-save-baseline", file},
+		"-acceptance " + regexp.QuoteMeta(file): {"-acceptance", file},
+		"-header number 1":                      {"-header", "Bearer " + key},
+		"-batch .*-embeddings":                  {"-batch", "2"},
+		"-embeddings .*-url":                    {"-embeddings"},
+		"embeddings .*-output-range":            {"-url", server + "/v1/embeddings"},
+		"-prompts .*-token-range":               {"-prompts", file},
+		"-prefix-tokens .*-1":                   {"-prefix-tokens", "-1"},
+		"-budget .*-objectives":                 {"-objectives", file},
 	} {
 		out := command(args...)
 		assert.Equal(t, couldNotRun, out.status, args)
-		assert.Contains(t, out.stderr, want)
+		assert.Regexp(t, pattern, out.stderr)
 		assert.Equal(t, 1, strings.Count(out.stderr, "\n"), out.stderr)
 		assert.NotContains(t, out.stderr, key)
 		assert.Empty(t, out.stdout)

@@ -25,9 +25,9 @@ type plan struct {
 	steps []float64 // the loads of a sweep; nil for a search
 	runs  int       // at the same load
 
-	recorded    []arrival
+	recorded    []arrival // of -trace, in order of time
 	requirement *check.Requirement
-	earlier     *baseline
+	baselineRun *baseline
 	promptFile  *promptFile
 }
 
@@ -39,7 +39,7 @@ type arrival struct {
 func newPlan(cfg config) (p *plan, err error) {
 	p = &plan{config: cfg, runs: 1}
 	p.load = load.Config{Op: "chat", Duration: cfg.duration, Requests: cfg.requests, Warmup: cfg.warmup, Timeout: cfg.timeout}
-	p.earlier, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline)
+	p.baselineRun, err = report.ReadFile("-baseline", cfg.baseline, parseBaseline)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,8 @@ func (p *plan) setAPI() error {
 	if p.set["output-range"] || p.maxCompletionTokens || p.set["stream"] && p.stream {
 		return errors.New("embeddings have no output, so they do not go with -output-range, -max-completion-tokens or -stream")
 	}
-	p.load.Op, p.stream = "embeddings", false
+	p.load.Op = "embeddings"
+	p.stream = false
 	if p.prompt == (tokenRange{}) && p.trace == "" && p.promptFile == nil {
 		p.prompt = tokenRange{32, 256} // passages, which fit the 512 tokens of most embedding models
 	}
@@ -93,9 +94,10 @@ func (p *plan) readRequirement() error {
 	if err != nil {
 		return err
 	}
-	// A run's rate is taken over its drain as well, so exactly the required one would fall short.
+	// A run's rate counts the time up to its last answer, so sending at exactly the required rate would fall short.
 	const spare = 1.05
-	p.requirement, p.runs = &r, max(r.Runs, 1)
+	p.requirement = &r
+	p.runs = max(r.Runs, 1)
 	switch {
 	case p.rates != nil || p.workers != nil || p.trace != "":
 	case r.Concurrency > 0:
@@ -115,7 +117,8 @@ func (p *plan) readRequirement() error {
 func (p *plan) readObjectives() (err error) {
 	objectives := slo.DefaultObjectives()
 	// Too much load shows as queue time, so a sweep that left it out would overshoot.
-	objectives[0].Budget.Base, objectives[0].ExcludeQueue = p.budget, !p.sweep
+	objectives[0].ExcludeQueue = !p.sweep
+	objectives[0].Budget.Base = p.budget
 	if p.objectives != "" {
 		objectives, err = report.ReadFile("-objectives", p.objectives, slo.ParseObjectives)
 		if err != nil {
@@ -125,7 +128,8 @@ func (p *plan) readObjectives() (err error) {
 		objectives = []slo.Objective{} // the requirement says what is acceptable
 	}
 	for i := range objectives {
-		if o := &objectives[i]; p.set["slo-type"] && o.Measure != slo.Availability {
+		o := &objectives[i]
+		if p.set["slo-type"] && o.Measure != slo.Availability {
 			o.ExcludeQueue = p.sloType == executionOnly
 		}
 	}
@@ -143,7 +147,8 @@ func (p *plan) setLoad() (err error) {
 	if p.workers != nil {
 		p.load.Concurrency = int(p.workers[0])
 	}
-	switch open := p.rates != nil || p.sweep && p.workers == nil; {
+	open := p.rates != nil || p.sweep && p.workers == nil
+	switch {
 	case p.trace != "":
 		p.load.Schedule, err = p.readTrace()
 		if err != nil {
@@ -207,7 +212,8 @@ func (p *plan) readTrace() (none load.Schedule, err error) {
 	for i, a := range p.recorded {
 		if a.at.IsZero() {
 			return none, fmt.Errorf("request %d has no start time", i+1)
-		} else if n := max(a.input, a.output); n > maxTokens {
+		}
+		if n := max(a.input, a.output); n > maxTokens {
 			return none, fmt.Errorf("request %d has %d tokens, want at most %d", i+1, n, maxTokens)
 		}
 	}
@@ -235,7 +241,7 @@ func (p *plan) size(i int) (input, output int) {
 	return cmp.Or(draw(p.prompt), input), cmp.Or(draw(p.answer), output)
 }
 
-// warnings are worth hearing before a long test.
+// warnings returns what the user should know before a long test starts.
 func (p *plan) warnings() (warnings []string) {
 	if warning := p.baselineWarning(); warning != "" {
 		warnings = append(warnings, warning)

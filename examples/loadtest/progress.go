@@ -38,9 +38,11 @@ func (p *progress) show() (stop func()) {
 		return func() {}
 	}
 	var drawing sync.WaitGroup
-	start, done := time.Now(), make(chan struct{})
+	start := time.Now()
+	done := make(chan struct{})
 	drawing.Go(func() {
-		for tick := time.Tick(250 * time.Millisecond); ; {
+		tick := time.Tick(250 * time.Millisecond)
+		for {
 			select {
 			case <-done:
 				return

@@ -25,13 +25,13 @@ const (
 	maxPrompts     = 100_000
 	maxPromptBytes = 256 << 20
 
-	// bytesPerToken is about right for English. The server's count replaces what it gives.
+	// bytesPerToken is about right for English. The server's own count replaces the estimate.
 	bytesPerToken = 4
 )
 
 // A prompt is what one request asks.
 type prompt struct {
-	text     string    // of all its messages, if it has any
+	text     string    // for a chat, the text of all its messages
 	messages []message // nil for a plain text
 	output   int       // the tokens to ask for; 0 if the file does not say
 }
@@ -101,7 +101,9 @@ func readPrompts(src io.Reader) (*promptFile, error) {
 		return nil, err
 	}
 	entries := newEntryReader(plain)
-	file, digest, size := new(promptFile), sha256.New(), 0
+	file := new(promptFile)
+	digest := sha256.New()
+	size := 0
 	for n := 1; ; n++ {
 		raw, err := entries.next()
 		if errors.Is(err, io.EOF) {
@@ -206,7 +208,7 @@ type entry struct {
 	Conversations       []struct{ From, Value string }
 	Body                json.RawMessage
 
-	// A data frame writes 3.0 for 3.
+	// These are floats because a data frame writes 3 as 3.0.
 	OutputTokens        float64 `json:"output_tokens"`
 	MaxTokens           float64 `json:"max_tokens"`
 	MaxCompletionTokens float64 `json:"max_completion_tokens"`
@@ -231,7 +233,8 @@ func parsePrompt(raw json.RawMessage) (prompt, error) {
 		return prompt{}, fmt.Errorf("it asks for %v tokens, want a whole number from 1 to %d", asked, maxTokens)
 	}
 	output := int(asked)
-	switch plain := cmp.Or(e.Prompt, e.Text, e.Input); {
+	plain := cmp.Or(e.Prompt, e.Text, e.Input)
+	switch {
 	case err != nil:
 	case len(e.Messages) > 0:
 		if slices.ContainsFunc(e.Messages, func(m message) bool { return m["role"] == nil }) {

@@ -27,7 +27,8 @@ func (c *client) refusal(resp *http.Response) error {
 	message := cmp.Or(body.Error.Message, strings.TrimSpace(string(data)))
 
 	ended := outcome.OfStatus(code)
-	// A request that waited and then got the upstream's own 503 has a position as well as a wait.
+	// A gate that sheds a request sends an estimated wait alone. If there is a position too, the request
+	// got through the gate's queue, and the 503 is the upstream's own.
 	shedByGate := resp.Header.Get(admit.HeaderEstimatedWait) != "" && resp.Header.Get(admit.HeaderPosition) == ""
 	switch {
 	case code == http.StatusAccepted:
@@ -60,7 +61,7 @@ func (c *client) refusedCredentials() string {
 var tooLong = regexp.MustCompile(`(?i)context (length|size|window)|maximum model length|max_model_len|prompt is too long|` +
 	`input.* too (long|large)|max_new_tokens. must be|must have less than \d+ tokens`)
 
-// remedyFor names the flag that avoids an error message, if one does.
+// remedyFor returns advice on the flag that avoids the error in a server's message, or "" if none does.
 func (c *client) remedyFor(message string) string {
 	doesNotFit := tooLong.MatchString(message)
 	switch {

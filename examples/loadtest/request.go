@@ -22,29 +22,29 @@ const (
 type call struct {
 	body      []byte
 	input     int  // its tokens, until the server has counted them
-	estimated bool // from the length of a real text
+	estimated bool // input was estimated from the length of a real text
 }
 
 // newCall returns a run's i-th request.
 func (c *client) newCall(i int) call {
 	input, output := c.size(i)
 	prompts := make([]prompt, c.batch)
-	made := call{estimated: c.promptFile != nil}
+	next := call{estimated: c.promptFile != nil}
 	for j := range prompts {
 		if c.promptFile == nil {
 			prompts[j] = prompt{text: words(input, rand.IntN)}
-			made.input += input
+			next.input += input
 		} else {
 			prompts[j] = c.nextPrompt()
-			made.input += estimateTokens(prompts[j].text)
+			next.input += estimateTokens(prompts[j].text)
 		}
-		made.input += c.prefixTokens
+		next.input += c.prefixTokens
 	}
 	if c.answer == (tokenRange{}) && c.recorded == nil {
 		output = cmp.Or(prompts[0].output, output)
 	}
-	made.body = c.body(prompts, output)
-	return made
+	next.body = c.body(prompts, output)
+	return next
 }
 
 // nextPrompt goes on through the file from run to run, since a server would answer a prompt that
@@ -69,7 +69,8 @@ func (c *client) body(prompts []prompt, output int) []byte {
 		fields["input"] = inputs
 	}
 	if c.api != embeddingAPI {
-		fields[c.outputField()], fields["stream"] = output, c.stream
+		fields[c.outputField()] = output
+		fields["stream"] = c.stream
 	}
 	if c.model != "" {
 		fields["model"] = c.model

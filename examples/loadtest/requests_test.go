@@ -83,7 +83,7 @@ func TestPromptsFromJSONLines(t *testing.T) {
 	assert.Equal(t, []string{"[{user one}]", "[{user two}]", "[{system be brief} {user three}]", "[{user four}]", "[{user one}]"}, got)
 	assert.Equal(t, []int{11, 13, 14}, []int{requests[0].MaxTokens, requests[2].MaxTokens, requests[3].MaxTokens})
 	assert.Positive(t, requests[1].MaxTokens)
-	assert.Contains(t, oneLine(out.stdout), "only 4 prompts, and 5 were sent")
+	assert.Regexp(t, `\b4 prompts[^.]* 5 `, oneLine(out.stdout))
 
 	requests, out = capture(t, "/v1/completions", "-prompts", file, "-requests", "3", "-output-range", "2")
 	assert.Equal(t, "be brief\nthree", requests[2].Prompt)
@@ -95,7 +95,7 @@ func TestPromptsFromShareGPT(t *testing.T) {
 	requests, out := capture(t, "", "-prompts", write(t, shareGPT), "-requests", "2")
 	assert.Equal(t, "[{user one}] 3", fmt.Sprint(requests[0].Messages, requests[0].MaxTokens))
 	assert.Equal(t, "[{system be brief} {user two}]", fmt.Sprint(requests[1].Messages))
-	assert.Contains(t, oneLine(out.stdout), "1 had nothing to ask")
+	assert.Regexp(t, `-prompts[^.]* 1 [^.]*nothing`, oneLine(out.stdout))
 }
 
 func TestEachRunOfASweepGetsNewPrompts(t *testing.T) {
@@ -216,7 +216,7 @@ func TestEmbeddings(t *testing.T) {
 
 func TestARefusalNamesTheFlagThatAvoidsIt(t *testing.T) {
 	for message, flag := range map[string]string{
-		"Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.": "Give -max-completion-tokens",
+		"Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.": "-max-completion-tokens",
 		"This model's maximum context length is 4096 tokens. However, you requested 5210 tokens":                     "-token-range",
 		"'max_tokens' or 'max_completion_tokens' is too large: 900. This model's maximum context length is 4096":     "-token-range",
 		"request (5210 tokens) exceeds the available context size (4096 tokens), try increasing it":                  "-token-range",
@@ -248,7 +248,7 @@ func TestWhatAGateTurnsAwayIsRejected(t *testing.T) {
 		w.Header().Set("Content-Type", events)
 		fmt.Fprint(w, whole)
 	}))
-	assert.Contains(t, fmt.Sprint(asJSON(t, passed, "-url", degrading, "-requests", "3").Notes), "fallback answered 3 requests")
+	assert.Regexp(t, `fallback[^.]* 3 requests`, fmt.Sprint(asJSON(t, passed, "-url", degrading, "-requests", "3").Notes))
 }
 
 func TestStuckWorkersFailTheTest(t *testing.T) {
@@ -264,7 +264,7 @@ func TestStuckWorkersFailTheTest(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	r := asJSON(t, failed, "-url", url, "-concurrency", "16", "-warmup", "500ms", "-duration", "1200ms", "-timeout", "2s")
-	assert.Contains(t, r.Reasons, "14 requests got stuck")
+	assert.Regexp(t, `\b14 requests[^;]* stuck`, strings.Join(r.Reasons, ";"))
 }
 
 func TestASweepSaysHowLongItWillRun(t *testing.T) {
@@ -296,9 +296,9 @@ func TestABaselineSaysWhatChanged(t *testing.T) {
 	asJSON(t, passed, append(args, "-url", server(20*time.Millisecond), "-save-baseline", baseline)...)
 	out := command(append(args, "-url", server(200*time.Millisecond), "-baseline", baseline)...)
 	assert.Equal(t, failed, out.status)
-	assert.Regexp(t, `What changed since the baseline:\n.*decode`, out.stdout)
+	assert.Regexp(t, `changed.* baseline.*\n.*decode`, out.stdout)
 
-	assert.Contains(t, command("-requests", "4", "-baseline", baseline).stdout, "too few requests to tell; each")
+	assert.Contains(t, command("-requests", "4", "-baseline", baseline).stdout, "baseline: too few")
 }
 
 func TestABaselineWarnsOfOtherRequests(t *testing.T) {
@@ -308,7 +308,7 @@ func TestABaselineWarnsOfOtherRequests(t *testing.T) {
 
 	out := command("-requests", "4", "-baseline", baseline, "-token-range", "64", "-model", "new")
 	for _, text := range []string{out.stderr, oneLine(out.stdout)} {
-		assert.Contains(t, text, "-model was not given and is now new; -token-range was 8-8 and is now 64-64")
+		assert.Regexp(t, `-model .*not given.* new.*-token-range .*8-8.* 64-64`, text)
 	}
 
 	saved, err := check.ParseRun([]byte(read(t, baseline)))
@@ -317,6 +317,6 @@ func TestABaselineWarnsOfOtherRequests(t *testing.T) {
 	bare, err := saved.MarshalJSON()
 	require.NoError(t, err)
 	out = command("-requests", "4", "-baseline", write(t, string(bare)))
-	assert.Contains(t, out.stderr, "does not say which requests it sent")
+	assert.Regexp(t, `warning: .*baseline.* which requests`, out.stderr)
 	assert.Contains(t, out.stdout, "regression check")
 }

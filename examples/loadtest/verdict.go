@@ -29,7 +29,7 @@ type verdict struct {
 	Changes []diagnose.Finding `json:"changes,omitempty"` // since the baseline
 
 	status int
-	shown  finished // the run that the rest of the report is about
+	shown  finishedRun // the run that the rest of the report is about
 }
 
 type runSummary struct {
@@ -74,12 +74,16 @@ func (t *test) judge() (v *verdict, err error) {
 	}
 	if t.sweep {
 		t.judgeSweep(v)
-	} else if err := t.judgeRuns(v); err != nil {
+	} else {
+		err = t.judgeRuns(v)
+	}
+	if err != nil {
 		return nil, err
 	}
 	switch {
-	case errors.Is(t.stopped, errHopeless):
-		v.Verdict, v.status, v.Reasons = "failed", failed, []string{"stopped early, since " + errHopeless.Error()}
+	case errors.Is(t.stopped, errMisconfigured):
+		v.Verdict, v.status = "failed", failed
+		v.Reasons = []string{"stopped early, since " + errMisconfigured.Error()}
 	case t.stopped != nil:
 		v.Verdict, v.status = "interrupted", interrupted
 	case len(v.Reasons) > 0:
@@ -90,7 +94,8 @@ func (t *test) judge() (v *verdict, err error) {
 	return v, nil
 }
 
-// judgeSweep passes a sweep in which some load did, and shows the highest such run, or else the lowest run.
+// judgeSweep passes a sweep if any of its loads passed. The report shows the highest such run, or
+// else the lowest run.
 func (t *test) judgeSweep(v *verdict) {
 	sweep, err := t.results.Sweep()
 	if err != nil {
@@ -102,32 +107,35 @@ func (t *test) judgeSweep(v *verdict) {
 	best, ok := t.results.Best()
 	if ok {
 		limit, _ := sweep.Limit()
-		v.Limit, v.Reasons = &limit, t.faults(best)
+		v.Limit = &limit
+		v.Reasons = t.failureReasons(best)
 	} else {
-		best, v.Reasons = t.results[0], []string{"no load passed"}
+		best = t.results[0]
+		v.Reasons = []string{"no load passed"}
 	}
-	v.shown = t.done[slices.IndexFunc(t.done, func(f finished) bool { return f.result == best })]
+	v.shown = t.done[slices.IndexFunc(t.done, func(f finishedRun) bool { return f.result == best })]
 }
 
-// judgeRuns shows the latest run that did not pass, or else the last.
+// judgeRuns judges runs at one load, and makes the checks that the flags ask for. The report shows the
+// latest run that did not pass, or else the last.
 func (t *test) judgeRuns(v *verdict) error {
 	var runs []*check.Run
 	for _, f := range t.done {
 		runs = append(runs, f.run)
-		if reasons := t.faults(f.result); len(reasons) > 0 {
+		if reasons := t.failureReasons(f.result); len(reasons) > 0 {
 			v.shown, v.Reasons = f, reasons
 		}
 	}
 	last := runs[len(runs)-1]
-	if t.earlier != nil && t.earlier.snap != nil {
-		v.Changes = diagnose.Changes(t.earlier.snap, t.lastRun().snap)
+	if t.baselineRun != nil && t.baselineRun.snap != nil {
+		v.Changes = diagnose.Changes(t.baselineRun.snap, t.lastRun().snap)
 	}
 	for _, c := range []struct {
 		asked bool
 		run   func() (*check.Report, error)
 	}{
 		{t.requirement != nil, func() (*check.Report, error) { return check.Accept(*t.requirement, runs...) }},
-		{t.earlier != nil, func() (*check.Report, error) { return check.Compare(t.earlier.run, last, check.Config{}) }},
+		{t.baselineRun != nil, func() (*check.Report, error) { return check.Compare(t.baselineRun.run, last, check.Config{}) }},
 		{t.drift, func() (*check.Report, error) { return check.Drift(last, check.Config{}) }},
 	} {
 		if !c.asked {
@@ -145,8 +153,8 @@ func (t *test) judgeRuns(v *verdict) error {
 	return nil
 }
 
-// faults returns why a run did not pass.
-func (t *test) faults(r *load.Result) (reasons []string) {
+// failureReasons returns why a run did not pass.
+func (t *test) failureReasons(r *load.Result) (reasons []string) {
 	if r.Outcomes[span.OK] == 0 {
 		return []string{"no request succeeded"}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/lab/rig"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -38,17 +39,17 @@ type report struct {
 	}
 }
 
-// A bench is the built commands and a server to aim them at.
-type bench struct{ command, analyze, url string }
+// A fixture is the built commands and a server to aim them at.
+type fixture struct{ command, analyze, url string }
 
-func newBench(t *testing.T) bench {
+func newFixture(t *testing.T) fixture {
 	url := rig.Llama(t, slots)
-	b := bench{rig.Example(t, "loadtest"), rig.Example(t, "analyze"), url}
+	b := fixture{rig.Example(t, "loadtest"), rig.Example(t, "analyze"), url}
 	b.run(t, "-concurrency", slots, "-requests", 6) // the first requests are slow
 	return b
 }
 
-func (b bench) run(t *testing.T, args ...any) (r report) {
+func (b fixture) run(t *testing.T, args ...any) (r report) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), b.command, "--url", b.url, "--api-key-env=",
 		"--token-range", "2-8", "--output-range", "4-24", "--report-format", "json")
@@ -68,34 +69,34 @@ func (b bench) run(t *testing.T, args ...any) (r report) {
 }
 
 // throughput returns the QPS with every slot always busy.
-func (b bench) throughput(t *testing.T) float64 {
+func (b fixture) throughput(t *testing.T) float64 {
 	r := b.run(t, "--concurrency", 2*slots, "--requests", 80)
 	require.Positive(t, r.Runs[0].QPS)
-	assert.Contains(t, fmt.Sprint(r.Notes), "execution_only could exclude none")
+	assert.Regexp(t, "no queue time.* execution_only", fmt.Sprint(r.Notes))
 	return r.Runs[0].QPS
 }
 
 func TestASweepFindsTheLimit(t *testing.T) {
-	b := newBench(t)
-	most := b.throughput(t)
+	b := newFixture(t)
+	saturation := b.throughput(t)
 	// The budget is three times as long as a request holds a slot, whatever this machine's speed.
-	budget := time.Duration(3 * slots / most * float64(time.Second)).Round(time.Millisecond)
-	r := b.run(t, "--sweep", "--rate", most/2, "--requests", 100, "--budget", budget)
+	budget := nanos.FromSeconds(3 * slots / saturation).Round(time.Millisecond)
+	r := b.run(t, "--sweep", "--rate", saturation/2, "--requests", 100, "--budget", budget)
 
 	var table strings.Builder
 	for _, run := range r.Runs {
 		fmt.Fprintf(&table, "\n| %.1f | %.1f | %.0f ms | %v |", run.Load, run.QPS, run.TTFT, run.Met && !run.Overloaded)
 	}
-	t.Logf("%.1f QPS with every slot busy; the budget is %v\n| planned | QPS | TTFT p99 | passed |%s", most, budget, &table)
+	t.Logf("%.1f QPS with every slot busy; the budget is %v\n| planned | QPS | TTFT p99 | passed |%s", saturation, budget, &table)
 	require.NotNil(t, r.Limit)
-	t.Logf("the limit is %.1f requests a second, %s of that", r.Limit.Load, text.Percent(r.Limit.Load/most))
+	t.Logf("the limit is %.1f requests a second, %s of that", r.Limit.Load, text.Percent(r.Limit.Load/saturation))
 
 	var missedJustAbove bool
 	for _, run := range r.Runs {
 		missedJustAbove = missedJustAbove || run.Load > r.Limit.Load && run.Load <= 1.05*r.Limit.Load && (!run.Met || run.Overloaded)
 	}
 	assert.True(t, missedJustAbove, "the limit is bracketed to within 5%")
-	assert.Less(t, r.Limit.Load, 1.5*max(most, b.throughput(t)))
+	assert.Less(t, r.Limit.Load, 1.5*max(saturation, b.throughput(t)))
 }
 
 // measured is one request. llama-server reports its prefill and decode, but not the wait before them.
@@ -118,10 +119,8 @@ type record struct {
 	}
 }
 
-func milliseconds(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
-
 // measure runs a load and returns its requests, after checking that analyze reads them all.
-func (b bench) measure(t *testing.T, args ...any) (all []measured) {
+func (b fixture) measure(t *testing.T, args ...any) (all []measured) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "records.jsonl")
 	b.run(t, append(args, "--records", path)...)
@@ -133,11 +132,11 @@ func (b bench) measure(t *testing.T, args ...any) (all []measured) {
 		require.Equal(t, span.OK.String(), r.Outcome)
 		spent := map[string]time.Duration{}
 		for _, stage := range r.Stages {
-			spent[stage.Name] += milliseconds(stage.End - stage.Start)
+			spent[stage.Name] += nanos.FromSeconds((stage.End - stage.Start) / 1e3)
 		}
 		require.Positive(t, spent[span.Prefill])
 		arrival := capacity.Arrival{At: r.Start.Sub(time.Unix(0, 0)), Service: spent[span.Prefill] + spent[span.Decode]}
-		all = append(all, measured{arrival, milliseconds(r.TTFT) - spent[span.Prefill], r.OutputTokens})
+		all = append(all, measured{arrival, nanos.FromSeconds(r.TTFT/1e3) - spent[span.Prefill], r.OutputTokens})
 	}
 
 	out, err := exec.CommandContext(t.Context(), b.analyze, "-report-format", "json", path).Output()
@@ -180,26 +179,29 @@ func replayed(t *testing.T, run []measured, service func(measured) time.Duration
 }
 
 func TestReplayPredictsTheWait(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	alone := b.measure(t, "--concurrency", 1, "--requests", 40)
-	var busy, tokens time.Duration
+	var busy time.Duration
+	var tokens int
 	for _, m := range alone {
-		busy, tokens = busy+m.Service, tokens+time.Duration(m.tokens)
+		busy += m.Service
+		tokens += m.tokens
 	}
-	most := b.throughput(t)
+	perToken := busy / time.Duration(tokens)
+	saturation := b.throughput(t)
 
 	var table strings.Builder
 	for _, share := range []float64{0.5, 0.8, 0.95} {
-		run := b.measure(t, "--rate", share*most, "--requests", 300)
+		run := b.measure(t, "--rate", share*saturation, "--requests", 300)
 		got, own := observed(run), replayed(t, run, func(m measured) time.Duration { return m.Service })
-		unbatched := replayed(t, run, func(m measured) time.Duration { return busy / tokens * time.Duration(m.tokens) })
-		fmt.Fprintf(&table, "\n| %s, %.1f QPS | %v | %v | %v |", text.Percent(share), share*most, got, own, unbatched)
+		unbatched := replayed(t, run, func(m measured) time.Duration { return perToken * time.Duration(m.tokens) })
+		fmt.Fprintf(&table, "\n| %s, %.1f QPS | %v | %v | %v |", text.Percent(share), share*saturation, got, own, unbatched)
 
 		// Replay leaves out the HTTP work around each request, which near saturation adds up.
-		slack := time.Duration(slots / most * float64(time.Second))
+		slack := nanos.FromSeconds(slots / saturation)
 		assert.Less(t, own[1], 2*got[1]+slack, "p90 at %v", share)
 		assert.Greater(t, 4*own[1]+slack, got[1], "p90 at %v", share)
 	}
 	t.Logf("%.1f QPS with every slot busy. One request alone waits %v ms. Mean / p90 / p99, in ms:\n"+
-		"| load | measured | replay, times of the same run | replay, times of one request alone |%s", most, observed(alone), &table)
+		"| load | measured | replay, times of the same run | replay, times of one request alone |%s", saturation, observed(alone), &table)
 }

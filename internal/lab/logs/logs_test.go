@@ -49,8 +49,8 @@ func answer(w http.ResponseWriter, r *http.Request) {
 }
 
 const (
-	rounds   = 5
-	patience = 3 * time.Second
+	rounds        = 5
+	clientTimeout = 3 * time.Second
 )
 
 // attack sends each query in turn, for some rounds.
@@ -59,7 +59,7 @@ func attack(url string, queries []string) (results []*vegeta.Result) {
 	for _, query := range queries {
 		targets = append(targets, vegeta.Target{Method: http.MethodPost, URL: url + "/v1/chat/completions?" + query})
 	}
-	attacker := vegeta.NewAttacker(vegeta.Timeout(patience), vegeta.Proxy(nil))
+	attacker := vegeta.NewAttacker(vegeta.Timeout(clientTimeout), vegeta.Proxy(nil))
 	for result := range attacker.Attack(vegeta.NewStaticTargeter(targets...), fixedCount(rounds*len(queries)), time.Minute, "") {
 		results = append(results, result)
 	}
@@ -140,7 +140,7 @@ func TestVegetaAndNginxGiveTheCountsThatWereSent(t *testing.T) {
 	sent["canceled"] = sent["timeout"] // what was a timeout to vegeta is, to nginx, a client that left
 	delete(sent, "timeout")
 	assert.Equal(t, sent, r.Series[0].Outcomes)
-	assert.InDelta(t, 400+patience.Seconds()*500, r.Series[0].Measures["total"]["max_ms"], patience.Seconds()*500+2, "the unit is seconds")
+	assert.InDelta(t, 400+clientTimeout.Seconds()*500, r.Series[0].Measures["total"]["max_ms"], clientTimeout.Seconds()*500+2, "the unit is seconds")
 	assert.Equal(t, "nginx access log", r.Sources[0].Layout)
 
 	// Of the requests that vegeta gave up on, only the start lies near the attack's.
@@ -150,5 +150,5 @@ func TestVegetaAndNginxGiveTheCountsThatWereSent(t *testing.T) {
 			left = append(left, line...)
 		}
 	}
-	assert.WithinDuration(t, began, analyze(t, command, left).Rates.Start, patience/2)
+	assert.WithinDuration(t, began, analyze(t, command, left).Rates.Start, clientTimeout/2)
 }

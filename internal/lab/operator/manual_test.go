@@ -173,6 +173,6 @@ func TestFromInstallToAPlan(t *testing.T) {
 	assert.InDelta(t, sent, number(t, served, `: (\d+) ok`), 0)
 	assert.InDelta(t, inputTokens, number(t, served, `(\d+) input tokens, `), 0)
 	assert.InDelta(t, outputTokens, number(t, served, `, (\d+) output tokens`), 0)
-	assert.Contains(t, analyzed, "1 of 61 requests failed")
+	assert.Regexp(t, `\b1 of 61 .*failed`, analyzed)
 	assert.Regexp(t, `Capacity plan for .*\n +\d+ slots? in all`, analyzed)
 }

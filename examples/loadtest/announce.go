@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
@@ -14,7 +15,8 @@ const fewestSearchRuns, mostSearchRuns = 6, 10
 // announcement says how long a sweep will run, before it starts.
 func (p *plan) announcement() string {
 	var s string
-	switch each, known := p.runLength(p.load.Schedule.Rate()); {
+	each, known := p.runLength(p.load.Schedule.Rate())
+	switch {
 	case !known && p.steps != nil:
 		s = fmt.Sprintf("the sweep is %s of %s, which take as long as the server needs for them",
 			text.Count(len(p.steps), "run"), text.Count(p.requests, "request"))
@@ -51,9 +53,10 @@ func (p *plan) runLength(load float64) (length time.Duration, known bool) {
 	if p.recorded != nil && (count == 0 || count > len(p.recorded)) {
 		count = len(p.recorded)
 	}
-	if open := p.load.Schedule.Rate() > 0; open && count > 0 {
-		const year = 365 * 24 * 3600
-		toSendAll := time.Duration(min(float64(count)/load, year) * float64(time.Second))
+	open := p.load.Schedule.Rate() > 0
+	if open && count > 0 {
+		const year = 365 * 24 * time.Hour // This bound keeps a sum of lengths from overflowing.
+		toSendAll := min(nanos.FromSeconds(float64(count)/load), year)
 		if length == 0 || toSendAll < length {
 			length = toSendAll
 		}
