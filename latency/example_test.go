@@ -91,6 +91,27 @@ func ExampleSnapshot_Select() {
 	// Output: 818ms 780ms 200 true
 }
 
+// Where did the slowest 1% of the requests wait for their first token?
+func ExampleSeries_TTFTShares() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	replay(rec)
+
+	chat := rec.Snapshot().Select("chat", "")
+	shares, err := chat.TTFTShares(0.99, 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, share := range shares {
+		fmt.Printf("%s %.0f%%\n", share.Stage, 100*share.Fraction)
+	}
+	// Output:
+	// queue 95%
+	// prefill 5%
+}
+
 func sumOf(encoded ...[]byte) (*latency.Snapshot, error) {
 	var fleet latency.Snapshot
 	for _, data := range encoded {

@@ -1,13 +1,16 @@
 package latencyhttp_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"iter"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/inferlat/inferlat/latency"
@@ -47,6 +50,53 @@ func ExampleHandler() {
 
 	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/v1/chat/completions", nil))
 	// Output: served "POST /v1/chat/completions", model tiny: ok, 12 tokens in, 2 out
+}
+
+// generate stands in for a model: it repeats the prompt.
+func generate(ctx context.Context, prompt []string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, token := range prompt {
+			if !yield(token, ctx.Err()) {
+				return
+			}
+		}
+	}
+}
+
+func streamAnswer(ctx context.Context, w http.ResponseWriter, prompt []string) {
+	req := span.FromContext(ctx) // under gin, ctx is c and w is c.Writer
+	req.SetInputTokens(len(prompt))
+	w.Header().Set("Content-Type", "text/event-stream")
+	sent := 0
+	for token, err := range generate(ctx, prompt) {
+		if err != nil {
+			req.Fail(err) // the status may already have gone out as 200
+			break
+		}
+		fmt.Fprintf(w, "data: %s\n\n", token)
+		http.NewResponseController(w).Flush()
+		req.Chunk()
+		sent++
+	}
+	req.SetOutputTokens(sent)
+}
+
+// A handler that streams in a format of its own reports its chunks and tokens itself.
+func ExampleHandler_ownFormat() {
+	rec, err := latency.New(latency.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /ask", func(w http.ResponseWriter, r *http.Request) {
+		streamAnswer(r.Context(), w, strings.Fields(r.FormValue("q")))
+	})
+	handler := latencyhttp.Handler(rec, mux)
+
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/ask?q=how+slow+is+it", nil))
+	ask := rec.Snapshot().Select("GET /ask", "")
+	fmt.Println(ask.TTFT.Count(), "stream,", ask.Chunks, "chunks,", ask.OutputTokens, "output tokens")
+	// Output: 1 stream, 4 chunks, 4 output tokens
 }
 
 func ExampleTransport() {
