@@ -44,7 +44,8 @@ func bursts() []capacity.Arrival {
 }
 
 func ExampleNewPlan_trace() {
-	trace, err := capacity.NewTrace(bursts())
+	arrivals := bursts()
+	trace, err := capacity.NewTrace(arrivals)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -138,13 +139,20 @@ func ExampleSweep() {
 }
 
 func ExampleAssess() {
-	live := capacity.Live{Capacity: 100, Offered: 64, MeanLatency: 500 * time.Millisecond, InFlight: 33}
+	var history []capacity.Reading
 	midnight := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	for hour := range 13 {
 		at := midnight.Add(time.Duration(hour) * time.Hour)
-		live.History = append(live.History, capacity.Reading{At: at, QPS: float64(40 + 2*hour)})
+		history = append(history, capacity.Reading{At: at, QPS: float64(40 + 2*hour)})
 	}
-	usage, err := capacity.Assess(live)
+
+	usage, err := capacity.Assess(capacity.Live{
+		Capacity:    100,
+		Offered:     64,
+		MeanLatency: 500 * time.Millisecond,
+		InFlight:    33,
+		History:     history,
+	})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,13 +1,3 @@
-// Package admit keeps a server within its capacity: a limited number of requests run, a few
-// more wait in order of priority, and the rest are refused, degraded or deferred. Give the limit as
-// Config.Slots, or give Config.Objectives and the gate finds it.
-//
-// Wrap an HTTP handler with [Gate.Handler], or call [Gate.Enter] and then [Ticket.Do].
-//
-// The gate reports through the request in the context. The wait is its queue stage; its class
-// is the tier, as "P1", "P1/degraded" or "P2/deferred"; and a refusal is the outcome rejected.
-// Deferred work is recorded as a call inside its request, with the op "deferred".
-// [Gate.RegisterGauges] adds the queue's depth and the slots in use.
 package admit
 
 import (

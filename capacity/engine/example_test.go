@@ -38,17 +38,41 @@ func Example() {
 
 	record(rec, time.Now().Add(-10*time.Minute), recordedTraffic()) // the service runs for a while
 
+	headroom, err := sink.Headroom(engine.Question{Objectives: objectives})
+	switch {
+	case errors.Is(err, engine.ErrTooLittle):
+		fmt.Println("no figure yet:", err)
+	case err != nil:
+		log.Fatal(err)
+	case headroom.MaxQPS.Likely == 0:
+		fmt.Println("missed at any load:", headroom.EndedBy)
+	default:
+		fmt.Printf("%.0f QPS now; likely room for %.0f, and %.0f to be safe\n",
+			headroom.QPS, headroom.MaxQPS.Likely, headroom.MaxQPS.Low)
+	}
+	// Output: 3 QPS now; likely room for 10, and 7 to be safe
+}
+
+func ExampleSink_Headroom() {
+	objectives := []slo.Objective{
+		{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: time.Second}, Target: 0.99},
+		{Name: "tpot", Measure: slo.TPOT, Budget: slo.Budget{Base: 40 * time.Millisecond}, Target: 0.99},
+	}
+	sink := engine.NewSink(engine.SinkConfig{
+		Limits: engine.Limits{Sequences: 128, KVTokens: 400_000, StepTokens: 2048},
+	})
+	record(sink, time.Now().Add(-10*time.Minute), recordedTraffic())
+
+	// How many engines would ten times the load need?
 	headroom, err := sink.Headroom(engine.Question{Objectives: objectives, Growth: 10})
 	if err != nil {
-		fmt.Println(err) // it says what traffic is needed
-		return
+		log.Fatal(err)
 	}
-	// Printing headroom itself gives the whole answer, with its backtest and its doubts.
-	fmt.Printf("%.0f times this load likely fits, and %.0f at the cautious end\n", headroom.MaxQPS.Likely/headroom.QPS, headroom.MaxQPS.Low/headroom.QPS)
-	fmt.Printf("then %s is missed\n", headroom.EndedBy)
+	fmt.Println(headroom.Instances.Likely, "engines, or", headroom.Instances.High, "to be safe")
+	fmt.Println("the first objective to be missed is", headroom.EndedBy)
 	// Output:
-	// 3 times this load likely fits, and 2 at the cautious end
-	// then tpot is missed
+	// 4 engines, or 5 to be safe
+	// the first objective to be missed is tpot
 }
 
 func ExampleFit() {

@@ -15,8 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/slow"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -313,5 +316,31 @@ func TestAFrozenEngineHasNoHeadroom(t *testing.T) {
 
 		hung.End()
 		require.NoError(t, refusal())
+	})
+}
+
+// The package comment offers this as the way to try the package.
+func TestASimulatedServerGivesAFigure(t *testing.T) {
+	slow.Test(t)
+	synctest.Test(t, func(t *testing.T) {
+		objectives := []slo.Objective{objective("ttft", slo.TTFT, time.Second), objective("tpot", slo.TPOT, 40*ms)}
+		sink := engine.NewSink(engine.SinkConfig{Limits: gpu().Limits})
+		rec, err := latency.New(latency.Config{Objectives: objectives, Sinks: []span.Sink{sink}})
+		require.NoError(t, err)
+
+		step := engine.StepTime{Base: 10 * time.Millisecond, Per1kTokens: 40 * time.Millisecond}
+		server := latencytest.Simulate(latencytest.Simulation{Step: step.For, Slots: 128})
+		chats := latencytest.Conversation(1)
+		cfg := load.Config{Schedule: load.Poisson(2, 1), Duration: 5 * time.Minute, Sinks: []span.Sink{rec}}
+		_, err = load.Run(t.Context(), cfg, func(ctx context.Context) error {
+			return server.Serve(ctx, chats.Next())
+		})
+		require.NoError(t, err)
+
+		h, err := sink.Headroom(ask(objectives...))
+		require.NoError(t, err)
+		assert.InEpsilon(t, 2, h.QPS, 0.1)
+		assert.InEpsilon(t, step.Base, h.Model.Step.Base, 0.05)
+		assert.Greater(t, h.MaxQPS.Low, h.QPS)
 	})
 }

@@ -1,9 +1,3 @@
-// Package load drives a function with generated traffic and judges it against objectives.
-//
-// An open loop sends on a [Schedule] whether or not earlier requests have returned, and times
-// each from when it should have been sent, so a stall shows in every request that it held up.
-// A closed loop keeps a fixed number in flight: it finds the most that a server can do, and hides
-// stalls. [Run] does one of either; [Sweep] and [Search] do several.
 package load
 
 import (
