@@ -39,6 +39,15 @@ func (c Comparison) relativeError() float64 {
 	return float64(c.Predicted)/float64(c.Measured) - 1
 }
 
+// formatError gives the relative error in whole percent, with its sign.
+func (c Comparison) formatError() string {
+	percent := math.Round(100 * c.relativeError())
+	if percent == 0 {
+		return "0%"
+	}
+	return fmt.Sprintf("%+.0f%%", percent)
+}
+
 // stepError returns the share by which the model's step times may be wrong. Queueing magnifies a step's
 // error in the total, so the error of the total counts by half.
 func (b Backtest) stepError() float64 {
@@ -54,8 +63,8 @@ func (b Backtest) String() string {
 	if b.HeldOut {
 		how = "held out"
 	}
-	return fmt.Sprintf("on the busiest %s, %s, the mean TTFT is off by %+.0f%%, TPOT by %+.0f%% and total by %+.0f%%",
-		text.Count(b.Requests, "request"), how, 100*b.TTFT.relativeError(), 100*b.TPOT.relativeError(), 100*b.Total.relativeError())
+	return fmt.Sprintf("on the busiest %s, %s, the mean TTFT is off by %s, TPOT by %s and total by %s",
+		text.Count(b.Requests, "request"), how, b.TTFT.formatError(), b.TPOT.formatError(), b.Total.formatError())
 }
 
 // maxBacktestError is the largest error on its own traffic at which a model still describes the engine.

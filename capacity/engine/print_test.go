@@ -48,3 +48,8 @@ func TestAForecastSaysMetOnlyIfItsWholeRangeIs(t *testing.T) {
 	assert.Contains(t, printed(time.Second), "is met")
 	assert.NotContains(t, printed(time.Second+1), "is met")
 }
+
+func TestAnErrorThatRoundsToZeroHasNoSign(t *testing.T) {
+	backtest := engine.Backtest{Requests: 61, TPOT: engine.Comparison{Measured: 1000 * ms, Predicted: 999 * ms}}
+	assert.NotRegexp(t, `[-+]0%`, backtest.String())
+}
