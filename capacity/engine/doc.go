@@ -57,7 +57,7 @@
 // its text says what is lacking: more requests, a load that varies, or token counts. It is also the
 // error if the model mispredicts the traffic that it was fitted on, or if the engine seems frozen.
 // Expect it while a service is new or quiet, and ask again later. Any other error means a bad
-// argument, such as an invalid objective.
+// argument, such as an invalid objective, or a KVTokens that is smaller than a prompt.
 //
 // # How far to trust a figure
 //

@@ -31,7 +31,7 @@ import (
 //   - "mixed_traffic": the traffic may come from more than one engine.
 //   - "assumption": the answer assumes something about its traffic or its objectives.
 type Doubt struct {
-	Kind string `json:"kind"` // one of the names above; later releases may add more
+	Kind string `json:"kind"` // such as "poor_fit"; later releases may add kinds
 	Text string `json:"text"` // whole sentences, whose wording may change
 }
 

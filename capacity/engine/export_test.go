@@ -1,7 +1,7 @@
 package engine
 
 // Seen returns what the model knows about the traffic that it was fitted on.
-func (m *Model) Seen() fittedTraffic { return m.seen } //nolint:revive // tests only read its fields
+func (m *Model) Seen() fittedTraffic { return m.seen }
 
 // SetOp, SetModel and SetClass name a request as a Sink would.
 
