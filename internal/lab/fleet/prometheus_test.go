@@ -90,14 +90,16 @@ func drive(t *testing.T, gateways []gateway) (served []logged) {
 	return served
 }
 
-func TestPrometheusAddsUpThreeGateways(t *testing.T) {
-	rig.Tool(t, "prometheus", installPrometheus)
+func TestPrometheusAddsUpThreeGateways(t *testing.T) { forEachRelease(t, addUpThreeGateways) }
+
+func addUpThreeGateways(t *testing.T, prom release) {
+	rig.Tool(t, prom.prometheus, prom.install)
 	gateways := startGateways(t)
 	var targets []string
 	for _, g := range gateways {
 		targets = append(targets, g.debug)
 	}
-	native, classic := startPrometheus(t, true, targets), startPrometheus(t, false, targets)
+	native, classic := prom.start(t, true, targets), prom.start(t, false, targets)
 	live := map[string]server{"native": native, "classic": classic}
 	for _, s := range live {
 		eventually(t, func(t *assert.CollectT) { assert.EqualValues(t, 3, s.value(t, "sum(up)")) })
@@ -133,9 +135,10 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 			assert.EqualValues(t, len(all), s.value(t, `sum(inferlat_slo_requests_total{objective="availability", exclude_queue="false"})`))
 			assert.EqualValues(t, len(all)-len(ok), s.value(t, `sum(inferlat_slo_violation_total{objective="availability", exclude_queue="false"})`))
 		}
-		for _, le := range []float64{1.0 / 64, 1.0 / 16, 0.25, math.Inf(1)} {
-			want := len(slices.DeleteFunc(slices.Clone(ok), func(v float64) bool { return v > le }))
-			assert.EqualValues(t, want, classic.value(t, fmt.Sprintf(`sum(inferlat_request_duration_seconds_bucket{kind="served", le="%v"})`, le)), le)
+		// A whole bound is "1.0": version 3 always stores it so, and version 2 does from OpenMetrics.
+		for le, bound := range map[string]float64{"0.015625": 1.0 / 64, "0.0625": 1.0 / 16, "0.25": 0.25, "1.0": 1, "+Inf": math.Inf(1)} {
+			want := len(slices.DeleteFunc(slices.Clone(ok), func(v float64) bool { return v > bound }))
+			assert.EqualValues(t, want, classic.value(t, fmt.Sprintf(`sum(inferlat_request_duration_seconds_bucket{kind="served", le=%q})`, le)), le)
 		}
 	})
 
@@ -158,7 +161,7 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 
 	t.Run("check metrics", func(t *testing.T) {
 		for _, g := range gateways {
-			assert.Empty(t, promtool(t, string(get(t, "http://"+g.debug+"/metrics")), "check", "metrics"))
+			assert.Empty(t, prom.runPromtool(t, string(get(t, "http://"+g.debug+"/metrics")), "check", "metrics"))
 		}
 	})
 
@@ -180,6 +183,7 @@ func TestPrometheusAddsUpThreeGateways(t *testing.T) {
 	}
 }
 
+// checkDashboard runs each query of docs/grafana.json, with the variables at their defaults.
 func checkDashboard(t *testing.T, s server, classic bool) {
 	data, err := os.ReadFile("../../../docs/grafana.json")
 	require.NoError(t, err)
@@ -196,6 +200,9 @@ func checkDashboard(t *testing.T, s server, classic bool) {
 		}
 	}
 	require.NoError(t, json.Unmarshal(data, &dashboard))
+	for _, metric := range []string{"requests_overdue", "engine_load", "group_"} { // stuck requests, headroom and groups
+		assert.Contains(t, string(data), "${prefix}_"+metric)
+	}
 
 	// These gateways do not run long enough to learn their engines, so another gauge stands in.
 	defaults := []string{"$__rate_interval", "5m", "_engine_load", "_queue_depth"}

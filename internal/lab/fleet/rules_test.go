@@ -73,14 +73,20 @@ func (r *ruleTest) counters(job, objective, judged, bad string) {
 	r.Input = append(r.Input, input{"inferlat_slo_requests_total" + labels, judged}, input{"inferlat_slo_violation_total" + labels, bad})
 }
 
+// run has the promtool of each release check the rules and run the test. Its samples fall exactly on
+// the edges of the rules' ranges, where version 2 includes the oldest sample and version 3 does not.
 func (r ruleTest) run(t *testing.T, rules string) {
 	t.Helper()
 	r.Interval = "1m"
-	path := writeFile(t, "rules.yml", rules)
-	assert.NotContains(t, promtool(t, "", "check", "rules", path), "FAILED") // as a duplicate rule is, with status 0
 	tests, err := json.Marshal([]ruleTest{r})
 	require.NoError(t, err)
-	promtool(t, "", "test", "rules", writeFile(t, "test.yml", fmt.Sprintf("rule_files: [%q]\nevaluation_interval: 1m\ntests: %s\n", path, tests)))
+	rulesPath := writeFile(t, "rules.yml", rules)
+	testPath := writeFile(t, "test.yml", fmt.Sprintf("rule_files: [%q]\nevaluation_interval: 1m\ntests: %s\n", rulesPath, tests))
+	forEachRelease(t, func(t *testing.T, prom release) {
+		// promtool reports a duplicate rule as FAILED, but still exits with status 0.
+		assert.NotContains(t, prom.runPromtool(t, "", "check", "rules", rulesPath), "FAILED")
+		prom.runPromtool(t, "", "test", "rules", testPath)
+	})
 }
 
 // A phase is a stretch of steady traffic, with so many requests of each sort in a minute.

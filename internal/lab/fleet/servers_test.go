@@ -1,4 +1,5 @@
-// Package fleet_test runs the exporters against a real Prometheus and a real OpenTelemetry Collector.
+// Package fleet_test runs the exporters against a real Prometheus, in versions 2 and 3, and a real
+// OpenTelemetry Collector.
 package fleet_test
 
 import (
@@ -25,7 +26,19 @@ import (
 	"github.com/inferlat/inferlat/slo"
 )
 
-const installPrometheus = "apt-get install prometheus"
+// A release is one installation of Prometheus: the names of its two programs, and how to get them.
+type release struct{ prometheus, promtool, install string }
+
+// forEachRelease runs a test against Debian's Prometheus, which is version 2, and against version 3.
+func forEachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Helper()
+	for _, r := range []release{
+		{"prometheus", "promtool", "apt-get install prometheus"},
+		{"prometheus3", "promtool3", "internal/lab/prometheus3/build.sh"},
+	} {
+		t.Run(r.prometheus, func(t *testing.T) { test(t, r) })
+	}
+}
 
 func writeFile(t *testing.T, name, content string) string {
 	t.Helper()
@@ -41,10 +54,10 @@ func rules(t *testing.T, objectives []slo.Objective, cfg latencyprom.RulesConfig
 	return b.String()
 }
 
-// promtool runs it, and fails the test if it finds fault.
-func promtool(t *testing.T, stdin string, args ...string) string {
+// runPromtool returns promtool's output, and fails the test if promtool finds fault.
+func (r release) runPromtool(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command(rig.Tool(t, "promtool", installPrometheus), args...)
+	cmd := exec.Command(rig.Tool(t, r.promtool, r.install), args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "promtool %s:\n%s", args[:2], out[:min(len(out), 6000)])
@@ -101,11 +114,11 @@ type server struct {
 	at  string // the time that queries are about; "" is the present
 }
 
-// startPrometheus scrapes the targets twice a second as the job "chat", with the default rules.
-// It takes either native histograms, or classic ones in a text format.
-func startPrometheus(t *testing.T, native bool, targets []string) server {
+// start runs a Prometheus that scrapes the targets twice a second as the job "chat", with the default rules.
+// It takes native histograms, with the setting that docs/exporting.md gives, or else classic ones in a text format.
+func (r release) start(t *testing.T, native bool, targets []string) server {
 	t.Helper()
-	path := rig.Tool(t, "prometheus", installPrometheus)
+	path := rig.Tool(t, r.prometheus, r.install)
 	version, err := exec.Command(path, "--version").CombinedOutput()
 	require.NoError(t, err)
 	t.Logf("%s", bytes.SplitN(version, []byte(" ("), 2)[0])
