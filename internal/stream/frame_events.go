@@ -102,12 +102,12 @@ func (r *Reader) wholeEvent(p []byte) int {
 	if !s.valid {
 		return 0
 	}
-	if s.lead == 0 {
-		lead := leadOf(p)
-		if lead == nil {
+	if s.prefix == 0 {
+		prefix := dataPrefix(p)
+		if prefix == nil {
 			return 0
 		}
-		s.frame(lead, "\n\n")
+		s.setFraming(prefix, "\n\n")
 	}
 	n := s.match(p)
 	if n == 0 || n > wholeLimit {
@@ -118,9 +118,10 @@ func (r *Reader) wholeEvent(p []byte) int {
 	return n
 }
 
-// leadOf returns the start of p up to the data, such as "event: delta\ndata: ", if that is a data field
-// after at most an event's name.
-func leadOf(p []byte) []byte {
+// dataPrefix returns the start of p up to an event's data, such as "event: delta\ndata: ". It returns nil
+// unless p starts with a data field, or with an event's name and then a data field. A name that may be
+// "error" gives nil too, since the framer must see it.
+func dataPrefix(p []byte) []byte {
 	rest := p[:min(len(p), 128)]
 	size := len(rest)
 	if name, named := bytes.CutPrefix(rest, []byte("event:")); named {

@@ -211,8 +211,9 @@ func literalEnd(b []byte, i int) int {
 func stringEnd(b []byte, i int) int {
 	for ; i < len(b); i++ {
 		for i+8 < len(b) {
-			if found := quotesAndSlashes(binary.LittleEndian.Uint64(b[i : i+8])); found != 0 {
-				i += bits.TrailingZeros64(found) >> 3
+			marks := markQuoteOrBackslash(binary.LittleEndian.Uint64(b[i : i+8]))
+			if marks != 0 {
+				i += bits.TrailingZeros64(marks) >> 3
 				break
 			}
 			i += 8
@@ -225,13 +226,4 @@ func stringEnd(b []byte, i int) int {
 		}
 	}
 	return -1
-}
-
-// ones and tops have the lowest and the highest bit of each byte of a word set.
-const ones, tops = 0x0101010101010101, 0x8080808080808080
-
-// quotesAndSlashes returns a word whose lowest set bit is in the first byte of w that is either.
-func quotesAndSlashes(w uint64) uint64 {
-	q, s := w^(ones*'"'), w^(ones*'\\')
-	return ((q-ones)&^q | (s-ones)&^s) & tops
 }

@@ -76,11 +76,16 @@ func (w *Watcher) Elapsed() time.Duration { return time.Since(w.request.Started(
 
 func (w *Watcher) timeAt(elapsed time.Duration) time.Time { return w.request.Started().Add(elapsed) }
 
-// Blocked notes a write to the client that lasted between two times.
+// Blocked notes a write to the client that lasted from began to now. It is called for every flush, and
+// is short enough to be inlined.
 func (w *Watcher) Blocked(began, now time.Duration) {
 	if now-began >= hop.ShortestWait {
-		w.relay.Blocked(w.timeAt(began), w.timeAt(now))
+		w.noteBlocked(began, now)
 	}
+}
+
+func (w *Watcher) noteBlocked(began, now time.Duration) {
+	w.relay.Blocked(w.timeAt(began), w.timeAt(now))
 }
 
 // Begin takes the response's status and headers, and reports whether they were the first.
@@ -169,19 +174,12 @@ func (w *Watcher) reader() *stream.Reader {
 func (w *Watcher) Write(p []byte) (streaming bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.isUnderWay() && len(p) > 0 {
-		w.passed += int64(len(p))
-		w.unflushed = true
-		w.body.Feed(p)
-		return true
-	}
-	w.write(p)
-	return w.streaming()
+	return w.write(p)
 }
 
-func (w *Watcher) write(p []byte) {
+func (w *Watcher) write(p []byte) (streaming bool) {
 	if w.ended || len(p) == 0 {
-		return
+		return w.streaming()
 	}
 	if w.status == 0 {
 		w.begin(0, nil)
@@ -199,9 +197,11 @@ func (w *Watcher) write(p []byte) {
 	case w.media != stream.Audio:
 		w.media = stream.Opaque
 	}
-	if !w.streaming() { // a client can read a document and leave before anyone flushes
-		w.noteDelivery()
+	if w.streaming() {
+		return true
 	}
+	w.noteDelivery() // a client can read a document and leave before anyone flushes
+	return false
 }
 
 // startsLikeData tells a body without a type from prose, whose first word may begin as a field's name does.
@@ -240,8 +240,8 @@ func (w *Watcher) Message(p []byte) {
 func (w *Watcher) Pass(p []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.write(p)
-	if w.streaming() || w.monitor.settings.ChunkPerFlush {
+	streaming := w.write(p)
+	if streaming || w.monitor.settings.ChunkPerFlush {
 		now := w.Elapsed()
 		w.flush(now, now)
 	}
