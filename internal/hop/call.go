@@ -23,22 +23,29 @@ type Call struct {
 	Sent     time.Time // when it had a connection
 	Answered time.Time // when the response began; zero if it has not
 
-	upstream [2]*span.Stage     // in the call and in the outer request
-	inside   [2]context.Context // of those stages
-	relay    *Relay
-	first    time.Time // of the first chunk
-	arrived  time.Time // when the server's own time starts; zero until Explain
-	reported []span.StageRun
+	upstream [2]upstreamStage // that of the call, and that of the outer request
+	relay    *Relay           // of the served request that the call was made in, if any
+	first    time.Time        // when the first chunk came
+	arrived  time.Time        // when the server is taken to have got the request; zero until Explain
+	reported []span.StageRun  // the stages that the server gave in Server-Timing
+}
+
+// An upstreamStage is the stage "upstream" of one request, and the context in which to add stages
+// under it. The stage is nil if there is no such request.
+type upstreamStage struct {
+	ctx   context.Context
+	stage *span.Stage
 }
 
 // StartCall begins a call, and returns the context to make it with.
 func StartCall(ctx context.Context, rec Starter, op string) (context.Context, *Call) {
 	c := new(Call)
+	own, outer := &c.upstream[0], &c.upstream[1]
 	c.relay, _ = ctx.Value(relayKey{}).(*Relay)
-	c.inside[1], c.upstream[1] = span.Start(ctx, span.Upstream)
-	ctx, c.Request = rec.StartCall(c.inside[1], op)
+	outer.ctx, outer.stage = span.Start(ctx, span.Upstream)
+	ctx, c.Request = rec.StartCall(outer.ctx, op)
 	c.Sent = c.Request.Now()
-	c.inside[0], c.upstream[0] = span.StartAt(ctx, span.Upstream, c.Sent)
+	own.ctx, own.stage = span.StartAt(ctx, span.Upstream, c.Sent)
 	return ctx, c
 }
 
@@ -48,8 +55,9 @@ func (c *Call) InRelay(outer *span.Request) bool { return c.relay != nil && c.re
 // shortestConnWait is more than it takes to pick an idle connection from a pool.
 const shortestConnWait = 200 * time.Microsecond
 
-// Connected ends a wait for a connection that began at asked. If it was dialed, the dial is network
-// time and has the given phases, whose times count from asked; an open one ends now.
+// Connected says that the connection which was asked for at that time is ready now. If it was dialed,
+// phases are the parts of the dial, such as DNS and TLS, and count as network time. Their times count from
+// asked, and a phase that is still open ends now. The time before the dial is a wait for a connection.
 func (c *Call) Connected(asked time.Time, phases ...span.StageRun) {
 	c.Sent = c.Request.Now()
 	total := c.Sent.Sub(asked)
@@ -82,9 +90,9 @@ func (c *Call) Chunk(t time.Time, answer bool) {
 // Add hangs stages under the call's upstream stage. Their times count from origin, and they are
 // clipped to the time from there to limit. A parent must come before its children.
 func (c *Call) Add(origin, limit time.Time, stages ...span.StageRun) {
-	for side, inside := range c.inside {
-		if c.upstream[side] != nil {
-			addStages(inside, origin, limit.Sub(origin), stages)
+	for _, u := range c.upstream {
+		if u.stage != nil {
+			addStages(u.ctx, origin, limit.Sub(origin), stages)
 		}
 	}
 }
@@ -97,7 +105,8 @@ func addStages(ctx context.Context, origin time.Time, room time.Duration, stages
 		if s.Parent >= 0 {
 			contexts[i] = contexts[s.Parent]
 		}
-		if from, to := max(s.Start, 0), min(s.End, room); from < to {
+		from, to := max(s.Start, 0), min(s.End, room)
+		if from < to {
 			contexts[i] = span.Add(contexts[i], s.Name, origin.Add(from), to-from)
 		}
 	}
@@ -126,20 +135,21 @@ func (c *Call) Explain(t time.Time, report Report) {
 func (c *Call) End(t time.Time, report Report, engine stream.Timing) {
 	c.Explain(t, report)
 	if engine != (stream.Timing{}) {
-		seen := moments{answered: c.Answered.Sub(c.arrived), end: t.Sub(c.arrived)}
+		seen := observed{answered: c.Answered.Sub(c.arrived), end: t.Sub(c.arrived)}
 		if !c.first.IsZero() {
 			seen.firstChunk, seen.streamed = c.first.Sub(c.arrived), true
 		}
-		c.Add(c.arrived, t, without(place(engine, seen), c.reported)...)
+		c.Add(c.arrived, t, without(engineStages(engine, seen), c.reported)...)
 	}
-	for _, s := range c.upstream {
-		s.EndAt(t)
+	for _, u := range c.upstream {
+		u.stage.EndAt(t)
 	}
 	c.Request.EndAt(t)
 }
 
-// network returns the time that the server does not know of. A caller that reads late sees more
-// of it than there was, so this is the least that any of the shared moments shows.
+// network returns the part of the call that the server does not know of. Both sides time up to three
+// moments: the headers, the first chunk and the end. A caller that reads late makes their difference
+// larger than the network did, so the smallest difference counts.
 func (c *Call) network(end time.Time, r Report) time.Duration {
 	if !r.HasTotal {
 		return 0

@@ -9,36 +9,38 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// moments are what was seen of a response, counted from when the engine got the request.
-type moments struct {
+// observed are the times that were seen of a response, counted from when the engine got the request.
+type observed struct {
 	answered, firstChunk, end time.Duration
 	streamed                  bool // there was a first chunk
 }
 
-// place turns an engine's durations into intervals. Decoding starts with the first chunk, or sooner
-// if it would not otherwise end in time: output may be hidden or buffered. The rest leads up to it,
-// so a wait that the engine does not report is never taken for work.
-func place(e stream.Timing, seen moments) []span.StageRun {
+// engineStages turns the durations that an engine reported into intervals. Decoding starts with the first
+// chunk, or sooner if it would not otherwise end in time, since output may be hidden or buffered. The other
+// stages lead up to it without a gap, so a wait that the engine does not report is never taken for work.
+func engineStages(e stream.Timing, seen observed) []span.StageRun {
 	output := max(e.Decode, e.Inference)
-	earliest, latest := seen.answered-output, seen.end-output
+	earliest, latest := seen.answered-output, seen.end-output // the bounds on when decoding starts
 	if seen.streamed {
-		earliest, latest = latest, seen.firstChunk
+		earliest, latest = seen.end-output, seen.firstChunk
 	}
-	pivot := max(min(max(earliest, e.Preprocess+e.Load+e.Queue+e.Prefill), latest), 0)
+	beforeOutput := e.Preprocess + e.Load + e.Queue + e.Prefill
+	outputStart := max(min(max(earliest, beforeOutput), latest), 0)
 
+	// Each End is a length at first. The loop lays the stages out backwards from outputStart.
 	stages := []span.StageRun{
 		{Name: span.Preprocess, End: e.Preprocess}, {Name: "load", End: e.Load},
 		{Name: span.Queue, End: e.Queue}, {Name: span.Prefill, End: e.Prefill},
 	}
-	at := pivot
+	at := outputStart
 	for i, s := range slices.Backward(stages) {
 		stages[i] = span.StageRun{Name: s.Name, Parent: -1, Start: at - s.End, End: at}
 		at -= s.End
 	}
 	if e.Decode > 0 {
-		return append(stages, span.StageRun{Name: span.Decode, Parent: -1, Start: pivot, End: pivot + e.Decode})
+		return append(stages, span.StageRun{Name: span.Decode, Parent: -1, Start: outputStart, End: outputStart + e.Decode})
 	}
-	return append(stages, span.StageRun{Name: span.Inference, Parent: -1, Start: pivot, End: pivot + e.Inference})
+	return append(stages, span.StageRun{Name: span.Inference, Parent: -1, Start: outputStart, End: outputStart + e.Inference})
 }
 
 // without removes from stages, which must have no parents, those that have the name of a known one.
@@ -66,9 +68,9 @@ func AddEngine(ctx context.Context, engine stream.Timing, report Report) {
 	if rec == nil {
 		return
 	}
-	seen := moments{answered: rec.Total, end: rec.Total}
+	seen := observed{answered: rec.Total, end: rec.Total}
 	seen.firstChunk, seen.streamed = rec.TTFT()
-	stages := without(place(engine, seen), reported)
+	stages := without(engineStages(engine, seen), reported)
 	for _, own := range rec.Stages() {
 		switch own.Name {
 		case span.Upstream:

@@ -22,8 +22,9 @@ type Relay struct {
 
 type relayWaits struct {
 	sync.Mutex
-	heldSince    time.Time // when the oldest chunk since the last delivery was received
-	hold, client waitLog
+	heldSince time.Time // when the oldest chunk that has not been passed on was received
+	hold      waitLog   // from receiving a chunk to passing it on
+	client    waitLog   // in writes that the client kept waiting
 }
 
 type relayKey struct{}
@@ -44,6 +45,7 @@ func (r *Relay) String() string {
 	return fmt.Sprintf("%T", r.Context)
 }
 
+// lock returns the waits locked, and makes them if need be.
 func (r *Relay) lock() *relayWaits {
 	if r.waits.Load() == nil {
 		r.waits.CompareAndSwap(nil, new(relayWaits))
@@ -104,17 +106,18 @@ func (r *Relay) AddStages(ctx context.Context) {
 }
 
 const (
-	// ShortestWait is the least that counts. Less is the ordinary cost of passing a chunk on.
+	// ShortestWait is the shortest wait that is recorded. Less is the ordinary cost of passing a chunk on.
 	ShortestWait = time.Millisecond
 
-	perDoubling = 12
+	// stagesPerDoubling is how many stages a waitLog makes before it doubles their least length.
+	stagesPerDoubling = 12
 )
 
 // A waitLog keeps any number of waits as few stages, and loses none of their time. Waits are
-// pooled until they reach a size that doubles every 12 stages: a day of them makes 280.
+// added up until they reach a length that doubles every 12 stages, so a day of waiting makes 280 stages.
 type waitLog struct {
 	stages []wait
-	pooled wait
+	pooled wait // the sum of the waits that are in no stage yet, with the end of the last
 }
 
 type wait struct {
@@ -127,9 +130,10 @@ func (l *waitLog) add(from, to time.Time) {
 	if d < ShortestWait {
 		return
 	}
-	l.pooled = (wait{to, l.pooled.length + d})
-	if l.pooled.length>>(len(l.stages)/perDoubling) >= ShortestWait {
-		l.stages, l.pooled = append(l.stages, l.pooled), wait{}
+	l.pooled = wait{end: to, length: l.pooled.length + d}
+	if l.pooled.length>>(len(l.stages)/stagesPerDoubling) >= ShortestWait {
+		l.stages = append(l.stages, l.pooled)
+		l.pooled = wait{}
 	}
 }
 

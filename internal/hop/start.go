@@ -17,7 +17,7 @@ func ParseStart(value string) (time.Time, bool) {
 	if err != nil || strings.Trim(fraction, "0123456789") != "" {
 		return time.Time{}, false
 	}
-	perSecond := uint64(1)
+	perSecond := uint64(1) // how many of the value's units make a second
 	for perSecond < 1e9 && n/perSecond >= 1e11 {
 		perSecond *= 1000
 	}

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	maxEntries = 32   // stages in a Server-Timing value
-	maxValue   = 2048 // its bytes: nginx gives all of a response's headers 4 KiB
-	maxTime    = 24 * time.Hour
+	maxEntries = 32             // the most stages in a Server-Timing value
+	maxValue   = 2048           // the most bytes in one, since nginx gives all of a response's headers 4 KiB
+	maxTime    = 24 * time.Hour // the longest time that is read from one
 )
 
 // A Report is what a server said of its time in Server-Timing.
@@ -42,7 +42,7 @@ func FormatTiming(r *span.Record) string {
 	}
 
 	stages := r.Stages()
-	kept := fitting(stages, maxValue-len(b))
+	kept := stagesThatFit(stages, maxValue-len(b))
 	for _, i := range kept {
 		b = appendEntry(b, stages[i])
 		for p := stages[i].Parent; p >= 0; p = stages[p].Parent {
@@ -55,8 +55,8 @@ func FormatTiming(r *span.Record) string {
 	return string(b)
 }
 
-// fitting returns the indexes of the stages to send, in order.
-func fitting(stages []span.StageRun, room int) []int {
+// stagesThatFit returns the indexes of the stages to send in room bytes, in order.
+func stagesThatFit(stages []span.StageRun, room int) []int {
 	weight := func(i int) time.Duration {
 		s := &stages[i]
 		if s.Name == span.Queue || s.Name == span.Network {
@@ -118,20 +118,24 @@ func ParseTiming(values []string) Report {
 	return p.Report
 }
 
+// A timingParser builds a Report from entries.
 type timingParser struct {
 	Report
-	ours bool
-	next time.Duration
+	ownFormat bool          // a report from FormatTiming has begun, so other software's entries are ignored
+	next      time.Duration // where an entry without a start goes
 }
 
 func (p *timingParser) add(e entry) {
+	unusable := e.name == "" || e.dur < 0
+	ignored := e.start < 0 && (p.ownFormat || isFrontEnd(e.name))
 	switch {
-	case e.name == "" || e.dur < 0 || e.start < 0 && (p.ours || isFrontEnd(e.name)):
+	case unusable, ignored:
 	case strings.EqualFold(e.name, "total"):
-		if e.start == 0 {
-			*p = timingParser{ours: true}
+		if e.start == 0 { // FormatTiming begins so, and a nearer server's report replaces the earlier ones
+			*p = timingParser{ownFormat: true}
 		}
-		p.Total, p.HasTotal, p.FirstChunk = e.dur, true, max(e.ttft, 0)
+		p.Total, p.HasTotal = e.dur, true
+		p.FirstChunk = max(e.ttft, 0)
 	case len(p.Stages) < maxEntries || p.lacksStandard(e.name):
 		if name, err := url.PathUnescape(e.name); err == nil {
 			e.name = name
@@ -173,12 +177,12 @@ func isFrontEnd(name string) bool {
 type entry struct {
 	name             string
 	dur, start, ttft time.Duration
-	in               int
+	in               int // the index of its parent stage
 }
 
 func parseEntry(s string) entry {
 	name, s := cutUnquoted(s, ';')
-	e := entry{strings.TrimSpace(name), -1, -1, -1, -1}
+	e := entry{name: strings.TrimSpace(name), dur: -1, start: -1, ttft: -1, in: -1}
 	hasDuration := false
 	for s != "" {
 		var param string

@@ -1,4 +1,5 @@
-// Package nested marks a context whose calls belong to some served request, though it does not carry that request.
+// Package nested marks a context that belongs to a served request but does not carry it. A call that is
+// made with such a context counts as a nested call, and so stays out of the rates.
 package nested
 
 import "context"

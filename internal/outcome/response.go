@@ -29,11 +29,11 @@ func Of(err error) Verdict { return Verdict{span.OutcomeOf(err), err} }
 type Body struct {
 	Failure     span.Outcome // the first failure that it reported
 	FailureKind string       // the type or code of that failure, if it gave one
-	Truncated   bool         // if it ends here, it is a model's stream cut short
+	Truncated   bool         // the body is a model's stream, and is cut short if it ends here
 	Unread      bool         // some of it could not be read
 }
 
-// A Response is all that is known of one at some moment.
+// A Response is what is known of a response at some moment.
 type Response struct {
 	Body
 	Begun     bool         // it has a status
@@ -42,7 +42,7 @@ type Response struct {
 	Streaming bool         // it comes piece by piece
 	Full      bool         // its declared length has passed
 	Short     bool         // less than its declared length has passed
-	Delivered bool         // all that matters has reached its reader
+	Delivered bool         // its reader has the whole body, or all of it up to a model's end marker
 }
 
 // Reported returns the failure that the response itself has shown so far, if any.

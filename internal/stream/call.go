@@ -9,10 +9,10 @@ import (
 type call struct {
 	id           uint32 // a checksum of the id that its events carry, or 0
 	usage        usage
-	seen         output
-	begun, ended uint64 // a bit for each choice
+	seen         output // the kinds of output that its events have held
+	begun, ended uint64 // a bit for each choice that has had an event, and for each that has had a finish reason
 	finished     bool   // its end marker has come
-	mayEnd       bool
+	mayEnd       bool   // its format has no end marker
 }
 
 func (c *call) complete() bool { return c.finished || c.ended != 0 && c.begun == c.ended }
@@ -26,14 +26,16 @@ func (c *call) isFollowedBy(e *event) bool {
 	if !c.complete() {
 		return false
 	}
-	goesOn := e.begun&^e.ended != 0
-	if id := crc32.ChecksumIEEE(e.id); id != 0 && c.id != 0 && id != c.id {
-		return e.out != 0 || goesOn
+	id := crc32.ChecksumIEEE(e.id)
+	if id != 0 && c.id != 0 && id != c.id {
+		hasOpenChoice := e.begun&^e.ended != 0
+		return e.out != 0 || hasOpenChoice
 	}
 	if e.out == 0 || e.cumulative && e.usage.output == c.usage.output {
 		return false
 	}
-	return c.finished || e.begun&c.ended&^e.ended != 0
+	reopensChoice := e.begun&c.ended&^e.ended != 0
+	return c.finished || reopensChoice
 }
 
 // add takes in an event, and returns the output that is new in it.

@@ -27,11 +27,12 @@ func (c *collector) add(p []byte) {
 	}
 	if c.condenser == nil {
 		c.condenser = new(condenser)
-		c.held = c.condenser.condense(c.held[:0], c.held) // it writes no faster than it reads
+		c.held = c.condenser.condense(c.held[:0], c.held) // in place, since the output never overtakes the input
 	}
 	for len(p) > 0 && !c.overflow {
 		n := min(len(p), wholeLimit)
-		c.held, p = c.condenser.condense(c.held, p[:n]), p[n:]
+		c.held = c.condenser.condense(c.held, p[:n])
+		p = p[n:]
 		if len(c.held) > Limit {
 			c.held, c.overflow = nil, true
 		}
@@ -52,17 +53,22 @@ func (c *collector) take() (data []byte, ok bool) {
 // arrays, all but the first of a list of numbers, and values that are nested deeply. Every key of
 // the objects that remain is kept, so the result says the same. Of other text it keeps the start.
 type condenser struct {
-	begun, isText bool
+	begun  bool // a byte other than white space has come
+	isText bool // that byte did not start an object
 
 	inString, escaped bool
 	stringSize        int // how much of the current string has been kept
 	inEscape          int // bytes that must follow before the string may be cut
 
-	open     [maxDepth + 1]container
-	depth    int
-	dropping int // if above 0, the rest of the innermost open container is dropped, and the scan is this deep in it
+	open  [maxDepth + 1]container
+	depth int
+
+	// dropping is above 0 while the rest of the innermost open container is being dropped. It counts the
+	// brackets that must close before that container ends.
+	dropping int
 }
 
+// A container is an object or an array that has been opened and not yet closed.
 type container struct {
 	isArray bool
 	start   int // its offset in the output
@@ -79,7 +85,8 @@ func (c *condenser) condense(out, p []byte) []byte {
 		case c.isText:
 			return append(out, p[i:i+min(len(p)-i, max(wholeLimit-len(out), 0))]...)
 		case c.inString:
-			if c.keepsInString(b) {
+			kept := c.passInString(b)
+			if kept {
 				out = append(out, b)
 			} else if c.inString && !c.escaped {
 				i = nextStructural(p, i+1) - 1
@@ -96,8 +103,8 @@ func (c *condenser) condense(out, p []byte) []byte {
 	return out
 }
 
-// keepsInString passes a byte of a string, and reports whether it is kept.
-func (c *condenser) keepsInString(b byte) bool {
+// passInString passes a byte of a string, and reports whether it is kept.
+func (c *condenser) passInString(b byte) bool {
 	if b == '"' && !c.escaped {
 		c.inString = false
 		return c.dropping == 0
@@ -118,6 +125,7 @@ func (c *condenser) keepsInString(b byte) bool {
 	return kept
 }
 
+// drop passes a byte of a container whose rest is dropped. It keeps only the bracket that closes it.
 func (c *condenser) drop(out []byte, b byte) []byte {
 	switch b {
 	case '"':
@@ -134,6 +142,7 @@ func (c *condenser) drop(out []byte, b byte) []byte {
 	return out
 }
 
+// keep passes a byte that is outside any string and any dropped part.
 func (c *condenser) keep(out []byte, b byte) []byte {
 	switch b {
 	case '"':

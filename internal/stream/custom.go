@@ -13,7 +13,7 @@ type Custom struct {
 }
 
 // readCustom asks the user's format, and reports whether the event was in it.
-// In a protocol that has an end of its own, the format's end marker is not used.
+// protocolEnds says that the protocol marks the stream's end itself, so that Done and MayEnd are ignored.
 func (r *Reader) readCustom(data []byte, protocolEnds bool) bool {
 	said := r.askCustom(data)
 	if said == (Custom{}) {
@@ -21,8 +21,10 @@ func (r *Reader) readCustom(data []byte, protocolEnds bool) bool {
 	}
 	count := func(n int) int { return min(max(n, 0), maxCount) }
 	e := event{
-		finished: said.Done && !protocolEnds, mayEnd: said.MayEnd && !protocolEnds, partial: said.Chunk && !said.Done,
-		usage: usage{input: count(said.InputTokens), cached: count(said.CachedTokens), output: count(said.OutputTokens)},
+		finished: said.Done && !protocolEnds,
+		mayEnd:   said.MayEnd && !protocolEnds,
+		partial:  said.Chunk && !said.Done,
+		usage:    usage{input: count(said.InputTokens), cached: count(said.CachedTokens), output: count(said.OutputTokens)},
 	}
 	e.add(answer, said.Chunk && !said.Reasoning)
 	e.add(reasoning, said.Chunk && said.Reasoning)
@@ -32,7 +34,7 @@ func (r *Reader) readCustom(data []byte, protocolEnds bool) bool {
 	if said.Outcome != span.OK {
 		r.fail(said.Outcome, "")
 	}
-	r.describes = true
+	r.customKnown = true
 	r.apply(&e)
 	return true
 }
@@ -41,7 +43,7 @@ func (r *Reader) readCustom(data []byte, protocolEnds bool) bool {
 func (r *Reader) askCustom(data []byte) (said Custom) {
 	defer func() {
 		if recover() != nil {
-			r.summary.Unread, r.blind = true, true
+			r.summary.Unread, r.unreadTail = true, true
 		}
 	}()
 	return r.custom(data)

@@ -11,7 +11,7 @@ type output uint8
 
 const (
 	reasoning output = 1 << iota
-	summary          // of reasoning whose own tokens are hidden
+	summary          // a summary of reasoning whose own tokens are hidden
 	answer
 )
 
@@ -65,13 +65,14 @@ func (e *event) fail(outcome span.Outcome, kind []byte) {
 func (e *event) choice(index int, finishReason value) {
 	bit := uint64(1) << min(index, 63)
 	e.begun |= bit
-	if e.finishReason(finishReason) {
+	finished := e.readFinishReason(finishReason)
+	if finished {
 		e.ended |= bit
 	}
 }
 
-// finishReason reports whether v is a finish reason, and notes it if it stands for a failure.
-func (e *event) finishReason(v value) bool {
+// readFinishReason reports whether v is a finish reason, and notes it if it stands for a failure.
+func (e *event) readFinishReason(v value) bool {
 	reason := v.text()
 	if len(reason) == 0 || isAnyOf(reason, "not_finished") {
 		return false
@@ -87,7 +88,7 @@ func (e *event) finishReason(v value) bool {
 	return true
 }
 
-// isAnyOf ignores case, in which vendors differ.
+// isAnyOf reports whether word is one of the choices. It ignores case, in which vendors differ.
 func isAnyOf(word []byte, choices ...string) bool {
 	for _, choice := range choices {
 		if len(word) == len(choice) && bytes.EqualFold(word, []byte(choice)) {
@@ -108,23 +109,25 @@ func (e *event) readError(v value, inModel bool) {
 		e.fail(span.Error, errorKind(details))
 		return
 	}
-	if saysSomething(details) && (inModel || details == v.first() || details.get("message").filled()) {
+	if isRealError(details) && (inModel || details == v.first() || details.get("message").nonEmpty()) {
 		e.fail(span.Error, errorKind(details))
 	}
 }
 
-// saysSomething is false for the empty errors that some servers send with every event.
-func saysSomething(details value) bool {
+// isRealError reports whether the value of a key "error" says anything. Some servers send an empty one
+// with every event.
+func isRealError(details value) bool {
 	if details.isObject() {
 		for member := range details.each {
-			if member.filled() || member.count() > 0 {
+			if member.nonEmpty() || member.count() > 0 {
 				return true
 			}
 		}
 	}
-	return details.filled() || details.isTrue()
+	return details.nonEmpty() || details.isTrue()
 }
 
+// errorKind returns the code, status or type in an error object, or nil.
 func errorKind(details value) []byte {
 	for _, key := range [...]string{"code", "status", "type"} {
 		if kind := details.get(key).text(); len(kind) > 0 {
@@ -137,7 +140,7 @@ func errorKind(details value) []byte {
 // hintsAtModel reports whether an object in no known format seems to be a model's all the same:
 // it counts tokens, or it is an event that names a model.
 func hintsAtModel(v value, framed bool) bool {
-	if framed && v.get("model").filled() {
+	if framed && v.get("model").nonEmpty() {
 		return true
 	}
 	for member := range v.each {
@@ -153,6 +156,7 @@ func hintsAtModel(v value, framed bool) bool {
 	return false
 }
 
+// countsTokens reports whether v is a number whose key sounds like a token count, such as "n_input_tokens".
 func countsTokens(v value) bool {
 	if !v.isNumber() {
 		return false

@@ -7,7 +7,7 @@ func alephAlpha(v value, e *event) bool {
 	switch kind := v.get("type"); {
 	case kind.is("stream_chunk") && v.get("completion").isString():
 		e.partial = true
-		e.add(answer, v.get("completion").filled())
+		e.add(answer, v.get("completion").nonEmpty())
 		e.choice(v.get("index").count(), value{})
 		return true
 	case kind.is("stream_summary"):

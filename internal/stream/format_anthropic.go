@@ -16,7 +16,7 @@ func anthropic(v value, e *event) bool {
 		return e.readAnthropicBlock(v.get("delta"))
 	case "message_delta":
 		reason := v.get("delta").get("stop_reason")
-		e.finished = e.finishReason(reason)
+		e.finished = e.readFinishReason(reason)
 		e.readUsage(v.get("usage"))
 		return reason.exists() || e.following
 	case "ping", "content_block_stop":
@@ -25,7 +25,8 @@ func anthropic(v value, e *event) bool {
 		e.finished = true
 		return e.following
 	case "message":
-		e.partial, e.finished, e.model = false, true, v.get("model").text()
+		e.partial, e.finished = false, true
+		e.model = v.get("model").text()
 		e.readUsage(v.get("usage"))
 		return v.get("content").isArray() && (v.get("stop_reason").exists() || e.usage != usage{})
 	}
@@ -33,9 +34,10 @@ func anthropic(v value, e *event) bool {
 	if !completion.isString() || !reason.exists() {
 		return false
 	}
-	e.model, e.finished = v.get("model").text(), e.finishReason(reason)
+	e.model = v.get("model").text()
+	e.finished = e.readFinishReason(reason)
 	e.partial = !e.finished
-	e.add(answer, completion.filled())
+	e.add(answer, completion.nonEmpty())
 	return true
 }
 
@@ -43,9 +45,9 @@ func (e *event) readAnthropicBlock(block value) bool {
 	for member := range block.each {
 		switch string(member.key()) {
 		case "text", "content", "partial_json", "name":
-			e.add(answer, member.filled())
+			e.add(answer, member.nonEmpty())
 		case "thinking":
-			e.add(reasoning, member.filled())
+			e.add(reasoning, member.nonEmpty())
 		}
 	}
 	return block.isObject()

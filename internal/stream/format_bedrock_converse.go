@@ -4,7 +4,7 @@ package stream
 // shapes. An event is an object whose key is its type, as Nova sends it and as [amazonFramer] makes it.
 func bedrockConverse(v value, e *event) bool {
 	if v.get("output").get("message").isObject() && v.get("stopReason").isString() {
-		e.finished = e.finishReason(v.get("stopReason"))
+		e.finished = e.readFinishReason(v.get("stopReason"))
 		e.readConverseUsage(v.get("usage"))
 		return true
 	}
@@ -14,14 +14,14 @@ func bedrockConverse(v value, e *event) bool {
 	case "messageStart":
 		e.starts = true
 	case "contentBlockStart":
-		e.add(answer, body.get("start").get("toolUse").get("name").filled())
+		e.add(answer, body.get("start").get("toolUse").get("name").nonEmpty())
 	case "contentBlockDelta":
 		delta := body.get("delta")
-		e.add(answer, delta.get("text").filled() || delta.get("toolUse").get("input").filled() || delta.get("image").isObject())
-		e.add(reasoning, delta.get("reasoningContent").get("text").filled())
+		e.add(answer, delta.get("text").nonEmpty() || delta.get("toolUse").get("input").nonEmpty() || delta.get("image").isObject())
+		e.add(reasoning, delta.get("reasoningContent").get("text").nonEmpty())
 	case "contentBlockStop":
 	case "messageStop":
-		e.finishReason(body.get("stopReason"))
+		e.readFinishReason(body.get("stopReason"))
 		e.finished = true
 	case "metadata":
 		e.readConverseUsage(body.get("usage"))

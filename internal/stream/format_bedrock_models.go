@@ -5,9 +5,10 @@ package stream
 func bedrockModels(v value, e *event) bool {
 	titan := v.get("results").first().or(v)
 	mistral := v.get("outputs").first()
+	titanEvident := titan.get("completionReason").exists() || v.get("inputTextTokenCount").exists() || e.following
 	var text, reason value
 	switch {
-	case titan.get("outputText").isString() && (titan.get("completionReason").exists() || v.get("inputTextTokenCount").exists() || e.following):
+	case titan.get("outputText").isString() && titanEvident:
 		text, reason = titan.get("outputText"), titan.get("completionReason")
 		e.usage = usage{input: v.get("inputTextTokenCount").count(), output: titan.get("tokenCount").or(v.get("totalOutputTextTokenCount")).count()}
 	case v.get("generation").isString() && v.get("generation_token_count").exists():
@@ -18,8 +19,8 @@ func bedrockModels(v value, e *event) bool {
 	default:
 		return false
 	}
-	e.add(answer, text.filled())
-	e.finished = e.finishReason(reason)
+	e.add(answer, text.nonEmpty())
+	e.finished = e.readFinishReason(reason)
 	return true
 }
 

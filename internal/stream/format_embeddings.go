@@ -9,7 +9,7 @@ func embeddings(v value, e *event) bool {
 	switch {
 	case v.get("predictions").isArray(): // Vertex AI
 		for prediction := range v.get("predictions").each {
-			e.usage.input = sum(e.usage.input, prediction.get("embeddings").get("statistics").get("token_count").count())
+			e.usage.input = addCounts(e.usage.input, prediction.get("embeddings").get("statistics").get("token_count").count())
 		}
 		if counts := v.get("metadata").get("tokenMetadata"); counts.isObject() {
 			e.usage = usage{input: counts.get("inputTokenCount").get("totalTokens").count(), output: counts.get("outputTokenCount").get("totalTokens").count()}

@@ -15,7 +15,7 @@ func gemini(v value, e *event) bool {
 			e.readGeminiPart(part)
 		}
 	}
-	if v.get("promptFeedback").get("blockReason").filled() {
+	if v.get("promptFeedback").get("blockReason").nonEmpty() {
 		known, e.finished = true, true
 	}
 	if !known {
@@ -25,9 +25,9 @@ func gemini(v value, e *event) bool {
 	thoughts := counts.get("thoughtsTokenCount").count()
 	e.model, e.id = model.text(), v.get("responseId").text()
 	e.usage = usage{
-		input:  sum(counts.get("promptTokenCount").count(), counts.get("toolUsePromptTokenCount").count()),
+		input:  addCounts(counts.get("promptTokenCount").count(), counts.get("toolUsePromptTokenCount").count()),
 		cached: counts.get("cachedContentTokenCount").count(),
-		output: sum(counts.get("candidatesTokenCount").count(), thoughts), reasoning: thoughts,
+		output: addCounts(counts.get("candidatesTokenCount").count(), thoughts), reasoning: thoughts,
 	}
 	return true
 }
@@ -38,6 +38,6 @@ func (e *event) readGeminiPart(part value) {
 	if part.get("thought").isTrue() {
 		generated = summary
 	}
-	e.add(generated, part.get("text").filled() || part.get("functionCall").isObject() || part.get("toolCall").isObject() ||
+	e.add(generated, part.get("text").nonEmpty() || part.get("functionCall").isObject() || part.get("toolCall").isObject() ||
 		part.get("executableCode").isObject() || part.get("inlineData").isObject())
 }

@@ -28,13 +28,13 @@ func geminiInteractions(v value, e *event) bool {
 		e.readStatus(v.get("status"))
 	case "step.start":
 		step := v.get("step")
-		e.add(answer, step.get("type").is("function_call") && step.get("name").filled())
-		e.add(answer, step.get("type").is("model_output") && step.get("content").first().get("text").filled())
+		e.add(answer, step.get("type").is("function_call") && step.get("name").nonEmpty())
+		e.add(answer, step.get("type").is("model_output") && step.get("content").first().get("text").nonEmpty())
 	case "step.delta", "content.delta":
 		delta := v.get("delta")
 		kind := delta.get("type").text()
-		e.add(summary, string(kind) == "thought_summary" && delta.get("content").get("text").filled())
-		e.add(answer, delta.get("text").filled() || delta.get("arguments").filled() ||
+		e.add(summary, string(kind) == "thought_summary" && delta.get("content").get("text").nonEmpty())
+		e.add(answer, delta.get("text").nonEmpty() || delta.get("arguments").nonEmpty() ||
 			isAnyOf(kind, "image", "audio", "video", "document") || bytes.HasSuffix(kind, []byte("_call")))
 		return len(kind) > 0
 	case "error":
@@ -50,9 +50,9 @@ func (e *event) readInteraction(interaction value) {
 	thoughts := counts.get("total_thought_tokens").count()
 	e.model = interaction.get("model").text()
 	e.usage = usage{
-		input:  sum(counts.get("total_input_tokens").count(), counts.get("total_tool_use_tokens").count()),
+		input:  addCounts(counts.get("total_input_tokens").count(), counts.get("total_tool_use_tokens").count()),
 		cached: counts.get("total_cached_tokens").count(),
-		output: sum(counts.get("total_output_tokens").count(), thoughts), reasoning: thoughts,
+		output: addCounts(counts.get("total_output_tokens").count(), thoughts), reasoning: thoughts,
 	}
 	e.readStatus(interaction.get("status"))
 }

@@ -12,8 +12,9 @@ func llamaCPP(v value, e *event) bool {
 	if !stop.isBool() || !content.isString() || !ownKeys && !e.following {
 		return false
 	}
-	e.model, e.finished, e.partial = v.get("model").text(), stop.isTrue(), !stop.isTrue()
-	e.add(answer, content.filled())
+	e.model = v.get("model").text()
+	e.finished, e.partial = stop.isTrue(), !stop.isTrue()
+	e.add(answer, content.nonEmpty())
 	e.usage = usage{input: v.get("tokens_evaluated").count(), output: v.get("tokens_predicted").count()}
 	e.readLlamaTimings(v.get("timings"))
 	return true
@@ -23,7 +24,7 @@ func llamaCPP(v value, e *event) bool {
 func (e *event) readLlamaTimings(timings value) {
 	e.readTimes(timings, time.Millisecond, "", "prompt_ms", "predicted_ms")
 	u, cached := &e.usage, timings.get("cache_n").count()
-	u.input = cmp.Or(u.input, sum(timings.get("prompt_n").count(), cached))
+	u.input = cmp.Or(u.input, addCounts(timings.get("prompt_n").count(), cached))
 	u.cached = cmp.Or(u.cached, cached)
 	u.output = cmp.Or(u.output, timings.get("predicted_n").count())
 }

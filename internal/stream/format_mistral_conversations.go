@@ -15,7 +15,7 @@ func mistralConversations(v value, e *event) bool {
 		e.starts = true
 	case "message.output.delta":
 		content := v.get("content")
-		e.add(answer, content.filled() || content.get("text").filled())
+		e.add(answer, content.nonEmpty() || content.get("text").nonEmpty())
 		e.add(reasoning, content.get("thinking").exists())
 	case "function.call.delta":
 		e.readFunction(v)

@@ -7,13 +7,15 @@ import "time"
 func ollama(v value, e *event) bool {
 	done, model, message, response := v.get("done"), v.get("model"), v.get("message"), v.get("response")
 	hasOutput := message.isObject() || response.isString()
-	evident := model.isString() && (hasOutput || e.following) || v.get("eval_count").isNumber() || v.get("eval_duration").isNumber()
-	if !done.isBool() || !evident && (!hasOutput || !e.following) {
+	hasFigures := v.get("eval_count").isNumber() || v.get("eval_duration").isNumber()
+	evident := hasFigures || model.isString() && hasOutput || e.following && (model.isString() || hasOutput)
+	if !done.isBool() || !evident {
 		return false
 	}
-	e.model, e.finished, e.partial = model.text(), done.isTrue(), !done.isTrue()
-	e.add(answer, response.filled() || message.get("content").filled())
-	e.add(reasoning, v.get("thinking").filled() || message.get("thinking").filled())
+	e.model = model.text()
+	e.finished, e.partial = done.isTrue(), !done.isTrue()
+	e.add(answer, response.nonEmpty() || message.get("content").nonEmpty())
+	e.add(reasoning, v.get("thinking").nonEmpty() || message.get("thinking").nonEmpty())
 	e.readToolCalls(message.get("tool_calls"))
 	e.readOllamaFigures(v)
 	return true

@@ -12,7 +12,7 @@ func openAIAssistants(v value, e *event) bool {
 	case "thread.message.delta":
 		e.partial = true
 		for part := range v.get("delta").get("content").each {
-			e.add(answer, part.get("text").get("value").filled() || part.get("refusal").filled())
+			e.add(answer, part.get("text").get("value").nonEmpty() || part.get("refusal").nonEmpty())
 		}
 	case "thread.run.step.delta":
 		e.partial = true
@@ -20,7 +20,7 @@ func openAIAssistants(v value, e *event) bool {
 		e.readToolCalls(calls)
 		for call := range calls.each {
 			// A built-in tool has no name. The event that gives the call its id names the tool by its type.
-			e.add(answer, call.get("id").filled() || call.get("code_interpreter").get("input").filled())
+			e.add(answer, call.get("id").nonEmpty() || call.get("code_interpreter").get("input").nonEmpty())
 		}
 	case "thread.run.step", "thread.message":
 	default:

@@ -10,7 +10,8 @@ func openAIChat(v value, e *event) bool {
 	named := v.get("model").or(v.get("model_id"))
 	if choices.isArray() {
 		for choice := range choices.each {
-			known = e.readChatChoice(choice, named.isString()) || known
+			fromModel := e.readChatChoice(choice, named.isString())
+			known = known || fromModel
 		}
 	}
 	counts := v.get("usage").or(v.get("x_groq").get("usage"))
@@ -35,7 +36,7 @@ func (e *event) readChatChoice(choice value, namesModel bool) bool {
 	// Perplexity sends both: the text so far in message, and what is new in delta.
 	e.partial = e.partial || delta.isObject() && !message.isObject()
 	e.readChatMessage(delta.or(message))
-	e.add(answer, text.filled())
+	e.add(answer, text.nonEmpty())
 	e.choice(choice.get("index").count(), reason)
 	e.readError(choice, true) // where OpenRouter puts a provider's
 	return true
@@ -45,24 +46,24 @@ func (e *event) readChatMessage(message value) {
 	for member := range message.each {
 		switch string(member.key()) {
 		case "content", "refusal":
-			e.add(answer, member.filled())
+			e.add(answer, member.nonEmpty())
 			for part := range member.each { // Mistral sends a list
-				e.add(answer, part.get("text").filled())
+				e.add(answer, part.get("text").nonEmpty())
 				e.add(reasoning, part.get("thinking").exists())
 			}
 		case "reasoning", "reasoning_content":
-			e.add(reasoning, member.filled())
+			e.add(reasoning, member.nonEmpty())
 		case "reasoning_details":
 			for detail := range member.each {
-				e.add(reasoning, detail.get("text").filled())
-				e.add(summary, detail.get("summary").filled())
+				e.add(reasoning, detail.get("text").nonEmpty())
+				e.add(summary, detail.get("summary").nonEmpty())
 			}
 		case "tool_calls":
 			e.readToolCalls(member)
 		case "function_call":
 			e.readFunction(member)
 		case "audio":
-			e.add(answer, member.get("transcript").filled() || member.get("data").filled())
+			e.add(answer, member.get("transcript").nonEmpty() || member.get("data").nonEmpty())
 		case "images":
 			e.add(answer, member.first().exists())
 		}
@@ -79,7 +80,7 @@ func (e *event) readToolCalls(calls value) {
 }
 
 func (e *event) readFunction(function value) {
-	e.add(answer, function.get("name").filled() || function.get("arguments").filled() || function.get("input").filled())
+	e.add(answer, function.get("name").nonEmpty() || function.get("arguments").nonEmpty() || function.get("input").nonEmpty())
 }
 
 // countUnlistedReasoning takes what total_tokens has beyond input and output for reasoning, which

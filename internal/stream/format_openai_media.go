@@ -9,7 +9,7 @@ func openAIMedia(v value, e *event) bool {
 		e.add(answer, true)
 		e.finished = true
 	case "transcript.text.delta", "transcript.text.segment", "transcription.text.delta":
-		e.add(answer, v.get("delta").or(v.get("text")).filled())
+		e.add(answer, v.get("delta").or(v.get("text")).nonEmpty())
 	case "transcript.text.done", "speech.audio.done", "transcription.done":
 		e.finished = true
 	default:

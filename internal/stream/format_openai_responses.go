@@ -34,7 +34,7 @@ func openAIResponses(v value, e *event) bool {
 		e.fail(span.Error, nil)
 		return true
 	case "output_item.added":
-		e.add(answer, v.get("item").get("name").filled())
+		e.add(answer, v.get("item").get("name").nonEmpty())
 		return true
 	case "image_generation_call.partial_image":
 		e.add(answer, true)
@@ -49,7 +49,7 @@ func openAIResponses(v value, e *event) bool {
 	} else if bytes.HasPrefix(kind, []byte("reasoning")) {
 		generated = reasoning
 	}
-	e.add(generated, v.get("delta").filled())
+	e.add(generated, v.get("delta").nonEmpty())
 	return true
 }
 
@@ -65,6 +65,6 @@ func (e *event) readResponse(response value) {
 // canceled or has expired is a request that succeeds, so in a document only a failure counts.
 func (e *event) readStatus(status value) {
 	if e.framed || status.is("failed") {
-		e.finishReason(status)
+		e.readFinishReason(status)
 	}
 }

@@ -8,7 +8,7 @@ func sglang(v value, e *event) bool {
 	}
 	reason := meta.get("finish_reason")
 	e.id, e.cumulative = meta.get("id").text(), true
-	e.add(answer, v.get("text").filled() || v.get("output_ids").first().exists())
+	e.add(answer, v.get("text").nonEmpty() || v.get("output_ids").first().exists())
 	e.choice(v.get("index").count(), reason.get("type").or(reason))
 	e.partial = e.ended == 0 && reason.exists()
 	e.readUsage(meta)

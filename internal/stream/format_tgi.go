@@ -21,8 +21,8 @@ func tgi(v value, e *event) bool {
 		return false
 	}
 	e.finished = generated.isString()
-	e.add(answer, token.get("text").filled() && !token.get("special").isTrue())
-	e.finishReason(details.get("finish_reason"))
+	e.add(answer, token.get("text").nonEmpty() && !token.get("special").isTrue())
+	e.readFinishReason(details.get("finish_reason"))
 	e.usage = usage{input: details.get("input_length").count(), output: details.get("generated_tokens").count()}
 	return true
 }

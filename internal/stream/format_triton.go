@@ -7,8 +7,8 @@ func triton(v value, e *event) bool {
 		return false
 	}
 	e.model, e.mayEnd = model.text(), true
-	e.add(answer, text.filled() || text.first().filled())
-	e.finished = e.finishReason(v.get("finish_reason").or(v.get("details").get("finish_reason")))
+	e.add(answer, text.nonEmpty() || text.first().nonEmpty())
+	e.finished = e.readFinishReason(v.get("finish_reason").or(v.get("details").get("finish_reason")))
 	e.usage.input = v.get("num_input_tokens").count() // from vLLM's backend, on request
 	return true
 }

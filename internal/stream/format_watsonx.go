@@ -11,10 +11,10 @@ func watsonx(v value, e *event) bool {
 	known := e.usage.input > 0
 	for result := range results.each {
 		known = known || result.get("generated_text").isString()
-		e.add(answer, result.get("generated_text").filled())
+		e.add(answer, result.get("generated_text").nonEmpty())
 		e.choice(0, result.get("stop_reason"))
-		e.usage.input = sum(e.usage.input, result.get("input_token_count").count())
-		e.usage.output = sum(e.usage.output, result.get("generated_token_count").count())
+		e.usage.input = addCounts(e.usage.input, result.get("input_token_count").count())
+		e.usage.output = addCounts(e.usage.output, result.get("generated_token_count").count())
 	}
 	return known
 }

@@ -1,7 +1,6 @@
 package stream
 
 // formats are asked in this order, and the first that knows an object reads it.
-// To add one, write a file format_NAME.go and list its function here.
 var formats = [...]format{
 	openAIChat,
 	openAIResponses,

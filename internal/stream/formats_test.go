@@ -12,7 +12,7 @@ const (
 	stop         = `{"model":"m","choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}`
 	usageOf9And5 = `{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":5}}`
 	ms           = time.Millisecond
-	blank        = `{"type":"message_start","message":{"model":"m","content":[],"usage":{"input_tokens":5,"cache_read_input_tokens":7,"cache_creation_input_tokens":3,"output_tokens":1}}}`
+	messageStart = `{"type":"message_start","message":{"model":"m","content":[],"usage":{"input_tokens":5,"cache_read_input_tokens":7,"cache_creation_input_tokens":3,"output_tokens":1}}}`
 )
 
 // streamed is the result of a whole stream from model m.
@@ -101,13 +101,13 @@ var samples = []struct {
 	{"responses failed", Events, sse(`{"type":"response.reasoning_summary_text.delta","delta":"a"}`,
 		`{"type":"response.failed","response":{"model":"m","error":{"code":"server_error"}}}`),
 		streamed(2, 1, 0, 0, 0).unfinished().failed("server_error")},
-	{"anthropic", Events, sse(blank, `{"type":"ping"}`, `{"type":"content_block_start","content_block":{"type":"thinking","thinking":""}}`,
+	{"anthropic", Events, sse(messageStart, `{"type":"ping"}`, `{"type":"content_block_start","content_block":{"type":"thinking","thinking":""}}`,
 		`{"type":"content_block_delta","delta":{"thinking":"a"}}`, `{"type":"content_block_delta","delta":{"signature":"x"}}`,
 		`{"type":"content_block_delta","delta":{"text":"a"}}`, `{"type":"content_block_start","content_block":{"type":"tool_use","name":"f"}}`,
 		`{"type":"content_block_delta","delta":{"partial_json":"{"}}`,
 		`{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":5,"output_tokens":12}}`, `{"type":"message_stop"}`),
 		streamed(10, 1, 3, 15, 12).cached(7)},
-	{"anthropic cut short", Events, sse(blank, `{"type":"content_block_delta","delta":{"text":"a"}}`), streamed(2, 0, 1, 15, 0).cached(7).cut()},
+	{"anthropic cut short", Events, sse(messageStart, `{"type":"content_block_delta","delta":{"text":"a"}}`), streamed(2, 0, 1, 15, 0).cached(7).cut()},
 	{"gemini", Events, sse(`{"candidates":[{"content":{"parts":[{"text":"a","thought":true}]}}],"modelVersion":"m"}`,
 		`{"candidates":[{"content":{"parts":[{"functionCall":{"name":"f"}}]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":3,"candidatesTokenCount":4,"thoughtsTokenCount":20}}`),
 		streamed(2, 1, 1, 3, 24).hiding(20)},
@@ -139,7 +139,7 @@ var samples = []struct {
 		`{"type":"conversation.response.error","message":"x","code":500}`), streamed(3, 0, 1, 0, 0).unfinished().failed("")},
 	{"two calls with no ids", Events, sse(text, stop, usageOf9And5, text, stop, usageOf9And5), streamed(6, 0, 2, 18, 10)},
 	{"two calls with an end marker each, cut", Events, sse(text, stop, usageOf9And5, "[DONE]", text), streamed(5, 0, 2, 9, 5).cut()},
-	{"calls to two providers", Events, sse(text, stop, usageOf9And5, blank, `{"type":"content_block_delta","delta":{"text":"a"}}`,
+	{"calls to two providers", Events, sse(text, stop, usageOf9And5, messageStart, `{"type":"content_block_delta","delta":{"text":"a"}}`,
 		`{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":2}}`), streamed(6, 0, 2, 24, 7).cached(7)},
 	{"gemini with a finish reason in each event", Events, sse(
 		`{"modelVersion":"m","candidates":[{"content":{"parts":[{"text":"a"}]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":3,"candidatesTokenCount":1}}`,

@@ -9,26 +9,27 @@ import (
 type framing uint8
 
 const (
-	sniffing framing = iota // no byte has shown it yet
-	inEvents
-	inLines
-	inValues
-	inAmazon
-	inEnvelopes
-	stopped
+	sniffing    framing = iota // no byte has shown the framing yet
+	inEvents                   // server-sent events
+	inLines                    // one JSON object on each line, or whole messages
+	inValues                   // a JSON document, several in a row, or an array of them
+	inAmazon                   // Amazon's binary event stream
+	inEnvelopes                // the messages of Connect, gRPC and gRPC-Web
+	stopped                    // the rest of the body is not read
 )
 
-const padding = " \t\r\n\xef\xbb\xbf" // white space and a byte order mark
+// leadingBlanks may come before a body that is text: white space and a byte order mark.
+const leadingBlanks = " \t\r\n\xef\xbb\xbf"
 
 // startsEvents reports whether c can start a comment, or the field data, event, id or retry.
 func startsEvents(c byte) bool { return strings.IndexByte(":deir", c) >= 0 }
 
 // startsText reports whether c can start a body in one of the framings that are text.
 func startsText(c byte) bool {
-	return c == '{' || c == '[' || startsEvents(c) || strings.IndexByte(padding, c) >= 0
+	return c == '{' || c == '[' || startsEvents(c) || strings.IndexByte(leadingBlanks, c) >= 0
 }
 
-// frame reads plain bytes and reports whether it wants more.
+// frame cuts uncompressed bytes into events and reads those. It reports whether it wants more.
 func (r *Reader) frame(p []byte) bool {
 	if r.framing == sniffing {
 		p = r.sniff(p)
@@ -51,7 +52,7 @@ func (r *Reader) frame(p []byte) bool {
 // sniff picks the framing by the first byte after white space and a byte order mark, since
 // servers mislabel streams and send JSON errors under a stream's type.
 func (r *Reader) sniff(p []byte) []byte {
-	for r.media < Amazon && len(p) > 0 && strings.IndexByte(padding, p[0]) >= 0 {
+	for r.media < Amazon && len(p) > 0 && strings.IndexByte(leadingBlanks, p[0]) >= 0 {
 		p = p[1:]
 	}
 	switch {
@@ -69,19 +70,20 @@ func (r *Reader) sniff(p []byte) []byte {
 		r.framing, r.values.inArray = inValues, true
 		return p[1:]
 	case r.media == Events || startsEvents(p[0]):
-		r.framing, r.events.trusted = inEvents, r.media == Events && !r.stillEncoded()
+		r.framing = inEvents
+		r.events.confirmed = r.media == Events && !r.stillEncoded()
 	default:
-		r.foreign()
+		r.stopUnframed()
 	}
 	return p
 }
 
-// stillEncoded reports whether the headers name an encoding that is not being undone. Even so the
-// bytes decide: under compressing middleware the header is set and they are plain.
+// stillEncoded reports whether the headers name an encoding that is not being undone. The body may
+// be readable all the same: under compressing middleware the header is set and the bytes are plain.
 func (r *Reader) stillEncoded() bool { return r.encoding != Plain && r.inflater == nil }
 
-// foreign stops at a body that is in none of the framings.
-func (r *Reader) foreign() {
+// stopUnframed stops at a body that is in none of the framings.
+func (r *Reader) stopUnframed() {
 	if r.stillEncoded() {
 		r.unread()
 	}
@@ -107,6 +109,14 @@ func (r *Reader) dispatchWith(p []byte) bool {
 	return r.dispatch()
 }
 
+// readEvent reads the event of a stream that ends with p, and notes it if it is malformed.
+func (r *Reader) readEvent(p []byte) {
+	wellFormed := r.dispatchWith(p)
+	if !wellFormed {
+		r.malformed()
+	}
+}
+
 // malformed notes a broken event in a model's stream. Other streams may carry what they like.
 func (r *Reader) malformed() {
 	if r.summary.Known {
@@ -121,9 +131,7 @@ func (r *Reader) frameLines(p []byte) {
 			r.collector.add(line)
 			return
 		}
-		if !r.dispatchWith(line) {
-			r.malformed()
-		}
+		r.readEvent(line)
 		p = rest
 	}
 }
@@ -149,13 +157,15 @@ func (r *Reader) frameValues(p []byte) {
 			}
 		}
 		n := v.objectEnd(p)
-		switch {
-		case v.depth > 0:
+		if v.depth > 0 {
 			r.collector.add(p)
 			return
-		case !r.dispatchWith(p[:n]):
+		}
+		wellFormed := r.dispatchWith(p[:n])
+		switch {
+		case !wellFormed:
 			r.giveUp()
-		case r.summary.Streamed:
+		case r.summary.Streamed: // more objects will follow
 		case v.inArray && r.summary.Known: // the answers to a batch of prompts
 			r.nextCall()
 		default:
@@ -175,7 +185,7 @@ func (r *Reader) endValues(c byte) {
 	case r.summary.Streamed:
 		r.giveUp()
 	default:
-		r.foreign()
+		r.stopUnframed()
 	}
 }
 

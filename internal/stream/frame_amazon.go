@@ -20,11 +20,11 @@ const (
 // An amazonFramer cuts Amazon's binary event stream, in which Bedrock answers. A message is a
 // prelude, typed headers, a JSON payload and a checksum of all that.
 type amazonFramer struct {
-	held     []byte
-	size     int64 // of the message, once its prelude has come
-	skip     int64 // what is left of a message that is too large
-	unpacked []byte
-	checked  bool // some prelude has had the right checksum
+	held     []byte // what has come of the current message
+	size     int64  // of that message, or 0 until its prelude has come
+	skip     int64  // what is left of a message that is too large
+	unpacked []byte // the JSON event that the last message held
+	checked  bool   // some prelude has had the right checksum
 }
 
 func (f *amazonFramer) frame(r *Reader, p []byte) {
@@ -59,7 +59,8 @@ func (f *amazonFramer) readPrelude(r *Reader) {
 	}
 	f.checked = true
 	if size > amazonLimit {
-		f.held, f.skip = f.held[:0], size-amazonPrelude
+		f.held = f.held[:0]
+		f.skip = size - amazonPrelude
 		r.unread()
 		return
 	}
@@ -88,7 +89,7 @@ func (f *amazonFramer) readMessage(r *Reader, message []byte) {
 		return
 	}
 	if string(h.messageType) == "exception" || string(h.messageType) == "error" {
-		r.fail(span.Error, name(h.errorType))
+		r.fail(span.Error, decodeName(h.errorType))
 		return
 	}
 	payload := message[payloadAt : len(message)-amazonChecksum]
@@ -97,14 +98,15 @@ func (f *amazonFramer) readMessage(r *Reader, message []byte) {
 		r.document.scan(payload)
 		var err error
 		f.unpacked, err = base64.StdEncoding.AppendDecode(f.unpacked[:0], r.document.root().get("bytes").text())
-		ok = err == nil
-	} else {
+		if err != nil {
+			r.malformed()
+			return
+		}
+	} else { // Converse names the event in a header, which becomes the key of an object
 		f.unpacked = append(append(f.unpacked[:0], `{"`...), h.eventType...)
 		f.unpacked = append(append(append(f.unpacked, `":`...), payload...), '}')
 	}
-	if !ok || !r.dispatchWith(f.unpacked) {
-		r.malformed()
-	}
+	r.readEvent(f.unpacked)
 }
 
 type amazonHeaders struct{ messageType, eventType, errorType []byte }

@@ -20,13 +20,16 @@ const (
 // An envelopeFramer cuts the streams of Connect, gRPC and gRPC-Web. Each message comes after a byte
 // of flags and four of length. A message is a chunk, and the last envelope has the call's status.
 type envelopeFramer struct {
-	base64   bool
-	quantum  []byte // the start of four characters of base64
-	header   []byte
-	left     int64 // of the message
+	base64  bool   // the stream is gRPC-Web as text
+	quantum []byte // what has come of the next four characters of base64
+
+	// These are of the current message.
+	header    []byte
+	left      int64 // how many of its bytes are still to come
+	inflating bool  // the inflater has been started on it
+	opaque    bool  // it is compressed in a way that could not be undone
+
 	inflater *inflater
-	opaque   bool // the message is compressed in a way that is not known
-	started  bool // some of the message has come
 }
 
 func (f *envelopeFramer) frame(r *Reader, p []byte) {
@@ -76,6 +79,7 @@ func (f *envelopeFramer) frameBinary(r *Reader, p []byte) {
 	}
 }
 
+// isLast reports whether the current message is the one with the call's status.
 func (f *envelopeFramer) isLast() bool { return f.header[0]&(connectEndFlag|trailersFlag) != 0 }
 
 // collect holds a piece of a message, if it has the status or the user's format wants it.
@@ -87,14 +91,16 @@ func (f *envelopeFramer) collect(r *Reader, p []byte) {
 		r.collector.add(p)
 		return
 	}
-	if !f.started {
+	if !f.inflating {
 		if f.inflater == nil {
 			f.inflater = &inflater{emit: func(p []byte) bool { r.collector.add(p); return true }}
 		}
-		f.started = true
+		f.inflating = true
 		f.inflater.start(gzipped)
 	}
-	f.opaque = f.opaque || !f.inflater.feed(p)
+	if !f.opaque {
+		f.opaque = !f.inflater.feed(p)
+	}
 }
 
 func (f *envelopeFramer) endMessage(r *Reader) {
@@ -109,22 +115,29 @@ func (f *envelopeFramer) endMessage(r *Reader) {
 		r.readWebTrailers(message)
 	default:
 		r.summary.Events++
-		described := r.custom != nil && ok && (r.readCustom(message, true) || r.describes)
-		if !described {
+		// Each message is a chunk, unless the user's format has shown that it knows this stream.
+		asksFormat := r.custom != nil && ok
+		if asksFormat {
+			r.readCustom(message, true)
+		}
+		if !asksFormat || !r.customKnown {
 			r.count(answer)
 		}
 	}
-	f.header, f.started, f.opaque = f.header[:0], false, false
+	f.header = f.header[:0]
+	f.inflating, f.opaque = false, false
 }
 
 // readConnectEnd reads the JSON that ends a Connect stream, such as {"error":{"code":"unavailable"}}.
 func (r *Reader) readConnectEnd(message []byte) {
-	if !r.document.scan(message) {
+	wellFormed := r.document.scan(message)
+	if !wellFormed {
 		r.giveUp()
 		return
 	}
-	if details := r.document.root().get("error"); details.isObject() {
-		code := name(details.get("code").text())
+	details := r.document.root().get("error")
+	if details.isObject() {
+		code := decodeName(details.get("code").text())
 		r.fail(outcome.OfConnect(code), code)
 	}
 	r.call.finished = true

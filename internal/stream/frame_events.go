@@ -19,12 +19,12 @@ const (
 
 // An eventFramer cuts server-sent events. It holds none of a line but the first bytes of a name.
 type eventFramer struct {
-	part     linePart
-	name     [8]byte // of the field, or of the event
-	nameSize int     // up to one more than fits
-	afterCR  bool
-	trusted  bool // the headers or a data field have shown that these are events
-	hasData  bool
+	part      linePart
+	name      [8]byte // of the field, or of the event
+	nameSize  int     // up to one more than fits
+	afterCR   bool    // the last byte was a CR, so an LF now ends no further line
+	confirmed bool    // the headers or a data field have shown that these are events
+	hasData   bool    // the current event has had a data field
 }
 
 func (f *eventFramer) addToName(p []byte) {
@@ -52,19 +52,23 @@ func (f *eventFramer) betweenEvents() bool {
 
 func (r *Reader) frameEvents(p []byte) {
 	f := &r.events
-	lineFeed := -1 // its distance is kept between lines, so that lines ending in CR alone take linear time
+	// lineFeed is the index in p of the next LF, or negative if it has to be looked for. It is kept from
+	// line to line, so that lines that end in CR alone take linear time.
+	lineFeed := -1
 	for len(p) > 0 && r.framing != stopped {
 		if f.betweenEvents() {
-			if n := r.wholeEvent(p); n > 0 {
+			n := r.wholeEvent(p)
+			if n > 0 {
 				p, lineFeed = p[n:], -1
 				continue
 			}
-			if p[0] == '{' && f.trusted {
+			if p[0] == '{' && f.confirmed {
 				f.part = inBareObject
 			}
 		}
 		if f.part == inBareObject {
-			p, lineFeed = r.frameBareObject(p), -1
+			p = r.frameBareObject(p)
+			lineFeed = -1
 			continue
 		}
 
@@ -79,9 +83,9 @@ func (r *Reader) frameEvents(p []byte) {
 		if end == len(p) {
 			return
 		}
-		secondHalf := f.afterCR && p[end] == '\n'
+		endsCRLF := f.afterCR && p[end] == '\n'
 		f.afterCR = p[end] == '\r'
-		if !secondHalf {
+		if !endsCRLF {
 			r.endLine()
 		}
 		p, lineFeed = p[end+1:], lineFeed-end-1
@@ -95,8 +99,8 @@ func indexOrEnd(p []byte, c byte) int {
 	return len(p)
 }
 
-// wholeEvent is a shortcut for the usual event, which comes in one piece and has the shape of the
-// last. It returns the length of that event, or 0 if p starts with any other.
+// wholeEvent reads the usual event, which comes in one piece and has the shape of the last, without
+// cutting it into lines. It returns the length of that event, or 0 if p starts with any other.
 func (r *Reader) wholeEvent(p []byte) int {
 	s := &r.shape
 	if !s.valid {
@@ -137,6 +141,7 @@ func dataPrefix(p []byte) []byte {
 	return p[:size-len(bytes.TrimPrefix(rest, []byte(" ")))]
 }
 
+// addToLine takes a piece of the current line, which has no line break.
 func (r *Reader) addToLine(p []byte) {
 	f := &r.events
 	if f.part == inFieldName {
@@ -165,30 +170,30 @@ func (r *Reader) beginField() {
 		if f.hasData {
 			r.collector.add([]byte(" ")) // to JSON, a space joins lines as well as a line feed does
 		}
-		f.part, f.hasData, f.trusted = inData, true, true
+		f.part = inData
+		f.hasData, f.confirmed = true, true
 	case f.nameIs("event"):
 		f.part = inEventName
 	case f.nameIs("error"): // older llama.cpp
-		if f.trusted {
+		if f.confirmed {
 			r.fail(span.Error, "")
 		}
-	case f.trusted, f.nameIs(""), f.nameIs("id"), f.nameIs("retry"):
+	case f.confirmed, f.nameIs(""), f.nameIs("id"), f.nameIs("retry"):
 	default:
-		r.foreign()
+		r.stopUnframed()
 	}
 	f.nameSize = 0
 }
 
+// endLine acts on the end of a line. An empty line ends an event.
 func (r *Reader) endLine() {
 	f := &r.events
 	switch {
 	case f.part == inFieldName && f.nameSize == 0:
 		f.hasData = false
-		if !r.dispatch() {
-			r.malformed()
-		}
-	case f.part == inFieldName && !f.trusted:
-		r.foreign()
+		r.readEvent(nil)
+	case f.part == inFieldName && !f.confirmed:
+		r.stopUnframed()
 	case f.part == inFieldName && f.nameIs("data"):
 		r.beginField()
 	case f.part == inEventName && f.nameIs("error"):
@@ -197,15 +202,14 @@ func (r *Reader) endLine() {
 	f.part, f.nameSize = inFieldName, 0
 }
 
-// frameBareObject returns the part of p that follows the object.
+// frameBareObject reads a piece of a JSON object that has no field before it, and returns what follows
+// the object in p.
 func (r *Reader) frameBareObject(p []byte) []byte {
 	n := r.values.objectEnd(p)
 	r.collector.add(p[:n])
 	if r.values.depth == 0 {
 		r.events.part, r.events.afterCR = inFieldName, false
-		if !r.dispatch() {
-			r.malformed()
-		}
+		r.readEvent(nil)
 	}
 	return p[n:]
 }

@@ -2,9 +2,10 @@ package stream
 
 import (
 	"cmp"
-	"math"
 	"strconv"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // A Header holds HTTP headers by their canonical names, as an http.Header does.
@@ -31,9 +32,9 @@ func (h Header) millis(name string) time.Duration { return max(Millis(h.First(na
 // Millis reads a number of milliseconds from 0 to a day, and returns -1 for anything else.
 func Millis(s string) time.Duration {
 	ms, err := strconv.ParseFloat(s, 64)
-	nanos := ms * float64(time.Millisecond)
-	if err == nil && nanos >= 0 && nanos <= float64(24*time.Hour) {
-		return time.Duration(math.Round(nanos))
+	ns := ms * float64(time.Millisecond)
+	if err == nil && ns >= 0 && ns <= float64(24*time.Hour) {
+		return nanos.Round(ns)
 	}
 	return -1
 }
@@ -73,8 +74,11 @@ func (s Summary) With(f *Figures) Summary {
 	if f == nil {
 		return s
 	}
-	s.Model, s.Timing = cmp.Or(s.Model, f.Model), s.Timing.Or(f.Timing)
-	s.Input, s.Cached, s.Output = cmp.Or(s.Input, f.Tokens.Input), cmp.Or(s.Cached, f.Tokens.Cached), cmp.Or(s.Output, f.Tokens.Output)
+	s.Model = cmp.Or(s.Model, f.Model)
+	s.Timing = s.Timing.Or(f.Timing)
+	s.Input = cmp.Or(s.Input, f.Tokens.Input)
+	s.Cached = cmp.Or(s.Cached, f.Tokens.Cached)
+	s.Output = cmp.Or(s.Output, f.Tokens.Output)
 	s.Known = s.Known || !s.Streamed && f.Tokens.Input > 0
 	return s
 }

@@ -4,7 +4,7 @@ package stream
 type wrapping uint8
 
 const (
-	bare wrapping = iota // some servers send this for Content-Encoding: deflate
+	bare wrapping = iota // no header or checksum; some servers send this for Content-Encoding: deflate
 	zlibbed
 	gzipped
 )
@@ -27,7 +27,8 @@ func wrappingOf(first byte, encoding Encoding) (w wrapping, compressed bool) {
 const (
 	window = 32 << 10 // how far back deflate can refer
 
-	// Output past these bounds is not read, which limits the work that a small body can cause.
+	// A stream is read up to freeOutput bytes of output, plus maxRatio times its input. That limits the
+	// work that a small body can cause.
 	freeOutput = 16 << 20
 	maxRatio   = 200
 )
@@ -41,24 +42,24 @@ const (
 type inflater struct {
 	emit     func([]byte) bool // takes output, and reports whether it wants more
 	wrapping wrapping
-	step     func(*inflater) progress
+	step     func(*inflater) progress // what is to be read next
 
 	input    []byte
-	bits     uint64
+	bits     uint64 // taken from input and not yet used, with the next one lowest
 	bitCount uint
 	allowed  int64 // how much more output may be emitted
 
 	output  []byte // the window, and after it what has not been emitted
-	emitted int
+	emitted int    // how much of output has been emitted
 
-	left       int  // of what the current step counts down
-	gzipFlags  byte // of the optional fields that are still to come
+	left       int  // how many bytes the current step still has to pass
+	gzipFlags  byte // the optional fields of the header that are still to come
 	lastBlock  bool
-	literals   huffman
+	literals   huffman // while a block's header is read, it holds the code of the code lengths
 	distances  huffman
 	lengths    [288 + 32]uint8 // of the codes of a block, as its header is read
 	lengthsGot int
-	counts     struct{ literals, distances, lengthCodes int }
+	counts     struct{ literals, distances, lengthCodes int } // how many lengths the header announces
 }
 
 // progress is how a step ended.
@@ -66,19 +67,23 @@ type progress uint8
 
 const (
 	advanced progress = iota
-	starved           // it needs more input
+	needsInput
 	corrupt
 )
 
 // start begins a compressed stream.
 func (z *inflater) start(w wrapping) {
-	z.wrapping, z.bits, z.bitCount, z.output, z.emitted = w, 0, 0, z.output[:0], 0
-	z.allowed, z.step = freeOutput, (*inflater).blockHeader
+	z.wrapping = w
+	z.bits, z.bitCount = 0, 0
+	z.output, z.emitted = z.output[:0], 0
+	z.allowed = freeOutput
+	z.step = (*inflater).blockHeader
 	switch w {
 	case gzipped:
 		z.step = (*inflater).gzipHeader
 	case zlibbed:
-		z.left, z.gzipFlags, z.step = 2, 0, (*inflater).skipField
+		z.left, z.gzipFlags = 2, 0 // its header is two bytes
+		z.step = (*inflater).skipField
 	}
 }
 
@@ -95,19 +100,23 @@ func (z *inflater) feed(p []byte) bool {
 		}
 		fresh := z.output[z.emitted:]
 		z.allowed -= int64(len(fresh))
-		if len(fresh) > 0 && !z.emit(fresh) {
-			return true
+		if len(fresh) > 0 {
+			wantsMore := z.emit(fresh)
+			if !wantsMore {
+				return true
+			}
 		}
 		if len(z.output) >= 2*window {
 			z.output = append(z.output[:0], z.output[len(z.output)-window:]...)
 		}
 		z.emitted = len(z.output)
 		if result != advanced || z.allowed < 0 {
-			return result == starved && z.allowed >= 0
+			return result == needsInput && z.allowed >= 0
 		}
 	}
 }
 
+// refill moves as many bytes of the input to z.bits as fit.
 func (z *inflater) refill() {
 	for z.bitCount <= 56 && len(z.input) > 0 {
 		z.bits |= uint64(z.input[0]) << z.bitCount
@@ -134,14 +143,16 @@ const (
 
 func (z *inflater) gzipHeader() progress {
 	if z.bitCount < 32 {
-		return starved
+		return needsInput
 	}
 	for _, want := range []byte(gzipMagic) {
 		if z.take(8) != int(want) {
 			return corrupt
 		}
 	}
-	z.gzipFlags, z.left, z.step = byte(z.take(8)), 6, (*inflater).skipField
+	z.gzipFlags = byte(z.take(8))
+	z.left = 6 // the time, the extra flags and the operating system
+	z.step = (*inflater).skipField
 	return advanced
 }
 
@@ -152,21 +163,23 @@ func (z *inflater) skipField() progress {
 	case z.left == 0 && z.gzipFlags&(gzipExtra|texts|gzipChecksum) == 0:
 		z.step = (*inflater).blockHeader
 	case z.bitCount < 8:
-		return starved
+		return needsInput
 	case z.left > 0:
 		z.take(8)
 		z.left--
 	case z.gzipFlags&gzipExtra != 0:
 		if z.bitCount < 16 {
-			return starved
+			return needsInput
 		}
-		z.left, z.gzipFlags = z.take(16), z.gzipFlags&^gzipExtra
+		z.left = z.take(16)
+		z.gzipFlags &^= gzipExtra
 	case z.gzipFlags&texts != 0:
-		if z.take(8) == 0 {
+		c := z.take(8)
+		if c == 0 { // the end of the first text that was still to come
 			pending := z.gzipFlags & texts
 			z.gzipFlags &^= pending & -pending
 		}
-	default:
+	default: // the header's checksum
 		z.left, z.gzipFlags = 2, 0
 	}
 	return advanced
@@ -178,7 +191,7 @@ func (z *inflater) trailer() progress {
 	case z.left == 0 && z.wrapping == gzipped:
 		z.step = (*inflater).gzipHeader
 	case z.bitCount < 8:
-		return starved
+		return needsInput
 	default:
 		z.take(8)
 		z.left = max(z.left-1, 0)
@@ -197,7 +210,7 @@ func (z *inflater) endBlock() progress {
 
 func (z *inflater) blockHeader() progress {
 	if z.bitCount < 3 {
-		return starved
+		return needsInput
 	}
 	z.lastBlock = z.take(1) == 1
 	switch z.take(2) {
@@ -217,21 +230,23 @@ func (z *inflater) blockHeader() progress {
 
 func (z *inflater) storedHeader() progress {
 	if z.bitCount < 32 {
-		return starved
+		return needsInput
 	}
-	z.left, z.step = z.take(16), (*inflater).stored
-	if z.left != z.take(16)^0xffff {
+	size, complement := z.take(16), z.take(16)
+	z.left, z.step = size, (*inflater).stored
+	if size != complement^0xffff {
 		return corrupt
 	}
 	return advanced
 }
 
+// stored copies bytes of a block that is not compressed.
 func (z *inflater) stored() progress {
 	if z.left == 0 {
 		return z.endBlock()
 	}
 	if z.bitCount < 8 {
-		return starved
+		return needsInput
 	}
 	for ; z.left > 0 && z.bitCount >= 8; z.left-- {
 		z.output = append(z.output, byte(z.take(8)))
@@ -260,11 +275,14 @@ func (z *inflater) useFixedCodes() {
 	z.literals.fixed = true
 }
 
+// codeCounts reads the start of the header of a block that has codes of its own.
 func (z *inflater) codeCounts() progress {
 	if z.bitCount < 14 {
-		return starved
+		return needsInput
 	}
-	z.counts.literals, z.counts.distances, z.counts.lengthCodes = z.take(5)+257, z.take(5)+1, z.take(4)+4
+	z.counts.literals = z.take(5) + 257
+	z.counts.distances = z.take(5) + 1
+	z.counts.lengthCodes = z.take(4) + 4
 	clear(z.lengths[:])
 	z.lengthsGot, z.step = 0, (*inflater).lengthCode
 	return advanced
@@ -281,13 +299,14 @@ func (z *inflater) lengthCode() progress {
 		return advanced
 	}
 	if z.bitCount < 3 {
-		return starved
+		return needsInput
 	}
 	z.lengths[order[z.lengthsGot]] = uint8(z.take(3))
 	z.lengthsGot++
 	return advanced
 }
 
+// codeLength reads one length, or one run of lengths, of the block's two codes. After the last it builds them.
 func (z *inflater) codeLength() progress {
 	total := z.counts.literals + z.counts.distances
 	if z.lengthsGot == total {
@@ -308,7 +327,7 @@ func (z *inflater) codeLength() progress {
 		length, repeat, extra = 0, 11, 7
 	}
 	if used+extra > z.bitCount {
-		return starved
+		return needsInput
 	}
 	z.take(used)
 	repeat += z.take(extra)
@@ -330,7 +349,7 @@ func (z *inflater) symbols() progress {
 		symbol, used := z.literals.decode(z.bits)
 		switch {
 		case used > z.bitCount:
-			return starved
+			return needsInput
 		case symbol < endOfBlock:
 			z.take(used)
 			z.output = append(z.output, byte(symbol))
@@ -342,7 +361,7 @@ func (z *inflater) symbols() progress {
 			return corrupt
 		}
 
-		length, extra := spanOf(symbol-endOfBlock-1, 2, z.bits>>used)
+		length, extra := lengthOrDistance(symbol-endOfBlock-1, 2, z.bits>>used)
 		length += 3
 		if symbol == lastLength {
 			length, extra = 258, 0
@@ -350,10 +369,10 @@ func (z *inflater) symbols() progress {
 		used += extra
 		symbol, codeSize := z.distances.decode(z.bits >> used)
 		used += codeSize
-		distance, extra := spanOf(min(symbol, lastDistance), 1, z.bits>>used)
+		distance, extra := lengthOrDistance(min(symbol, lastDistance), 1, z.bits>>used)
 		distance++
 		if used+extra > z.bitCount {
-			return starved
+			return needsInput
 		}
 		if symbol > lastDistance || distance > len(z.output) {
 			return corrupt
@@ -368,9 +387,9 @@ func (z *inflater) symbols() progress {
 	return advanced
 }
 
-// spanOf returns the length or distance, counted from 0, that a symbol and the bits after it stand
+// lengthOrDistance returns the length or distance, counted from 0, that a symbol and the bits after it stand
 // for, and how many of those bits it uses. There are 2^shift symbols to each doubling.
-func spanOf(symbol int, shift uint, following uint64) (value int, extra uint) {
+func lengthOrDistance(symbol int, shift uint, following uint64) (value int, extra uint) {
 	if symbol < 2<<shift {
 		return symbol, 0
 	}

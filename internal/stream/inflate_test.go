@@ -66,7 +66,7 @@ func TestInflateUndoesTheStandardCompressor(t *testing.T) {
 // FuzzInflate checks that whatever compress/flate decompresses comes out the same, however it is split.
 func FuzzInflate(f *testing.F) {
 	for level := range 3 {
-		f.Add(deflated(f, []byte(sse(text, text, blank, stop)), bare, level), uint8(level))
+		f.Add(deflated(f, []byte(sse(text, text, messageStart, stop)), bare, level), uint8(level))
 	}
 	f.Add([]byte("\x4b\x4c\x44\x02\x00"), uint8(0)) // fixed codes
 	f.Fuzz(func(t *testing.T, wire []byte, size uint8) {

@@ -54,9 +54,9 @@ func MediaOf(contentType string) Media {
 // IsStream reports whether the type is one that is sent piece by piece.
 func (m Media) IsStream() bool { return m >= Lines }
 
-// Worth reports whether a body that starts with p could be a model's, which saves making a Reader
+// WorthReading reports whether a body that starts with p could be a model's, which saves making a Reader
 // for plain text.
-func (m Media) Worth(p []byte, encoding Encoding) bool {
+func (m Media) WorthReading(p []byte, encoding Encoding) bool {
 	if m < Untyped || len(p) == 0 {
 		return false
 	}

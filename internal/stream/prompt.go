@@ -1,8 +1,8 @@
 package stream
 
-// blobRun is the length from which a run of base64 characters is taken for an image, audio or a
+// minFileRun is the length from which a run of base64 characters is taken for an image, audio or a
 // file. No word is that long.
-const blobRun = 200
+const minFileRun = 200
 
 // A Prompt estimates the input tokens of a request from its JSON body, as that passes in pieces of
 // any size. It keeps the model's name and no other text. The zero value is ready to use.
@@ -11,23 +11,25 @@ const blobRun = 200
 // alphabet such as Cyrillic, and for each of Chinese or Japanese; and at least one for each word.
 // The estimate counts the strings of the body that way, without keys and base64.
 type Prompt struct {
-	depth        int
-	inArray      uint64 // a bit for each of the innermost 64 levels
-	done, broken bool
+	depth   int
+	inArray uint64 // a bit for each of the innermost 64 levels, which is set if that level is an array
+	done    bool   // the object has closed
+	broken  bool   // the body is not a JSON object
 
 	inString, isKey bool
 	expectsKey      bool
-	escape          int  // 1 after a backslash, and 2 to 5 in the digits of \uXXXX
-	codeUnit        rune // of that escape
-	topKey          shortText
-	model           shortText
-	hasModel        bool
-
-	quarters, words int64 // quarters of a token
-	run             int64 // of base64 characters
-	inWord          bool
-	tokenIDs        int64
 	inNumber        bool
+	escape          int       // 1 after a backslash, and 2 to 5 in the digits of \uXXXX
+	codeUnit        rune      // the value of those digits so far
+	topKey          shortText // the key of the outermost member that is being read
+	model           shortText
+	hasModel        bool // the model's name is whole
+
+	quarters int64 // the estimate by characters, in quarters of a token
+	words    int64
+	inWord   bool
+	run      int64 // how many base64 characters have come in a row; they are not in quarters yet
+	tokenIDs int64 // the numbers in a prompt that was sent as tokens
 }
 
 // A shortText holds the start of a string, and knows whether that is all of it.
@@ -43,6 +45,7 @@ func (t *shortText) add(c byte) {
 	t.size = min(t.size+1, len(t.bytes)+1)
 }
 
+// whole returns the string, or nil if it did not fit.
 func (t *shortText) whole() []byte {
 	if t.size > len(t.bytes) {
 		return nil
@@ -59,7 +62,7 @@ func (p *Prompt) Feed(piece []byte) (completed bool) {
 		case p.inString:
 			p.stringByte(c)
 		case c > ' ':
-			p.structure(c)
+			p.structureByte(c)
 			completed = p.done
 		}
 	}
@@ -79,10 +82,11 @@ func (p *Prompt) Model() string {
 	if !p.hasModel {
 		return ""
 	}
-	return name(p.model.whole())
+	return decodeName(p.model.whole())
 }
 
-func (p *Prompt) structure(c byte) {
+// structureByte takes a byte that is outside any string, and is not white space.
+func (p *Prompt) structureByte(c byte) {
 	if p.depth == 0 && c != '{' {
 		p.broken = true
 		return
@@ -103,7 +107,8 @@ func (p *Prompt) structure(c byte) {
 	case ',':
 		p.expectsKey = p.inArray&1 == 0
 	case '"':
-		p.inString, p.isKey, p.expectsKey = true, p.expectsKey, false
+		p.inString = true
+		p.isKey, p.expectsKey = p.expectsKey, false
 		if p.depth == 1 && p.isKey {
 			p.topKey.size = 0
 		} else if p.inModel() {
@@ -121,6 +126,7 @@ func (p *Prompt) inModel() bool {
 	return p.depth == 1 && !p.isKey && string(p.topKey.whole()) == "model"
 }
 
+// stringByte takes a byte inside a string, or the quote that closes it.
 func (p *Prompt) stringByte(c byte) {
 	if c == '"' && p.escape == 0 {
 		p.hasModel = p.hasModel || p.inModel()
@@ -166,7 +172,8 @@ func (p *Prompt) unescape(c byte) (character rune, complete bool) {
 	if c > '9' {
 		digit += 9
 	}
-	p.codeUnit, p.escape = p.codeUnit<<4|digit, (p.escape+1)%6
+	p.codeUnit = p.codeUnit<<4 | digit
+	p.escape = (p.escape + 1) % 6
 	secondOfPair := 0xdc00 <= p.codeUnit && p.codeUnit <= 0xdfff
 	return p.codeUnit, p.escape == 0 && !secondOfPair
 }
@@ -192,8 +199,9 @@ func (p *Prompt) countCharacter(c rune) {
 	}
 }
 
+// endRun counts a run of base64 characters as text, unless it is long enough to be a file.
 func (p *Prompt) endRun() {
-	if p.run < blobRun {
+	if p.run < minFileRun {
 		p.quarters += p.run
 	}
 	p.run = 0

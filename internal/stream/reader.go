@@ -3,7 +3,11 @@
 //
 // Bytes go through three steps. An inflater undoes gzip or deflate. A framer cuts server-sent events,
 // JSON lines, JSON documents or binary messages into events. One scanner lists each event's values,
-// and the formats, one in each file format_*.go, say what those mean.
+// and the formats, one in each file format_*.go, say what those mean. An event that has the [shape] of
+// the one before it is counted without being scanned.
+//
+// To add a format, write a file format_NAME.go, list its function in formats.go, and add a sample to
+// formats_test.go.
 package stream
 
 import (
@@ -24,16 +28,16 @@ type Chunks struct {
 type Summary struct {
 	Model string
 	Tokens
-	Choices int // the most answers that came side by side
+	Choices int // the most answers that one model call generated side by side
 	Timing  Timing
-	Events  int // data events, JSON objects or messages, a model's or not
+	Events  int // how many data events, JSON objects or messages came, whether or not they were a model's
 
-	Known    bool // some of it was in a known format
-	Hinted   bool // some of it seemed to be a model's, in whatever format
-	Streamed bool // it is a model's stream
-	Unread   bool // some of it was too large, malformed or in an unknown encoding
+	Known    bool // some of the body was in a known format
+	Hinted   bool // some of the body seemed to be a model's, even if its format is unknown
+	Streamed bool // the body is a model's stream
+	Unread   bool // some of the body was too large, malformed or in an unknown encoding
 
-	Failure     span.Outcome // the first failure that it reported
+	Failure     span.Outcome // the first failure that the body reported
 	FailureKind string       // the type or code of that failure, if it gave one
 }
 
@@ -61,7 +65,7 @@ type Reader struct {
 	event    event
 	format   int // one more than the index of the format that the latest known event was in
 	shape    shape
-	noShapes bool // for the test that they change nothing
+	noShapes bool // every event is scanned, for the test that shapes change no result
 
 	summary Summary // with the tokens of the calls before the current one
 	call    call
@@ -69,10 +73,10 @@ type Reader struct {
 
 	answered     bool // answer text has come
 	laterCall    bool // the current call is not the first
-	describes    bool // the user's format has known an event
-	namedError   bool // an event was called "error"
-	blind        bool // no output has been read since a part that could not be
-	endedInEvent bool
+	customKnown  bool // the user's format has recognized an event
+	namedError   bool // a server-sent event had the name "error"
+	unreadTail   bool // a part could not be read, and no output has come since
+	endedInEvent bool // the body ended in the middle of an event
 }
 
 // NewReader returns a Reader for a body. custom is the user's own format, and may be nil.
@@ -94,7 +98,8 @@ func (r *Reader) Feed(p []byte) {
 		}
 	}
 	if r.framing == sniffing && r.inflater == nil && len(p) > 0 {
-		if wrapping, compressed := wrappingOf(p[0], r.encoding); compressed {
+		wrapping, compressed := wrappingOf(p[0], r.encoding)
+		if compressed {
 			r.inflater = &inflater{emit: r.frame}
 			r.inflater.start(wrapping)
 		}
@@ -103,17 +108,18 @@ func (r *Reader) Feed(p []byte) {
 	case r.framing == stopped:
 	case r.inflater == nil:
 		r.frame(p)
-	case !r.inflater.feed(p):
-		r.giveUp()
+	default:
+		ok := r.inflater.feed(p)
+		if !ok {
+			r.giveUp()
+		}
 	}
 }
 
 // Message reads one whole event of a stream that has its own framing, such as a WebSocket.
 func (r *Reader) Message(p []byte) {
 	r.framing = inLines
-	if !r.dispatchWith(p) {
-		r.malformed()
-	}
+	r.readEvent(p)
 }
 
 // Done reports whether the Reader needs no more of the body.
@@ -144,7 +150,7 @@ func (r *Reader) Complete() bool { return r.call.complete() }
 // part was not read, the end may have been in that part.
 func (r *Reader) Truncated() bool {
 	mayEnd := r.call.mayEnd && !r.endedInEvent
-	return r.summary.Streamed && !r.Complete() && !mayEnd && !r.blind && r.summary.Failure == span.OK && !r.namedError
+	return r.summary.Streamed && !r.Complete() && !mayEnd && !r.unreadTail && r.summary.Failure == span.OK && !r.namedError
 }
 
 // Streamed reports whether the body is a model's stream.
@@ -172,23 +178,28 @@ func (r *Reader) Body() outcome.Body {
 	return outcome.Body{Failure: s.Failure, FailureKind: s.FailureKind, Truncated: r.Truncated(), Unread: s.Unread}
 }
 
+// stop ends the reading, and frees the buffers.
 func (r *Reader) stop() {
-	r.framing, r.inflater, r.amazon, r.envelopes = stopped, nil, nil, nil
+	r.framing = stopped
+	r.inflater, r.amazon, r.envelopes = nil, nil, nil
 	r.collector, r.document, r.event, r.shape = collector{}, document{}, event{}, shape{}
 }
 
+// giveUp stops at a body whose rest cannot be read.
 func (r *Reader) giveUp() {
 	r.unread()
 	r.stop()
 }
 
-// unread notes a part that could not be read, unless nothing said that the body was readable.
+// unread notes a part that could not be read. That is no fault in a body that has no type and has shown
+// no known format, since it may be plain text.
 func (r *Reader) unread() {
 	if r.media != Untyped || r.summary.Known {
-		r.summary.Unread, r.blind = true, true
+		r.summary.Unread, r.unreadTail = true, true
 	}
 }
 
+// fail notes a failure, unless there has been one already.
 func (r *Reader) fail(failure span.Outcome, kind string) {
 	if r.summary.Failure == span.OK {
 		r.summary.Failure, r.summary.FailureKind = failure, kind
@@ -210,17 +221,22 @@ func (r *Reader) read(data []byte) bool {
 	}
 	r.shape.valid = false
 	r.summary.Events++
+	if r.custom != nil {
+		recognized := r.readCustom(data, false)
+		if recognized {
+			return true
+		}
+	}
 	switch {
-	case r.custom != nil && r.readCustom(data, false):
-		return true
+	case data[0] == '{':
+		return r.readObject(data)
 	case string(data) == "[DONE]":
 		r.call.finished = true
 		if r.summary.Events == 1 { // a model that said nothing
 			r.summary.Streamed, r.summary.Known = true, true
 		}
-		return true
 	}
-	return data[0] != '{' || r.readObject(data)
+	return true
 }
 
 // repeat takes in an event that has the shape of the last.
@@ -229,9 +245,11 @@ func (r *Reader) repeat() {
 	r.count(r.shape.out)
 }
 
+// readObject scans an event that starts like a JSON object, and reports whether it was well formed.
 func (r *Reader) readObject(data []byte) bool {
 	wellFormed := r.document.scan(data)
-	root, e, earlier := r.document.root(), &r.event, r.format
+	root, e := r.document.root(), &r.event
+	earlierFormat := r.format
 	known := r.recognize(root)
 	if !wellFormed {
 		if known && e.partial { // even half an event can show that this is a model's stream
@@ -239,8 +257,11 @@ func (r *Reader) readObject(data []byte) bool {
 		}
 		return false
 	}
-	if r.framing == inAmazon && e.readInvocationMetrics(root) && !known {
-		known, e.countsOnly = true, true
+	if r.framing == inAmazon {
+		hasMetrics := e.readInvocationMetrics(root)
+		if hasMetrics && !known {
+			known, e.countsOnly = true, true
+		}
 	}
 	// An application's event of another type, such as a tool's result, may tell of an error that is not the response's.
 	kind := root.get("type")
@@ -248,7 +269,7 @@ func (r *Reader) readObject(data []byte) bool {
 		e.readError(root, known || r.summary.Known)
 	}
 	if e.failure != span.OK {
-		r.fail(e.failure, name(e.failureKind))
+		r.fail(e.failure, decodeName(e.failureKind))
 	}
 	wasKnown := r.summary.Known
 	if known {
@@ -258,8 +279,8 @@ func (r *Reader) readObject(data []byte) bool {
 		r.summary.Hinted = hintsAtModel(root, e.framed)
 	}
 
-	// The event can stand for the next ones if reading it again would do no more than count a chunk.
-	settled := r.format == earlier && r.summary.Known == wasKnown && !r.Complete()
+	// The event becomes the shape if reading another like it would do no more than count a chunk.
+	settled := r.format == earlierFormat && r.summary.Known == wasKnown && !r.Complete()
 	repeatable := !e.starts && !e.cumulative && e.failure == span.OK
 	fits := len(data) <= maxShape && bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0
 	if settled && repeatable && (e.framed || r.summary.Streamed) && fits && r.custom == nil && !r.noShapes {
@@ -295,7 +316,7 @@ func (r *Reader) recognize(v value) bool {
 func (r *Reader) apply(e *event) {
 	s := &r.summary
 	if s.Model == "" {
-		s.Model = name(e.model)
+		s.Model = decodeName(e.model)
 	}
 	if !e.countsOnly {
 		// Gemini streams a JSON array unless it is asked for events.
@@ -316,15 +337,16 @@ func (r *Reader) apply(e *event) {
 // since they explain the wait for the first chunk.
 func (r *Reader) nextCall() {
 	r.summary.add(&r.call)
-	r.call, r.laterCall = call{}, true
+	r.call = call{}
+	r.laterCall = true
 }
 
-// count counts a chunk, if there is output in a stream.
+// count counts an event as a chunk if it holds output and the body is a stream.
 func (r *Reader) count(out output) {
 	if out == 0 || !r.summary.Streamed {
 		return
 	}
-	r.blind = false
+	r.unreadTail = false
 	r.answered = r.answered || out&answer != 0
 	if r.answered {
 		r.chunks.Answer++

@@ -69,7 +69,8 @@ func (d *document) peek() byte {
 	return 0
 }
 
-func (d *document) eat(c byte) bool {
+// accept passes the next byte that is not white space if it is c, and reports whether it was.
+func (d *document) accept(c byte) bool {
 	if d.peek() != c {
 		return false
 	}
@@ -77,6 +78,8 @@ func (d *document) eat(c byte) bool {
 	return true
 }
 
+// scanValue lists the next value and all that is inside it. Like the other scan methods, it reports
+// whether what it passed was well formed.
 func (d *document) scanValue(keyStart, keyEnd, depth int) bool {
 	first := d.peek()
 	n := node{keyStart: int32(keyStart), keyEnd: int32(keyEnd), start: int32(d.at), next: int32(len(d.nodes) + 1)}
@@ -102,7 +105,8 @@ func (d *document) scanValue(keyStart, keyEnd, depth int) bool {
 	return true
 }
 
-// kindOfLiteral takes anything odd for a number, since Python's servers write NaN and Infinity.
+// kindOfLiteral tells the kind of an unquoted value by its first byte. It takes anything odd for a
+// number, since Python's servers write NaN and Infinity.
 func kindOfLiteral(first byte) kind {
 	switch first {
 	case 't':
@@ -136,7 +140,7 @@ func (d *document) scanContainer(n node, opener byte, depth int) (ok bool) {
 
 func (d *document) scanMembers(depth int) bool {
 	d.at++
-	if d.eat('}') {
+	if d.accept('}') {
 		return true
 	}
 	for d.peek() == '"' {
@@ -146,11 +150,11 @@ func (d *document) scanMembers(depth int) bool {
 			return false
 		}
 		d.at = keyEnd + 1
-		if !d.eat(':') || !d.scanValue(keyStart, keyEnd, depth) {
+		if !d.accept(':') || !d.scanValue(keyStart, keyEnd, depth) {
 			return false
 		}
-		if !d.eat(',') {
-			return d.eat('}')
+		if !d.accept(',') {
+			return d.accept('}')
 		}
 	}
 	return false
@@ -159,7 +163,7 @@ func (d *document) scanMembers(depth int) bool {
 // scanItems lists no number but an array's first, since an embedding has thousands.
 func (d *document) scanItems(depth int) bool {
 	d.at++
-	if d.eat(']') {
+	if d.accept(']') {
 		return true
 	}
 	for first := true; ; first = false {
@@ -170,12 +174,13 @@ func (d *document) scanItems(depth int) bool {
 		if !first && d.nodes[index].kind == kindNumber {
 			d.nodes = d.nodes[:index]
 		}
-		if !d.eat(',') {
-			return d.eat(']')
+		if !d.accept(',') {
+			return d.accept(']')
 		}
 	}
 }
 
+// skipContainer passes an object or an array without listing what is in it.
 func (d *document) skipContainer() bool {
 	for depth := 0; d.at < len(d.text); {
 		switch d.text[d.at] {

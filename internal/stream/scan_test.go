@@ -14,7 +14,7 @@ import (
 // FuzzScanner checks that the scanner accepts every object that encoding/json does, and finds the same
 // model. It also checks that condensing leaves well-formed JSON with the same keys.
 func FuzzScanner(f *testing.F) {
-	for _, seed := range []string{text, blank, `{ "a" : [ "\\", { "]" : -1e3 } ] , "model" : "\u00e9\"" }`, `{}`,
+	for _, seed := range []string{text, messageStart, `{ "a" : [ "\\", { "]" : -1e3 } ] , "model" : "\u00e9\"" }`, `{}`,
 		`{"a":"` + strings.Repeat(`\u00e9\\a`, 60) + `","b":[[[[[[[[[[[[["]"]]]]]]]]]]]]],"c":[1,2,"]"]}`} {
 		f.Add([]byte(seed))
 	}

@@ -30,7 +30,7 @@ type Tokens struct {
 }
 
 func (t Tokens) plus(other Tokens) Tokens {
-	return Tokens{sum(t.Input, other.Input), sum(t.Cached, other.Cached), sum(t.Output, other.Output), sum(t.Hidden, other.Hidden)}
+	return Tokens{addCounts(t.Input, other.Input), addCounts(t.Cached, other.Cached), addCounts(t.Output, other.Output), addCounts(t.Hidden, other.Hidden)}
 }
 
 // usage holds token counts as the APIs divide them, since a stream may report the parts at different times.
@@ -42,7 +42,7 @@ type usage struct {
 	reasoning             int // part of output
 }
 
-// update takes the counts that later has: a stream's figures are running totals.
+// update replaces each count that later has. It does not add, since a stream's counts are running totals.
 func (u *usage) update(later usage) {
 	*u = usage{
 		cmp.Or(later.input, u.input), cmp.Or(later.cacheRead, u.cacheRead), cmp.Or(later.cacheWrite, u.cacheWrite),
@@ -50,9 +50,9 @@ func (u *usage) update(later usage) {
 	}
 }
 
-// tokens takes all reasoning to be hidden.
+// tokens returns the counts as Tokens, with all reasoning taken to be hidden.
 func (u *usage) tokens() Tokens {
-	input := sum(u.input, u.cacheRead+u.cacheWrite)
+	input := addCounts(u.input, u.cacheRead+u.cacheWrite)
 	return Tokens{input, min(cmp.Or(u.cacheRead, u.cached), input), u.output, min(u.reasoning, u.output)}
 }
 
@@ -64,7 +64,8 @@ func (e *event) readUsage(v value) {
 	u := usage{input: v.get("prompt_tokens").count(), output: v.get("completion_tokens").or(v.get("output_tokens")).count()}
 	cacheRead := v.get("cache_read_input_tokens").count()
 	if u.input == 0 { // Anthropic's input_tokens leaves out the cache, and prompt_tokens never does
-		u.input, u.cacheRead, u.cacheWrite = v.get("input_tokens").count(), cacheRead, v.get("cache_creation_input_tokens").count()
+		u.input = v.get("input_tokens").count()
+		u.cacheRead, u.cacheWrite = cacheRead, v.get("cache_creation_input_tokens").count()
 	}
 	u.cached = cmp.Or(v.get("cached_tokens").count(), v.get("prompt_cache_hit_tokens").count(), cacheRead)
 	u.reasoning = v.get("reasoning_tokens").count()
@@ -77,7 +78,7 @@ func (e *event) readUsage(v value) {
 	case u.input == 0 && u.output == 0: // embedding and reranking produce no tokens
 		u.input = total
 	case u.reasoning > 0 && total == u.input+u.output+u.reasoning: // this server counts reasoning apart
-		u.output = sum(u.output, u.reasoning)
+		u.output = addCounts(u.output, u.reasoning)
 	}
 	e.usage.update(u)
 }
@@ -100,6 +101,7 @@ func (e *event) readEngineTimes(v value) {
 	}
 }
 
+// readTimes reads the members of v that have the given keys as the times of those stages.
 func (e *event) readTimes(v value, unit time.Duration, queue, prefill, decode string) {
 	read := Timing{Queue: v.get(queue).duration(unit), Prefill: v.get(prefill).duration(unit), Decode: v.get(decode).duration(unit)}
 	e.timing = read.Or(e.timing)

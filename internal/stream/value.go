@@ -2,10 +2,11 @@ package stream
 
 import (
 	"encoding/json"
-	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // A value is a JSON value as a format sees it. The zero value is one that is absent, and every
@@ -106,10 +107,11 @@ func (v value) text() []byte { return v.content(kindString, usedContent) }
 // is reports whether v is that string.
 func (v value) is(s string) bool { return string(v.text()) == s }
 
-// filled reports whether v is a string with something in it. Use it, and not text, for generated output.
-func (v value) filled() bool { return len(v.content(kindString, usedEmptiness)) > 0 }
+// nonEmpty reports whether v is a string with something in it. Use it, and not text, for generated output:
+// an event whose text was read matches a [shape] only if that text is the same.
+func (v value) nonEmpty() bool { return len(v.content(kindString, usedEmptiness)) > 0 }
 
-// number returns 0 for anything but a number from 0 to limit.
+// number returns v if it is a number from 0 to limit, and otherwise 0.
 func (v value) number(limit float64) float64 {
 	digits := v.content(kindNumber, usedContent)
 	if len(digits) == 0 || len(digits) > 32 || digits[0] < '0' || digits[0] > '9' {
@@ -125,18 +127,19 @@ func (v value) number(limit float64) float64 {
 // maxCount keeps the sum of three token counts within a 32-bit int.
 const maxCount = 1 << 29
 
+// count returns v if it is a number from 0 to maxCount, and otherwise 0.
 func (v value) count() int { return int(v.number(maxCount)) }
 
-// sum adds two counts, up to maxCount.
-func sum(a, b int) int { return min(a+b, maxCount) }
+// addCounts adds two counts, up to maxCount.
+func addCounts(a, b int) int { return min(a+b, maxCount) }
 
-// duration reads a number of units that come to a day at most.
+// duration reads v as a number of units. It returns 0 for more than a day.
 func (v value) duration(unit time.Duration) time.Duration {
-	return time.Duration(math.Round(v.number(float64(24*time.Hour/unit)) * float64(unit)))
+	return nanos.Round(v.number(float64(24*time.Hour/unit)) * float64(unit))
 }
 
-// name decodes the inside of a JSON string that is short enough to be a name.
-func name(raw []byte) string {
+// decodeName decodes the inside of a JSON string. It returns "" for one that is too long to be a name.
+func decodeName(raw []byte) string {
 	if len(raw) == 0 || len(raw) > 1024 {
 		return ""
 	}
@@ -145,7 +148,7 @@ func name(raw []byte) string {
 		return s
 	}
 	var decoded string
-	if json.Unmarshal([]byte(`"`+s+`"`), &decoded) != nil {
+	if err := json.Unmarshal([]byte(`"`+s+`"`), &decoded); err != nil {
 		return s
 	}
 	return decoded

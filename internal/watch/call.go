@@ -11,19 +11,20 @@ import (
 
 // callState is what a Watcher keeps for a request that this process sent.
 type callState struct {
-	hop        *hop.Call
-	outer      *span.Request // the request that the call was made for, if any
-	rollsUp    bool          // the outer request takes its tokens and model from the call
-	standsIn   bool          // and also its chunks, since nothing watches a response of its own
-	trailerDue bool
-	engine     stream.Timing
+	hop           *hop.Call
+	outer         *span.Request // the request that the call was made for, if any
+	rollsUp       bool          // the outer request takes its tokens and model from the call
+	rollsUpChunks bool          // it also takes the call's chunks, since nothing watches a response of its own
+	trailerDue    bool          // the server has announced Server-Timing as a trailer
+	engine        stream.Timing // the times that the engine reported in the response
 }
 
 // Call sets w up for a call that starts now, and returns the context to make it with.
 func (w *Watcher) Call(ctx context.Context, m *Monitor, op string) context.Context {
 	call := &callState{outer: span.FromContext(ctx)}
 	w.ctx, call.hop = hop.StartCall(ctx, m.rec, op)
-	w.monitor, w.request, w.extra = m, call.hop.Request, &extra{call: call}
+	w.monitor, w.request = m, call.hop.Request
+	w.extra = &extra{call: call}
 	return w.ctx
 }
 
@@ -34,7 +35,7 @@ func (w *Watcher) Hop() *hop.Call { return w.extra.call.hop }
 func (w *Watcher) RollUp() {
 	call := w.extra.call
 	call.rollsUp = call.outer != nil
-	call.standsIn = call.rollsUp && !call.hop.InRelay(call.outer)
+	call.rollsUpChunks = call.rollsUp && !call.hop.InRelay(call.outer)
 }
 
 // ExpectTimingTrailer says that the server has announced Server-Timing as a trailer. Call it before Begin.
@@ -45,7 +46,7 @@ func (w *Watcher) answered() {
 	x := w.extra
 	x.call.hop.Answered = w.request.Now()
 	switch {
-	case w.length == 0:
+	case w.length == 0: // there is no body, so the call ends at once
 	case x.call.trailerDue:
 		x.report.HasTotal = false // the headers may have waited in a buffer
 	case w.length > 0 && x.report.HasTotal && !w.streaming():
@@ -62,13 +63,15 @@ func (w *Watcher) readFinalTiming(trailer stream.Header) {
 	}
 }
 
+// chunk records a chunk that was received at t.
 func (c *callState) chunk(t time.Time, answer bool) {
 	c.hop.Chunk(t, answer)
-	if c.standsIn {
+	if c.rollsUpChunks {
 		c.outer.InferChunk(t, answer)
 	}
 }
 
+// settle keeps the engine's times for the call's end, and rolls the call's figures up if that was asked for.
 func (c *callState) settle(in span.Inferred, engine stream.Timing) {
 	c.engine = engine
 	if !c.rollsUp {
@@ -79,13 +82,17 @@ func (c *callState) settle(in span.Inferred, engine stream.Timing) {
 		InputTokens: in.InputTokens, CachedTokens: in.CachedTokens, OutputTokens: in.OutputTokens, HiddenTokens: in.HiddenTokens,
 	}
 	if in.InputTokens == 0 {
-		if rec := c.hop.Request.Peek(); rec != nil && rec.InputEstimated {
+		rec := c.hop.Request.Peek()
+		if rec != nil && rec.InputEstimated {
 			up.InputTokens, up.InputEstimated = rec.InputTokens, true
 		}
 	}
-	// An SDK tries again after a bad status, but not after a stream that began well and then failed.
-	if c.standsIn && in.Streamed {
-		up.Streamed, up.Empty, up.Unread, up.Choices, up.Outcome, up.Err = true, in.Empty, in.Unread, in.Choices, in.Outcome, in.Err
+	// Only a stream gives the outer request its outcome. An SDK tries again after a bad status, but not
+	// after a stream that began well and then failed.
+	if c.rollsUpChunks && in.Streamed {
+		up.Streamed, up.Choices = true, in.Choices
+		up.Empty, up.Unread = in.Empty, in.Unread
+		up.Outcome, up.Err = in.Outcome, in.Err
 	}
 	c.outer.Infer(up)
 }

@@ -84,13 +84,14 @@ func (m *Monitor) model(asked, answered string) string {
 	return answered
 }
 
+// remember notes the name with which the server answered. If there is no room, an arbitrary name gives way.
 func (m *Monitor) remember(asked, answered string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.models == nil {
 		m.models = map[string]string{}
 	}
-	for other := range m.models { // a busy model that is dropped is back with its next answer
+	for other := range m.models { // a busy model that is dropped comes back with its next answer
 		if len(m.models) < maxModels {
 			break
 		}

@@ -50,8 +50,9 @@ func (w *Watcher) closed() {
 	}
 }
 
-// Blame returns the error of the request's context if that has ended, since a transport words that
-// in many ways, and otherwise err. An http.Client's timeout can strike an instant before the context's own.
+// Blame returns the cause of a failed read. If the request's context has ended, that is the context's
+// error, which a transport may have worded in many ways. Otherwise it is err. A deadline that has passed
+// counts as an end, since an http.Client's timeout can strike an instant before the context's own.
 func (w *Watcher) Blame(err error) error {
 	if deadline, ok := w.ctx.Deadline(); ok && time.Until(deadline) <= 0 {
 		return cmp.Or(w.ctx.Err(), context.DeadlineExceeded)

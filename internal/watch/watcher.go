@@ -25,53 +25,60 @@ type Watcher struct {
 	request *span.Request
 	relay   *hop.Relay // nil for a call
 
-	mu             sync.Mutex     // never held during I/O
-	body           *stream.Reader // nil until there are bytes worth reading
-	extra          *extra
-	length, passed int64 // length is as declared, or -1
-	status         int32 // 0 until Begin
-	media          stream.Media
-	encoding       stream.Encoding
-	asked          asked
+	mu       sync.Mutex     // never held during I/O
+	body     *stream.Reader // nil until there are bytes worth reading
+	extra    *extra         // nil until needed; a call always has one
+	length   int64          // of the body as declared, or -1
+	passed   int64          // how many bytes of the body have come
+	status   int32          // 0 until Begin
+	media    stream.Media
+	encoding stream.Encoding
+	method   method
 
-	unflushed bool // bytes have been written since the last flush
-	chunked   bool // a chunk has been recorded
-	byFlush   bool // flushes are being counted as chunks
-	delivered bool // all that matters has reached the reader
-	gone      bool // nothing reaches the reader any more
-	ended     bool
+	unflushed     bool // bytes have been written since the last flush
+	hasChunk      bool // a chunk has been recorded
+	countsFlushes bool // flushes are being counted as chunks
+	delivered     bool // the reader has the whole body, or all of it up to a model's end marker
+	readerGone    bool // nothing reaches the reader any more
+	ended         bool
 }
 
+// extra is the part of a Watcher that most served requests do without.
 type extra struct {
-	call    *callState
-	figures *stream.Figures
-	report  hop.Report
+	call    *callState      // nil for a served request
+	figures *stream.Figures // from the response's headers
+	report  hop.Report      // from the response's Server-Timing
 	prompt  *stream.Prompt
 
-	interrupted bool
-	cause, cut  outcome.Verdict // what interrupted the response, and how it stood then
+	interrupted  bool
+	cause        outcome.Verdict // what interrupted the response
+	verdictAtCut outcome.Verdict // the verdict on the response as it stood then
 
 	flushedEvents int // how many events had been read at the last flush that was counted
 	hasAudio      bool
-	firstAudio    time.Duration
+	firstAudio    time.Duration // when the first bytes of audio were flushed
 }
 
-func (w *Watcher) more() *extra {
+func (w *Watcher) ensureExtra() *extra {
 	if w.extra == nil {
 		w.extra = new(extra)
 	}
 	return w.extra
 }
 
+// isCall reports whether this process reads the response, rather than serves it.
+func (w *Watcher) isCall() bool { return w.relay == nil }
+
 // Serve sets w up for the served request in ctx, which was started from relay.
 func (w *Watcher) Serve(ctx context.Context, m *Monitor, relay *hop.Relay) {
-	w.monitor, w.ctx, w.request, w.relay = m, ctx, relay.Request, relay
+	w.monitor, w.ctx = m, ctx
+	w.relay, w.request = relay, relay.Request
 }
 
 // Request returns the request that w fills in.
 func (w *Watcher) Request() *span.Request { return w.request }
 
-// Elapsed returns the time since the request began, in which w takes all times.
+// Elapsed returns the time since the request began. Every time that w is given counts from then.
 func (w *Watcher) Elapsed() time.Duration { return time.Since(w.request.Started()) }
 
 func (w *Watcher) timeAt(elapsed time.Duration) time.Time { return w.request.Started().Add(elapsed) }
@@ -88,7 +95,8 @@ func (w *Watcher) noteBlocked(began, now time.Duration) {
 	w.relay.Blocked(w.timeAt(began), w.timeAt(now))
 }
 
-// Begin takes the response's status and headers, and reports whether they were the first.
+// Begin takes the response's status and headers, and reports whether it used them. It does not if the
+// response has begun or ended already.
 func (w *Watcher) Begin(status int, header stream.Header) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -109,7 +117,7 @@ func (w *Watcher) begin(status int, header stream.Header) {
 		status = 200
 	}
 	w.status, w.length = int32(status), -1
-	if w.asked == askedHead || status < 200 || status == noContent || status == notModified {
+	if w.method == methodHead || status < 200 || status == noContent || status == notModified {
 		w.length = 0
 	} else {
 		w.media = stream.Untyped
@@ -117,24 +125,27 @@ func (w *Watcher) begin(status int, header stream.Header) {
 	if len(header) > 0 {
 		w.readHeader(header)
 	}
-	if w.relay == nil {
+	if w.isCall() {
 		w.answered()
 	}
 }
 
 func (w *Watcher) readHeader(h stream.Header) {
-	if figures := h.Figures(); figures != nil {
-		w.more().figures = figures
+	figures := h.Figures()
+	if figures != nil {
+		w.ensureExtra().figures = figures
 	}
 	if timing := h[serverTiming]; len(timing) > 0 {
-		w.more().report = hop.ParseTiming(timing)
+		w.ensureExtra().report = hop.ParseTiming(timing)
 	}
 	if w.length == 0 {
 		return
 	}
-	w.media, w.encoding = stream.MediaOf(h.First("Content-Type")), stream.EncodingOf(h.First("Content-Encoding"))
+	w.media = stream.MediaOf(h.First("Content-Type"))
+	w.encoding = stream.EncodingOf(h.First("Content-Encoding"))
 	if declared := h.First("Content-Length"); declared != "" {
-		if n, err := strconv.ParseInt(declared, 10, 64); err == nil && n >= 0 {
+		n, err := strconv.ParseInt(declared, 10, 64)
+		if err == nil && n >= 0 {
 			w.length = n
 		}
 	}
@@ -150,7 +161,7 @@ func (w *Watcher) readGRPCStatus(h stream.Header) {
 	}
 	for _, key := range [...]string{"Grpc-Status", "Trailer:Grpc-Status"} { // a server may set a trailer under either
 		if status := h.First(key); status != "" {
-			w.reader().GRPCStatus(status)
+			w.ensureBody().GRPCStatus(status)
 		}
 	}
 }
@@ -162,7 +173,7 @@ func (w *Watcher) Length() int64 {
 	return w.length
 }
 
-func (w *Watcher) reader() *stream.Reader {
+func (w *Watcher) ensureBody() *stream.Reader {
 	if w.body == nil {
 		w.body = stream.NewReader(w.media, w.encoding, w.monitor.settings.Format)
 	}
@@ -192,8 +203,8 @@ func (w *Watcher) write(p []byte) (streaming bool) {
 	case w.monitor.settings.SkipBody:
 	case w.media == stream.Untyped && w.monitor.settings.ChunkPerFlush && !startsLikeData(p):
 		w.media = stream.Opaque
-	case w.media.Worth(p, w.encoding):
-		w.reader().Feed(p)
+	case w.media.WorthReading(p, w.encoding):
+		w.ensureBody().Feed(p)
 	case w.media != stream.Audio:
 		w.media = stream.Opaque
 	}
@@ -228,9 +239,10 @@ func (w *Watcher) Message(p []byte) {
 		w.begin(0, nil)
 	}
 	w.passed += int64(len(p))
-	w.media, w.unflushed = stream.Lines, len(p) > 0
+	w.media = stream.Lines
+	w.unflushed = len(p) > 0
 	if !w.monitor.settings.SkipBody {
-		w.reader().Message(p)
+		w.ensureBody().Message(p)
 	}
 	now := w.Elapsed()
 	w.flush(now, now)
@@ -263,14 +275,18 @@ func (w *Watcher) RequestBody(p []byte) {
 	if w.ended {
 		return
 	}
-	if w.more().prompt == nil {
-		w.extra.prompt = new(stream.Prompt)
+	x := w.ensureExtra()
+	if x.prompt == nil {
+		x.prompt = new(stream.Prompt)
 	}
-	if prompt := w.extra.prompt; prompt.Feed(p) { // now, so that the request has its budget while it is in flight
-		w.request.Infer(span.Inferred{InputTokens: prompt.Tokens(), InputEstimated: true, Model: w.monitor.model(prompt.Model(), "")})
+	completed := x.prompt.Feed(p)
+	if completed { // now, so that the request has its budget while it is in flight
+		model := w.monitor.model(x.prompt.Model(), "")
+		w.request.Infer(span.Inferred{InputTokens: x.prompt.Tokens(), InputEstimated: true, Model: model})
 	}
 }
 
+// summary returns what the body and the headers have said so far.
 func (w *Watcher) summary() (s stream.Summary) {
 	if w.body != nil {
 		s = w.body.Summary()

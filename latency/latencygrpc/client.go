@@ -42,8 +42,7 @@ func UnaryClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.Un
 
 // StreamClientInterceptor is [UnaryClientInterceptor] for streams. A call lasts until the stream
 // has been read to its end, its context ends or its connection is closed, one of which gRPC
-// requires anyway. A chunk's time
-// is when the caller receives it.
+// requires anyway. A chunk's time is when the caller receives it.
 func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.StreamClientInterceptor {
 	i := newInterceptor(rec, opts, ClientOption.applyToClient)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
@@ -59,9 +58,10 @@ func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.S
 				s.end(err, nil)
 			}
 		}()
-		// Closing the connection ends a stream without its context, and nobody need read it again.
-		var over context.Context
-		over, s.abandon = context.WithCancel(ctx)
+		// Closing the connection ends a stream but not its context, and the caller need not read from it
+		// again. So the call ends with a context of its own, which gRPC's callback cancels.
+		var live context.Context
+		live, s.abandon = context.WithCancel(ctx)
 		onClose := grpc.OnFinish(func(err error) {
 			if status.Code(err) == codes.Canceled {
 				s.abandon()
@@ -74,7 +74,7 @@ func StreamClientInterceptor(rec *latency.Recorder, opts ...ClientOption) grpc.S
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.stop = context.AfterFunc(over, func() { s.end(over.Err(), nil) })
+		s.stop = context.AfterFunc(live, func() { s.end(live.Err(), nil) })
 		return s, nil
 	}
 }
@@ -138,6 +138,7 @@ func (s *clientStream) received(message any) {
 	}
 }
 
+// end ends the call, unless it has ended already.
 func (s *clientStream) end(err error, trailer metadata.MD) {
 	s.mu.Lock()
 	call, stop := s.call, s.stop
@@ -151,7 +152,7 @@ func (s *clientStream) end(err error, trailer metadata.MD) {
 	}
 	s.abandon()
 	in := ending(err)
-	in.Empty = s.streamed && err == nil // it holds only if there was no chunk
+	in.Empty = s.streamed && err == nil // the request ignores this if it had a chunk
 	if in.Code == int(codes.Unavailable) && !call.Answered.IsZero() {
 		in.Outcome = span.Truncated // as gRPC reports a broken connection
 	}

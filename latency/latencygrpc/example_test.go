@@ -19,6 +19,7 @@ func Example() {
 	server := grpc.NewServer(
 		grpc.ChainUnaryInterceptor(latencygrpc.UnaryServerInterceptor(rec)),
 		grpc.ChainStreamInterceptor(latencygrpc.StreamServerInterceptor(rec, latencygrpc.WithServerTiming())),
+		grpc.StatsHandler(latencygrpc.ServerStatsHandler()),
 	)
 	defer server.Stop()
 	// Output:

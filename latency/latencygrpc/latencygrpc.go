@@ -1,5 +1,15 @@
 // Package latencygrpc measures gRPC servers and clients, with the outcomes and stages of latencyhttp.
 //
+// Give a server the interceptors, and the stats handler that sees a reply which cannot be sent:
+//
+//	server := grpc.NewServer(
+//		grpc.ChainUnaryInterceptor(latencygrpc.UnaryServerInterceptor(rec)),
+//		grpc.ChainStreamInterceptor(latencygrpc.StreamServerInterceptor(rec, latencygrpc.WithServerTiming())),
+//		grpc.StatsHandler(latencygrpc.ServerStatsHandler()),
+//	)
+//
+// A client takes [UnaryClientInterceptor] and [StreamClientInterceptor].
+//
 // The op is the full method name. Each message of a response stream is a chunk, unless
 // [WithDescribe] says otherwise. W3C trace context travels in the metadata.
 //
@@ -63,7 +73,7 @@ type Message struct {
 
 	Model                     string
 	InputTokens, OutputTokens int // totals so far
-	CachedTokens              int // the input tokens that came from a prompt cache
+	CachedTokens              int // the part of InputTokens that came from a prompt cache
 }
 
 // WithDescribe has describe read each response message, on either side. Use it to tell output from
@@ -94,6 +104,7 @@ type interceptor struct {
 	serverTiming bool
 }
 
+// newInterceptor applies the options that are not nil.
 func newInterceptor[O comparable](rec *latency.Recorder, opts []O, apply func(O, *interceptor)) *interceptor {
 	var none O
 	i := &interceptor{rec: rec, skip: IsProbe}

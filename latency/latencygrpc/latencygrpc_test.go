@@ -120,14 +120,14 @@ func inBubble(t *testing.T, name string, f func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
 }
 
-func or(d time.Duration, ok bool) time.Duration {
+func orAbsent(d time.Duration, ok bool) time.Duration {
 	if !ok {
 		return -1
 	}
 	return d
 }
 
-func blame(r *span.Record) map[string]time.Duration {
+func attributed(r *span.Record) map[string]time.Duration {
 	times := map[string]time.Duration{}
 	for _, s := range r.StageTotals() {
 		if s.Attributed > 0 {
@@ -198,7 +198,7 @@ func TestACallThatIsCutOff(t *testing.T) {
 				want = span.Canceled // the server lost its client
 			}
 			assert.Equal(t, want, served.Outcome)
-			assert.Equal(t, []time.Duration{100 * ms, 100 * ms}, []time.Duration{or(served.TTFT()), or(called.TTFT())})
+			assert.Equal(t, []time.Duration{100 * ms, 100 * ms}, []time.Duration{orAbsent(served.TTFT()), orAbsent(called.TTFT())})
 		})
 	}
 }
@@ -242,7 +242,7 @@ func TestChunksAndTokens(t *testing.T) {
 			}, c.option).call(t.Context(), c.kind, nil))
 			for range 2 {
 				r := <-tp.records
-				assert.Equal(t, c.want, []any{r.Chunks, or(r.TTFT()), or(r.FirstAnswer()), or(r.TPOT()), r.InputTokens}, r.Kind)
+				assert.Equal(t, c.want, []any{r.Chunks, orAbsent(r.TTFT()), orAbsent(r.FirstAnswer()), orAbsent(r.TPOT()), r.InputTokens}, r.Kind)
 			}
 		})
 	}
@@ -268,8 +268,8 @@ func TestStagesAreHandedOver(t *testing.T) {
 				require.NoError(t, l.call(ctx, kind, nil))
 				outer.End()
 				<-server.records
-				assert.Equal(t, want, blame(<-client.records), "the call")
-				assert.Equal(t, want, blame(<-client.records), "the request that made it")
+				assert.Equal(t, want, attributed(<-client.records), "the call")
+				assert.Equal(t, want, attributed(<-client.records), "the request that made it")
 			})
 		}
 	}
@@ -293,8 +293,8 @@ func TestAGatewayTellsHoldFromASlowClient(t *testing.T) {
 			err = s.RecvMsg(new(text))
 		}
 		require.ErrorIs(t, err, io.EOF)
-		assert.Equal(t, 200*ms, or((<-gateway.records).TTFT()))
-		assert.Equal(t, map[string]time.Duration{"upstream": 200 * ms, "hold": 50 * ms, "client": 750 * ms}, blame(<-gateway.records))
+		assert.Equal(t, 200*ms, orAbsent((<-gateway.records).TTFT()))
+		assert.Equal(t, map[string]time.Duration{"upstream": 200 * ms, "hold": 50 * ms, "client": 750 * ms}, attributed(<-gateway.records))
 	})
 }
 

@@ -33,7 +33,9 @@ func UnaryServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.Un
 		defer func() {
 			ended := causeOf(ctx, err)
 			i.conclude(request, ending(ended), func(md metadata.MD) { _ = grpc.SetTrailer(ctx, md) }) // fails only if the client has left
-			if ended != nil || !endAfterReply(ctx, request) {
+			if ended == nil {
+				endAfterReply(ctx, request)
+			} else {
 				request.End()
 			}
 		}()
@@ -69,7 +71,8 @@ func StreamServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.S
 	}
 }
 
-// deadlineSlack covers a client that cancels at its deadline, which the server learned a little late.
+// deadlineSlack is how long before its deadline a canceled request still counts as timed out. The server's
+// copy of the deadline is a little later than the client's, at which the client cancels.
 const deadlineSlack = 10 * time.Millisecond
 
 // causeOf returns what ended a served request whose handler returned err.
@@ -77,13 +80,14 @@ func causeOf(ctx context.Context, err error) error {
 	if ctx.Err() == nil || errors.Is(err, errPanic) {
 		return err
 	}
-	// Whatever the handler made of it, nobody was listening.
+	// The client has stopped listening, so what the handler returned does not matter.
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineSlack {
 		return context.DeadlineExceeded
 	}
 	return ctx.Err()
 }
 
+// conclude gives a served request its outcome, and sends its stages if that was asked for. It does not end it.
 func (i *interceptor) conclude(request *span.Request, in span.Inferred, setTrailer func(metadata.MD)) {
 	request.Infer(in)
 	if i.serverTiming {
@@ -109,7 +113,7 @@ func (s *serverStream) ending(err error) span.Inferred {
 		return *refused
 	}
 	in := ending(causeOf(s.ctx, err))
-	in.Empty = s.streamed && in.Outcome == span.OK // it holds only if there was no chunk
+	in.Empty = s.streamed && in.Outcome == span.OK // the request ignores this if it had a chunk
 	return in
 }
 
@@ -134,7 +138,8 @@ func (s *serverStream) Context() context.Context { return s.ctx }
 
 func (s *serverStream) SendMsg(message any) error {
 	m := s.read(s.request, message)
-	listening, began := s.ctx.Err() == nil, s.request.Now()
+	listening := s.ctx.Err() == nil
+	began := s.request.Now()
 	err := s.ServerStream.SendMsg(message)
 	now := s.request.Now()
 	s.relay.Blocked(began, now)
@@ -148,7 +153,7 @@ func (s *serverStream) SendMsg(message any) error {
 	return err
 }
 
-// withRemoteParent returns ctx with the caller's trace, unless it is in one.
+// withRemoteParent returns ctx with the caller's trace, unless ctx is in a trace already.
 func withRemoteParent(ctx context.Context) context.Context {
 	parent := metadata.ValueFromIncomingContext(ctx, "traceparent")
 	if len(parent) == 0 || trace.SpanContextFromContext(ctx).IsValid() {

@@ -21,10 +21,14 @@ type replyKey struct{}
 // A pendingReply holds a unary request whose handler has succeeded, until its reply has been sent.
 type pendingReply struct{ request atomic.Pointer[span.Request] }
 
-// endAfterReply leaves the request for the stats handler to end, and reports whether there is one.
-func endAfterReply(ctx context.Context, request *span.Request) bool {
+// endAfterReply leaves the request for the stats handler to end. If there is none, or it holds the
+// request of another interceptor, the request ends now.
+func endAfterReply(ctx context.Context, request *span.Request) {
 	pending, ok := ctx.Value(replyKey{}).(*pendingReply)
-	return ok && pending.request.CompareAndSwap(nil, request)
+	handedOver := ok && pending.request.CompareAndSwap(nil, request)
+	if !handedOver {
+		request.End()
+	}
 }
 
 func (statsHandler) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {

@@ -101,7 +101,7 @@ func checkTimes(t *testing.T, c *reference, rec *span.Record, how string) {
 		assert.Equal(t, c.Hidden, rec.HiddenTokens, how)
 	}
 	if c.TPOT > 0 {
-		assert.InEpsilon(t, c.TPOT, float64(or(rec.TPOT()))/float64(ms), 0.25, how)
+		assert.InEpsilon(t, c.TPOT, float64(orAbsent(rec.TPOT()))/float64(ms), 0.25, how)
 	}
 	assert.Equal(t, time.Duration(c.Queue)*ms, rec.Waited(span.QueueTime), how)
 	if c.NoStage != "" {

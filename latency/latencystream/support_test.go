@@ -157,8 +157,8 @@ func piecesOf(texts ...string) (pieces [][]byte) {
 	return pieces
 }
 
-// or returns -1 for a measure that is absent.
-func or(d time.Duration, ok bool) time.Duration {
+// orAbsent returns -1 for a measure that is absent.
+func orAbsent(d time.Duration, ok bool) time.Duration {
 	if !ok {
 		return -1
 	}

@@ -68,7 +68,7 @@ func TestAFormatOfTheUsersOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEveryRoute(t, latencystream.Config{Format: ownFormat}, 200, events(), c.pieces, func(t *testing.T, _ *tape, rec *span.Record) {
 				assert.Equal(t, c.want, readingOf(rec))
-				assert.Equal(t, 20*ms, or(rec.TTFT()))
+				assert.Equal(t, 20*ms, orAbsent(rec.TTFT()))
 			})
 		})
 	}
@@ -92,7 +92,7 @@ func TestChunkPerFlush(t *testing.T) {
 	cfg := latencystream.Config{ChunkPerFlush: true}
 	onEveryRoute(t, cfg, 200, typed("text/plain"), []string{"The ", "kettle ", "sings"}, func(t *testing.T, _ *tape, rec *span.Record) {
 		assert.Equal(t, reading{span.OK, 0, 0, 3}, readingOf(rec))
-		assert.Equal(t, 20*ms, or(rec.ResponseTime()))
+		assert.Equal(t, 20*ms, orAbsent(rec.ResponseTime()))
 	})
 	onEveryRoute(t, cfg, 200, events(), []string{": wait\n\n", word[:30], word[30:], finish, usage}, func(t *testing.T, _ *tape, rec *span.Record) {
 		assert.Equal(t, 1, rec.Chunks, "a known format knows better")
@@ -111,7 +111,7 @@ func TestChunkPerFlush(t *testing.T) {
 func TestSkipBody(t *testing.T) {
 	onEveryRoute(t, latencystream.Config{SkipBody: true}, 200, events(), []string{word, usage}, func(t *testing.T, tp *tape, rec *span.Record) {
 		assert.Equal(t, reading{}, readingOf(rec))
-		assert.Equal(t, 40*ms, or(rec.ResponseTime()))
+		assert.Equal(t, 40*ms, orAbsent(rec.ResponseTime()))
 		assert.Empty(t, tp.Snapshot().Anomalies)
 	})
 }
@@ -153,7 +153,7 @@ func TestStreamedAudio(t *testing.T) {
 			tp := newTape(t)
 			route(t, tp.Recorder, latencystream.Config{}, response{200, typed("audio/mpeg"), piecesOf(tenPieces...), 60 * ms})
 			rec := tp.take(t)
-			assert.Equal(t, 60*ms, or(rec.ResponseTime()), how)
+			assert.Equal(t, 60*ms, orAbsent(rec.ResponseTime()), how)
 			assert.Equal(t, 600*ms, rec.Total, how)
 			assert.Equal(t, reading{span.OK, 0, 0, 10}, readingOf(rec), how)
 
@@ -190,7 +190,7 @@ func TestAModelsResponseThatWasNotReadIsShownAsSuch(t *testing.T) {
 func TestAStreamWithNoChunk(t *testing.T) {
 	const role = `data: {"choices":[{"delta":{"role":"assistant"}}]}` + "\n\n"
 	onEveryRoute(t, latencystream.Config{}, 200, events(), []string{role, finish}, func(t *testing.T, tp *tape, rec *span.Record) {
-		assert.Equal(t, 40*ms, or(rec.ResponseTime()))
+		assert.Equal(t, 40*ms, orAbsent(rec.ResponseTime()))
 		assert.EqualValues(t, 1, tp.Snapshot().Good)
 	})
 	onEveryRoute(t, latencystream.Config{}, 200, events(), []string{role}, func(t *testing.T, tp *tape, rec *span.Record) {
@@ -208,7 +208,7 @@ func TestOllamaLoadingAModelIsAColdStart(t *testing.T) {
 				tp := newTape(t)
 				route(t, tp.Recorder, latencystream.Config{}, response{200, typed("application/json"), [][]byte{body}, load + 10*ms})
 				rec := tp.take(t)
-				assert.Equal(t, load, or(rec.StageTime("load")), how)
+				assert.Equal(t, load, orAbsent(rec.StageTime("load")), how)
 				assert.Equal(t, cold, rec.Cold, how)
 			})
 		}
@@ -273,7 +273,7 @@ func TestWholeMessages(t *testing.T) {
 		w.End(nil)
 		rec := tp.take(t)
 		assert.Equal(t, reading{span.OK, 30, 2, 2}, readingOf(rec))
-		assert.Equal(t, 10*ms, or(rec.TTFT()))
+		assert.Equal(t, 10*ms, orAbsent(rec.TTFT()))
 	})
 }
 

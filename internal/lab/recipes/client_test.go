@@ -58,11 +58,11 @@ func busyModel(t *testing.T, pause string) string {
 	}))
 }
 
-func askSDK(t *testing.T, tp tape, url, scenario string) *sighting {
+func askSDK(t *testing.T, tp tape, url, scenario string) *clientView {
 	sdk := openai.NewClient(option.WithBaseURL(url), option.WithAPIKey("none"), option.WithHTTPClient(measuredClient(tp.Recorder)))
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
-	s := newSighting()
+	s := newClientView()
 	err := chat(ctx, tp.Recorder, sdk, openai.ChatCompletionNewParams{Model: scenario}, func(chunk openai.ChatCompletionChunk) {
 		s.see(t, scenario, []byte(chunk.RawJSON()))
 		if s.outcome == span.Canceled {
@@ -77,7 +77,7 @@ func askSDK(t *testing.T, tp tape, url, scenario string) *sighting {
 
 func TestAClientWithRetries(t *testing.T) {
 	tp := newTape(t)
-	tp.agree(t, "chat", func(scenario string) *sighting { return askSDK(t, tp, busyModel(t, "1"), scenario) })
+	tp.agree(t, "chat", func(scenario string) *clientView { return askSDK(t, tp, busyModel(t, "1"), scenario) })
 }
 
 func TestRetriesOfTwoSecondsAreOneSlowSuccess(t *testing.T) {

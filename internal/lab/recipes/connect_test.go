@@ -56,7 +56,7 @@ func TestConnect(t *testing.T) {
 			defer server.Close()
 			via := &http.Client{Transport: latencyhttp.Transport(called.Recorder, server.Client().Transport)}
 			client := connect.NewClient[message, message](via, server.URL+procedure, option)
-			tp.agree(t, procedure, func(scenario string) *sighting {
+			tp.agree(t, procedure, func(scenario string) *clientView {
 				s := askConnect(t, client, scenario)
 				require.Equal(t, s.outcome, called.next(t).Outcome, "%s, through Transport", scenario)
 				return s
@@ -65,8 +65,8 @@ func TestConnect(t *testing.T) {
 	}
 }
 
-func askConnect(t *testing.T, client *connect.Client[message, message], scenario string) *sighting {
-	s := newSighting()
+func askConnect(t *testing.T, client *connect.Client[message, message], scenario string) *clientView {
+	s := newClientView()
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	answer, err := client.CallServerStream(ctx, connect.NewRequest(&message{Value: scenario}))

@@ -78,7 +78,7 @@ func TestEnvoyExtProc(t *testing.T) {
 	require.NoError(t, err)
 	defer conn.Close()
 
-	tp.agree(t, "chat", func(scenario string) *sighting {
+	tp.agree(t, "chat", func(scenario string) *clientView {
 		ctx, leave := context.WithCancel(t.Context())
 		defer leave()
 		stream, err := extproc.NewExternalProcessorClient(conn).Process(ctx)
@@ -99,7 +99,7 @@ func TestEnvoyExtProc(t *testing.T) {
 			ask(&extproc.ProcessingRequest{Request: &extproc.ProcessingRequest_ResponseBody{ResponseBody: &extproc.HttpBody{Body: piece, EndOfStream: ends}}})
 		}
 
-		s := newSighting()
+		s := newClientView()
 		ask(&extproc.ProcessingRequest{Request: &extproc.ProcessingRequest_RequestHeaders{RequestHeaders: &extproc.HttpHeaders{}}})
 		if scenario == refuses {
 			respond("500", true)

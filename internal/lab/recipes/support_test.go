@@ -77,18 +77,18 @@ func stream(ctx context.Context, w http.ResponseWriter, scenario string) error {
 	return nil
 }
 
-// A sighting is what a client made of an answer.
-type sighting struct {
+// A clientView is what a client made of an answer.
+type clientView struct {
 	start         time.Time
 	outcome       span.Outcome
 	ttft          time.Duration
 	input, output int
 }
 
-func newSighting() *sighting { return &sighting{start: time.Now(), outcome: span.Truncated} }
+func newClientView() *clientView { return &clientView{start: time.Now(), outcome: span.Truncated} }
 
 // see takes an event, and reports whether the client wants another.
-func (s *sighting) see(t *testing.T, scenario string, data []byte) bool {
+func (s *clientView) see(t *testing.T, scenario string, data []byte) bool {
 	var event struct {
 		Choices []struct {
 			Delta  struct{ Content string }
@@ -116,8 +116,8 @@ func (s *sighting) see(t *testing.T, scenario string, data []byte) bool {
 }
 
 // askHTTP posts to /v1/SCENARIO/chat.
-func askHTTP(t *testing.T, base, scenario string) *sighting {
-	s := newSighting()
+func askHTTP(t *testing.T, base, scenario string) *clientView {
+	s := newClientView()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Post(base+"/v1/"+scenario+"/chat", "application/json", nil)
 	require.NoError(t, err)
@@ -164,7 +164,7 @@ func (tp tape) next(t *testing.T) *span.Record {
 
 // agree runs the four scenarios, and requires one Record of each that equals what the client saw.
 // It returns the Record of the one that succeeds.
-func (tp tape) agree(t *testing.T, op string, ask func(scenario string) *sighting) (succeeded *span.Record) {
+func (tp tape) agree(t *testing.T, op string, ask func(scenario string) *clientView) (succeeded *span.Record) {
 	for scenario, want := range map[string]span.Outcome{succeeds: span.OK, refuses: span.Error, failsLater: span.Error, isLeft: span.Canceled} {
 		saw := ask(scenario)
 		rec := tp.next(t)
@@ -185,7 +185,7 @@ func (tp tape) agree(t *testing.T, op string, ask func(scenario string) *sightin
 
 // agreeOverHTTP also requires that the handler's context carried the request.
 func (tp tape) agreeOverHTTP(t *testing.T, op, base string) {
-	rec := tp.agree(t, op, func(scenario string) *sighting { return askHTTP(t, base, scenario) })
+	rec := tp.agree(t, op, func(scenario string) *clientView { return askHTTP(t, base, scenario) })
 	prefill, _ := rec.StageTime(span.Prefill)
 	assert.GreaterOrEqual(t, prefill, thinking)
 }

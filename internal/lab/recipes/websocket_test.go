@@ -42,11 +42,11 @@ func TestWebSocket(t *testing.T) {
 			conn.Close(websocket.StatusInternalError, "")
 		}
 	}))
-	tp.agree(t, "chat", func(scenario string) *sighting {
+	tp.agree(t, "chat", func(scenario string) *clientView {
 		conn, _, err := websocket.Dial(t.Context(), url, nil)
 		require.NoError(t, err)
 		defer conn.CloseNow() //nolint:errcheck // it may be closed already
-		s := newSighting()
+		s := newClientView()
 		require.NoError(t, conn.Write(t.Context(), websocket.MessageText, []byte(scenario)))
 		for {
 			_, event, err := conn.Read(t.Context())

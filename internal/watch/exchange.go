@@ -6,30 +6,33 @@ import (
 	"github.com/inferlat/inferlat/internal/stream"
 )
 
-// asked is what a request's method says about its response.
-type asked uint8
+// A method is a request's HTTP method, as far as that bears on its response.
+type method uint8
 
 const (
-	askedOther asked = iota
-	askedHead
-	askedPost
+	otherMethod method = iota
+	methodHead         // the response has no body, whatever its headers say
+	methodPost         // the response may be a model's
 )
 
 // Expect takes the method of an HTTP request. Call it before w is shared.
 func (w *Watcher) Expect(method string) {
 	switch method {
 	case "HEAD":
-		w.asked = askedHead
+		w.method = methodHead
 	case "POST":
-		w.asked = askedPost
+		w.method = methodPost
 	}
 }
 
-// An Exchange tells of the HTTP request and response what few of them need.
+// An Exchange gives the parts of an HTTP request and its response that few Watchers need, so that the
+// others need not store them.
 type Exchange interface {
+	// Path returns the path of the request's URL.
 	Path() string
 
-	// Trailer is called only if the response came to its end, since until then the transport may be writing it.
+	// Trailer returns the response's trailers. It is called only if the response came to its end, since
+	// until then the transport may be writing them.
 	Trailer() stream.Header
 }
 
