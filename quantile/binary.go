@@ -7,7 +7,8 @@ import (
 	"github.com/inferlat/inferlat/internal/wire"
 )
 
-// maxCount is the most values that the store, which counts in float64, holds exactly.
+// maxCount is the most values that a decoded sketch may have. JSON readers and sketches-go count in
+// float64, which is exact up to here.
 const maxCount = 1 << 53
 
 func format() wire.Format { return wire.Format{Name: "sketch", Magic: "ILsk", Version: 1} }
@@ -26,7 +27,7 @@ func (s *Sketch) AppendBinary(b []byte) ([]byte, error) {
 func (s *Sketch) UnmarshalBinary(b []byte) error {
 	var decoded Sketch
 	if s.Count() == 0 {
-		decoded.buckets = s.buckets // an empty store clears its memory before it uses it, so an error does no harm
+		decoded.buckets = s.buckets.emptied() // s has no counts in that memory, so an error does it no harm.
 	}
 	if err := format().Read(b, decoded.readBody); err != nil {
 		return fmt.Errorf("quantile: %w", err)
@@ -81,33 +82,18 @@ func (s *Sketch) readBody(r *wire.Reader) {
 	r.Int(first, first)
 	r.Int(last, last)
 
-	// A placeholder in each end bucket sizes the store once, rather than as it fills.
-	s.buckets.Add(last)
-	s.buckets.Add(first)
-	var positives uint64
 	for i := first; i <= last && r.OK(); i++ {
 		n := r.Uint()
 		if n == 0 && i > first {
 			i += r.Int(1, last-i)
 			n = r.Uint()
 		}
-		r.Require(n > 0 && n <= maxCount-s.zeros-positives, "an impossible count")
+		r.Require(n > 0 && n <= maxCount-s.Count(), "an impossible count")
 		if r.OK() {
-			positives += n
-			s.buckets.AddWithCount(i, float64(n)-placeholders(i, first, last))
+			s.buckets.add(i, n)
 		}
 	}
-	r.Require(s.sumFits(positives), "the sum does not fit the count, minimum and maximum")
-}
-
-func placeholders(i, first, last int) (n float64) {
-	if i == first {
-		n++
-	}
-	if i == last {
-		n++
-	}
-	return n
+	r.Require(s.sumFits(s.buckets.total), "the sum does not fit the count, minimum and maximum")
 }
 
 // sumFits reports whether n values from low to high can add up to the sum.

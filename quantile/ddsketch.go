@@ -8,6 +8,8 @@ import (
 	"github.com/DataDog/sketches-go/ddsketch"
 	"github.com/DataDog/sketches-go/ddsketch/mapping"
 	"github.com/DataDog/sketches-go/ddsketch/store"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // DDSketch returns the same buckets as a sketches-go sketch of seconds. That type has no exact
@@ -15,7 +17,9 @@ import (
 func (s *Sketch) DDSketch() *ddsketch.DDSketch {
 	s = s.orEmpty()
 	positive := store.NewDenseStore()
-	positive.MergeWith(&s.buckets)
+	for b := range s.Buckets() {
+		positive.AddWithCount(b.Index, float64(b.Count))
+	}
 	d := ddsketch.NewDDSketch(logMapping(s.Scale()), positive, store.NewDenseStore())
 	_ = d.AddWithCount(0, float64(s.zeros)) // fails only for a negative count
 	return d
@@ -47,7 +51,7 @@ func FromDDSketch(d *ddsketch.DDSketch) (*Sketch, error) {
 			err = fmt.Errorf("quantile: DDSketch has a count of %v; counts must be whole and add up to at most 2^53", count)
 			return true
 		}
-		s.addN(duration(math.Round(max(seconds, -1)*1e9)), uint64(count))
+		s.addN(nanos.FromSeconds(seconds), uint64(count))
 		return false
 	})
 	if err != nil {

@@ -3,6 +3,8 @@ package quantile
 import (
 	"math"
 	"time"
+
+	"github.com/inferlat/inferlat/internal/nanos"
 )
 
 // At scale s, bucket i holds the durations in (2^(i/2^s), 2^((i+1)/2^s)] seconds, as in an
@@ -58,21 +60,13 @@ func lowerBound(i, scale int) float64 {
 
 // bounds returns the shortest and the longest whole duration in bucket i.
 func bounds(i, scale int) (lo, hi time.Duration) {
-	return duration(lowerBound(i, scale) + 1), duration(lowerBound(i+1, scale))
+	return nanos.Round(math.Floor(lowerBound(i, scale) + 1)), nanos.Round(math.Floor(lowerBound(i+1, scale)))
 }
 
 // middle returns the duration with the least relative error to everything in bucket i.
 func middle(i, scale int) time.Duration {
 	lo, hi := bounds(i, scale)
-	return duration(2/(1/float64(lo)+1/float64(hi)) + 0.5)
-}
-
-// duration rounds nanoseconds down, to at most the longest Duration.
-func duration(ns float64) time.Duration {
-	if ns >= math.MaxInt64 {
-		return math.MaxInt64
-	}
-	return time.Duration(ns)
+	return nanos.Round(2 / (1/float64(lo) + 1/float64(hi)))
 }
 
 // gamma returns the ratio of a bucket's bounds.

@@ -8,8 +8,6 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/DataDog/sketches-go/ddsketch/store"
-
 	"github.com/inferlat/inferlat/internal/exact"
 	"github.com/inferlat/inferlat/internal/text"
 )
@@ -25,12 +23,12 @@ var ErrEmpty = errors.New("quantile: no values")
 // a Sketch that none is changing; see [Shared] for concurrent writers. Copy one with [Sketch.Clone].
 // A nil Sketch reads as an empty one.
 type Sketch struct {
-	buckets      store.DenseStore // the positive values; set up by the first of them
-	low, high    time.Duration    // the range of the positive values, or 0 and 0
-	sumLo, sumHi uint64           // nanoseconds; 64 bits alone would fill in hours on a busy service
+	buckets      bucketCounts  // the positive values
+	low, high    time.Duration // the range of the positive values, or 0 and 0
+	sumLo, sumHi uint64        // nanoseconds; 64 bits alone would fill in hours on a busy service
 	zeros        uint64
 	negatives    uint64
-	coarser      int8 // than defaultScale
+	coarser      int8 // how far the scale is below defaultScale, so that the zero value has the default
 }
 
 // New returns the smallest empty Sketch whose quantiles are within relativeError of the truth.
@@ -70,11 +68,8 @@ func (s *Sketch) Add(d time.Duration) {
 		s.addN(d, 1)
 		return
 	}
-	s.sumLo += uint64(d)
-	if s.sumLo < uint64(d) {
-		s.sumHi++
-	}
-	s.buckets.AddWithCount(s.bucket(d), 1)
+	s.addSum(0, uint64(d))
+	s.buckets.add(s.bucket(d), 1)
 }
 
 // addN records d, n times.
@@ -88,22 +83,22 @@ func (s *Sketch) addN(d time.Duration, n uint64) {
 	}
 	s.widen(d, d)
 	s.addSum(bits.Mul64(uint64(d), n))
-	s.buckets.AddWithCount(s.bucket(d), float64(n))
+	s.buckets.add(s.bucket(d), n)
 }
 
 // widen makes room for positive values from low to high, which the caller then adds.
 func (s *Sketch) widen(low, high time.Duration) {
 	if s.high == 0 {
-		s.buckets.Clear() // a zero DenseStore is not ready to use, but a cleared one is
 		s.low = low
 	}
 	s.low, s.high = min(s.low, low), max(s.high, high)
+	s.buckets.cover(s.bucket(s.low), s.bucket(s.high))
 }
 
 func (s *Sketch) addSum(hi, lo uint64) {
 	var carry uint64
 	s.sumLo, carry = bits.Add64(s.sumLo, lo, 0)
-	s.sumHi += hi + carry
+	s.sumHi, _ = bits.Add64(s.sumHi, hi, carry)
 }
 
 // Count returns the number of values.
@@ -111,7 +106,7 @@ func (s *Sketch) Count() uint64 {
 	if s == nil {
 		return 0
 	}
-	return s.zeros + uint64(s.buckets.TotalCount())
+	return s.zeros + s.buckets.total
 }
 
 // Zeros returns the number of values that are zero. They are in no bucket.
@@ -179,7 +174,7 @@ func (s *Sketch) atRank(rank uint64) time.Duration {
 	case rank == s.Count():
 		return s.high
 	}
-	return s.value(s.buckets.KeyAtRank(float64(rank - s.zeros - 1)))
+	return s.value(s.buckets.atRank(rank - s.zeros))
 }
 
 // value returns the duration that stands for everything in bucket i.
@@ -196,21 +191,15 @@ func (s *Sketch) ShareAtOrBelow(d time.Duration) (float64, error) {
 	case d >= s.high:
 		return 1, nil
 	}
-	n := float64(s.zeros)
+	n := s.zeros
 	if d >= s.low {
-		last, below := s.bucket(d), 0.0
+		last := s.bucket(d)
 		if d < s.value(last) {
 			last--
 		}
-		s.buckets.ForEach(func(i int, count float64) (stop bool) {
-			if i <= last {
-				below += count
-			}
-			return i >= last
-		})
-		n += min(max(below, 1), s.buckets.TotalCount()-1) // low is at most d, and high is not
+		n += min(max(s.buckets.upTo(last), 1), s.buckets.total-1) // The minimum is at most d, and the maximum is not.
 	}
-	return n / float64(s.Count()), nil
+	return float64(n) / float64(s.Count()), nil
 }
 
 // A Bucket counts the positive values in a range.
@@ -226,8 +215,11 @@ func (b Bucket) Bounds() (lo, hi time.Duration) { return bounds(b.Index, b.Scale
 // Buckets yields the buckets that hold a value, in rising order. [Sketch.Zeros] counts the rest.
 func (s *Sketch) Buckets() iter.Seq[Bucket] {
 	return func(yield func(Bucket) bool) {
-		if s.Max() > 0 {
-			s.buckets.ForEach(func(i int, n float64) (stop bool) { return !yield(Bucket{i, s.Scale(), uint64(n)}) })
+		buckets := &s.orEmpty().buckets
+		for i, n := range buckets.counts {
+			if n > 0 && !yield(Bucket{buckets.first + i, s.Scale(), n}) {
+				return
+			}
 		}
 	}
 }
@@ -252,11 +244,11 @@ func (s *Sketch) Merge(other *Sketch) {
 	s.addSum(other.sumHi, other.sumLo)
 	if shift := s.coarser - other.coarser; shift > 0 {
 		for b := range other.Buckets() {
-			s.buckets.AddWithCount(b.Index>>shift, float64(b.Count))
+			s.buckets.add(b.Index>>shift, b.Count)
 		}
 		return
 	}
-	s.buckets.MergeWith(&other.buckets)
+	s.buckets.merge(&other.buckets)
 }
 
 // Clone returns a copy that shares nothing with s.
@@ -267,7 +259,7 @@ func (s *Sketch) Clone() *Sketch {
 }
 
 // Reset removes all values. The sketch keeps its accuracy and its memory.
-func (s *Sketch) Reset() { s.buckets.Clear(); *s = Sketch{buckets: s.buckets, coarser: s.coarser} }
+func (s *Sketch) Reset() { *s = Sketch{buckets: s.buckets.emptied(), coarser: s.coarser} }
 
 // String returns a summary such as "n=200 p50=41ms p90=88ms p99=412ms max=903ms".
 func (s *Sketch) String() string {
