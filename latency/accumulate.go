@@ -3,7 +3,6 @@ package latency
 import (
 	"time"
 
-	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -31,27 +30,25 @@ func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
 
 func (s *Series) addStages(rec *span.Record, known *names) {
 	totals := rec.StageTotals()
-	if rec.Outcome == span.Rejected || rec.Outcome == span.Invalid {
+	if !reachedModel(rec) {
 		// These did none of the work, and would crowd the typical request out of the attribution.
 		for i := range totals {
 			s.stage(totals[i].Name, known).Time.Add(totals[i].Time)
 		}
 		return
 	}
-	byTotal := band(rec.Total)
-	alike, rest := s.attributeAlike(totals, byTotal, rec.Total)
-	for i := range s.Stages[:alike] {
-		s.Stages[i].Time.Add(totals[i].Time)
-	}
-	for i := alike; i < len(totals); i++ {
+	byTotal, rest := band(rec.Total), rec.Total
+	for i := range totals {
 		t := &totals[i]
-		stage := s.stage(t.Name, known)
+		var stage *Stage
+		if i < len(s.Stages) && s.Stages[i].Name == t.Name { // Most requests have their stages in the same order.
+			stage = &s.Stages[i]
+		} else {
+			stage = s.stage(t.Name, known)
+		}
 		stage.attributed.byTotal.add(byTotal, float64(t.Attributed))
 		stage.Time.Add(t.Time)
 		rest -= t.Attributed
-		if stage.Name == t.Name {
-			stage.given = t.Name
-		}
 	}
 	s.requests.byTotal.add(byTotal, 1)
 	s.unattributed.byTotal.add(byTotal, float64(max(rest, 0)))
@@ -72,23 +69,9 @@ func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, kno
 	s.unattributed.byTTFT.add(byTTFT, float64(max(rest, 0)))
 }
 
-// attributeAlike is a shortcut for as many stages as are where they were in the last request, with
-// the very same names. It returns their number, and what they leave of total.
-func (s *Series) attributeAlike(totals []span.StageTotal, byTotal int, total time.Duration) (n int, rest time.Duration) {
-	stages := s.Stages
-	for ; n < len(totals) && n < len(stages); n++ {
-		t, stage := &totals[n], &stages[n]
-		if !text.Same(stage.given, t.Name) || !stage.attributed.byTotal.addInside(byTotal, float64(t.Attributed)) {
-			break
-		}
-		total -= t.Attributed
-	}
-	return n, total
-}
-
 func (s *Series) stage(name string, known *names) *Stage {
 	return entry(&s.Stages, name, known, func(s *Stage) string { return s.Name },
-		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch), given: name} })
+		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch)} })
 }
 
 func (s *Series) class(name string, known *names) *Class {
@@ -123,7 +106,6 @@ func (s *Series) reset() {
 	for i := range s.Stages {
 		s.Stages[i].Time.Reset()
 		s.Stages[i].attributed.reset()
-		s.Stages[i].given = s.Stages[i].Name // the other may be part of a longer string
 	}
 	for i := range s.Classes {
 		s.Classes[i].Queue.Reset()

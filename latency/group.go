@@ -110,7 +110,7 @@ func (f *groupFigures) read(rec *span.Record) {
 
 // modelTime returns the time for which a request occupied the model. See [Group.ModelSeconds].
 func modelTime(rec *span.Record) time.Duration {
-	if rec.Outcome == span.Rejected || rec.Outcome == span.Invalid {
+	if !reachedModel(rec) {
 		return 0
 	}
 	var inference, phases, upstream time.Duration

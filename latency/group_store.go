@@ -138,7 +138,6 @@ func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts [
 	}
 	var figures groupFigures
 	figures.read(rec)
-	metAll := !slices.ContainsFunc(verdicts, func(v slo.Verdict) bool { return v != slo.Met })
 	for key, name := range g.keys {
 		value := rec.Label(name)
 		group := b.open[key].find(value)
@@ -150,7 +149,7 @@ func (g *grouper) add(b *groupBatch, series *store, rec *span.Record, verdicts [
 			}
 		}
 		group.add(&figures)
-		if metAll {
+		if verdicts == nil {
 			group.metAll++
 		} else {
 			group.Objectives.add(series.objectives, verdicts)

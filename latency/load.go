@@ -26,7 +26,8 @@ func (s *Series) LoadBeside(rec *span.Record, from, to time.Duration) (Load, boo
 	if len(h.steps) == 0 || h.requests != s.Outcomes.Total() {
 		return Load{}, false
 	}
-	own := runOf(rec)
+	var own run
+	own.read(rec)
 	first := rec.Start.UnixMicro() + from.Microseconds()
 	last := max(rec.Start.UnixMicro()+to.Microseconds(), first+1)
 
@@ -73,17 +74,24 @@ type run struct {
 	input, uncached        int64
 }
 
-func runOf(rec *span.Record) run {
+// read sets r to the run of a request.
+func (r *run) read(rec *span.Record) {
 	arrival := rec.Start.UnixMicro()
-	r := run{start: arrival + rec.Waited(span.QueueTime).Microseconds(), end: arrival + rec.Total.Microseconds()}
+	r.start = arrival + rec.Waited(span.QueueTime).Microseconds()
+	r.end = arrival + rec.Total.Microseconds()
 	r.prefillEnd = r.start
 	if ttft, streamed := rec.TTFT(); streamed {
 		r.prefillEnd = arrival + ttft.Microseconds()
 	}
-	if rec.Outcome != span.Rejected && rec.Outcome != span.Invalid {
-		r.input, r.uncached = int64(rec.InputTokens), int64(max(rec.InputTokens-rec.CachedTokens, 0))
+	if rec.InputTokens > 0 && reachedModel(rec) {
+		r.input = int64(rec.InputTokens)
+		r.uncached = int64(max(rec.InputTokens-rec.CachedTokens, 0))
 	}
-	return r
+}
+
+// reachedModel reports whether a request did any of the work that it asked for.
+func reachedModel(rec *span.Record) bool {
+	return rec.Outcome != span.Rejected && rec.Outcome != span.Invalid
 }
 
 func (r *run) amount() amount { return amount{1, r.input} }
@@ -121,12 +129,14 @@ type loadStep struct {
 	busy amount
 }
 
-func (h *loadHistory) shift() int   { return shortestShift + h.doublings }
+// shift is the power of two of a step's width. The mask tells the compiler that it is in range.
+func (h *loadHistory) shift() int   { return (shortestShift + h.doublings) & 63 }
 func (h *loadHistory) width() int64 { return 1 << h.shift() }
 
 func (h *loadHistory) add(rec *span.Record) {
 	h.requests++
-	r := runOf(rec)
+	var r run
+	r.read(rec)
 	last := h.stepAt(r.end)
 	if r.start>>h.shift() == last.index && r.prefillEnd>>h.shift() == last.index {
 		last.busy = last.busy.plus(r.amount(), r.end-r.start)

@@ -190,13 +190,13 @@ var counters = [...]Counter{
 		Name: "cached_tokens", Label: "cached input tokens", Metric: "cached_input_tokens_total",
 		Help:  "Those of the input tokens that came from a prompt cache.",
 		field: func(s *Series) *uint64 { return &s.CachedTokens },
-		needs: inputCounted | cacheHit, value: func(r *span.Record) int { return r.CachedTokens },
+		needs: cacheHit, value: func(r *span.Record) int { return r.CachedTokens },
 	},
 	{
 		Name: "output_tokens", Label: "output tokens", Metric: "output_tokens_total",
 		Help:  "Output tokens of the requests that ended.",
 		field: func(s *Series) *uint64 { return &s.OutputTokens },
-		value: func(r *span.Record) int { return r.OutputTokens },
+		needs: outputCounted, value: func(r *span.Record) int { return r.OutputTokens },
 	},
 	{
 		Name:  "chunks",
@@ -242,7 +242,8 @@ const (
 	cold
 	chunked       // it has chunk times
 	chunksCounted // it has a number of chunks, which a Record may have without their times
-	inputCounted  // its input tokens are not an estimate
+	inputCounted  // it has input tokens, and they are not an estimate
+	outputCounted
 	cacheHit
 	connected // something is known of its connection
 
@@ -267,10 +268,13 @@ func traitsOf(r *span.Record) traits {
 	if r.Chunks > 0 {
 		t |= chunksCounted
 	}
-	if !r.InputEstimated {
+	if r.InputTokens > 0 && !r.InputEstimated {
 		t |= inputCounted
 	}
-	if r.CachedTokens > 0 {
+	if r.OutputTokens > 0 {
+		t |= outputCounted
+	}
+	if r.CachedTokens > 0 && !r.InputEstimated {
 		t |= cacheHit
 	}
 	if r.RTT > 0 || r.Retransmits > 0 {
@@ -310,8 +314,6 @@ func (s *Series) addMeasures(rec *span.Record) {
 	}
 	for left := rows.counters; left != 0; left &= left - 1 {
 		c := &counters[bits.TrailingZeros64(left)]
-		if n := c.value(rec); n != 0 {
-			*c.field(s) += uint64(n)
-		}
+		*c.field(s) += uint64(c.value(rec))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -122,9 +121,8 @@ func (k *keeper) Observe(rec *span.Record) {
 }
 
 func (k *keeper) keep(rec *span.Record) {
-	var few [16]slo.Verdict // these stay on the stack
-	verdicts := slices.Grow(few[:0], len(k.series.objectives))[:len(k.series.objectives)]
-	k.evaluator.ObserveVerdicts(rec, verdicts)
+	var buf [32]slo.Verdict // This keeps the verdicts on the stack.
+	verdicts := k.evaluator.ObserveVerdicts(rec, buf[:])
 	_, end := k.grid.Offsets(&rec.Start, rec.Total)
 	k.series.add(rec, verdicts, end)
 	if !rec.Nested {

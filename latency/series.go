@@ -78,7 +78,6 @@ type Stage struct {
 	Time *quantile.Sketch // a value for each request that had the stage: see span.Record.StageTime
 
 	attributed bands
-	given      string // while it takes in requests: the name as the last one gave it
 }
 
 // A Class sums up one class of a Series, such as a tier of the admission gate.

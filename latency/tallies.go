@@ -43,7 +43,12 @@ func (t Tallies) All() iter.Seq2[string, slo.Tally] {
 }
 
 // add counts one request, given the names of the Recorder's objectives and its verdict on each.
+// Nil verdicts mean that it met them all.
 func (t *Tallies) add(objectives []string, verdicts []slo.Verdict) {
+	if verdicts == nil {
+		t.addGood(objectives, 1)
+		return
+	}
 	t.cover(objectives)
 	for i, verdict := range verdicts {
 		switch verdict {

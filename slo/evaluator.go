@@ -95,20 +95,19 @@ func (e *Evaluator) Objectives() []Objective { return slices.Clone(e.objectives)
 
 // Observe judges a request as of its own end. If it is traced and over budget, its span gets the
 // attributes inferlat.slo.objective, .budget_seconds and .overrun_seconds, for the first such objective.
-func (e *Evaluator) Observe(rec *span.Record) { e.ObserveVerdicts(rec, nil) }
+func (e *Evaluator) Observe(rec *span.Record) {
+	var buf [32]Verdict
+	e.ObserveVerdicts(rec, buf[:])
+}
 
-// ObserveVerdicts is [Evaluator.Observe] for a sink that keeps tallies of its own. It also sets
-// verdicts[i] to the Verdict of [Objective.Judge] for objective i, for as many as verdicts holds.
+// ObserveVerdicts is [Evaluator.Observe] for a sink that keeps tallies of its own. It returns the Verdict
+// of [Objective.Judge] for each objective, in the memory of buf if they fit there. If the request met
+// every objective, as most do, or if rec is nil, it returns nil.
 //
-// It is for adapters, such as a sink or an exporter. A service has no need to call it.
-func (e *Evaluator) ObserveVerdicts(rec *span.Record, verdicts []Verdict) {
-	verdicts = verdicts[:min(len(verdicts), len(e.objectives))]
-	for i := range verdicts {
-		verdicts[i] = Met // until it is judged otherwise
-	}
+// It is for adapters; most programs do not need it.
+func (e *Evaluator) ObserveVerdicts(rec *span.Record, buf []Verdict) []Verdict {
 	if rec == nil {
-		clear(verdicts)
-		return
+		return nil
 	}
 	if rec.Total >= shortestLearned && rec.Outcome == span.OK {
 		e.usualWaits.learn(rec)
@@ -123,40 +122,44 @@ func (e *Evaluator) ObserveVerdicts(rec *span.Record, verdicts []Verdict) {
 	if d, ok := rec.ResponseTime(); ok && d <= e.easy && plain(rec) {
 		l.easy[sizesOf(rec, !rec.Streamed)]++
 		cell.Unlock()
-		return
+		return nil
 	}
-	missed, j := e.judge(l, rec, verdicts)
+	verdicts, overran, overrun := e.judge(l, rec, buf[:0])
 	cell.Unlock()
-	if missed != nil {
-		annotate(rec, missed, j)
+	if overran != nil {
+		annotate(rec, overran, overrun)
 	}
+	if !slices.ContainsFunc(verdicts, func(v Verdict) bool { return v != Met }) {
+		return nil
+	}
+	return verdicts
 }
 
-// judge counts rec in l, and returns the first objective whose budget it ran over.
-func (e *Evaluator) judge(l *ledger, rec *span.Record, verdicts []Verdict) (missed *Objective, overrun Judgment) {
+// judge counts rec in l, and appends its verdict on each objective. It also returns the first objective
+// whose budget it ran over, if there is one, with the Judgment.
+func (e *Evaluator) judge(l *ledger, rec *span.Record, verdicts []Verdict) (_ []Verdict, overran *Objective, overrun Judgment) {
 	allGood := rec.Outcome == span.OK
 	for i := range e.objectives {
 		o := &e.objectives[i]
 		if o.plainlyGood(rec) {
 			l.counts[i].countGood(1, o.sized(sizesOf(rec, o.isTotal(rec))))
+			verdicts = append(verdicts, Met)
 			continue
 		}
 		j := o.count(&l.counts[i], rec)
-		if i < len(verdicts) {
-			verdicts[i] = j.Verdict
-		}
+		verdicts = append(verdicts, j.Verdict)
 		if j.Verdict != Missed {
 			continue
 		}
 		allGood = false
-		if missed == nil && j.Measured > j.Budget {
-			missed, overrun = o, j
+		if overran == nil && j.Measured > j.Budget {
+			overran, overrun = o, j
 		}
 	}
 	if allGood && !rec.Nested {
 		l.good++
 	}
-	return missed, overrun
+	return verdicts, overran, overrun
 }
 
 func annotate(rec *span.Record, missed *Objective, j Judgment) {

@@ -3,6 +3,7 @@ package slo_test
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,10 +57,13 @@ func TestTheEvaluatorsVerdictsAreThoseOfJudge(t *testing.T) {
 	} {
 		e, err := slo.NewEvaluator(slo.Config{Objectives: objectives})
 		require.NoError(t, err)
-		verdicts, good := make([]slo.Verdict, len(objectives)), make([]uint64, len(objectives))
+		good := make([]uint64, len(objectives))
 		for range 1000 {
 			rec := labeledRequest(values[r.IntN(3)], "", span.Outcome(max(r.IntN(14)-7, 0)), time.Duration(r.IntN(300))*ms)
-			e.ObserveVerdicts(rec, verdicts)
+			verdicts := e.ObserveVerdicts(rec, nil)
+			if verdicts == nil {
+				verdicts = slices.Repeat([]slo.Verdict{slo.Met}, len(objectives))
+			}
 			for i, o := range objectives {
 				require.Equal(t, o.Judge(rec).Verdict, verdicts[i])
 				if verdicts[i] == slo.Met {

@@ -20,17 +20,10 @@ func (t *Tracer) clean(rec *Record) {
 
 // cleanValues leaves out the names, which a Request checks as they are set.
 func (t *Tracer) cleanValues(rec *Record) {
-	if uint(rec.InputTokens|rec.OutputTokens|rec.HiddenTokens|rec.Chunks|rec.Code|rec.Retransmits|rec.DroppedStages) > maxCount {
-		for _, n := range rec.counts() {
-			if uint(*n) > maxCount {
-				*n = min(max(*n, 0), maxCount)
-				t.note(BadValue)
-			}
-		}
-	}
-	if uint(rec.CachedTokens|rec.Choices) > maxCount {
-		rec.CachedTokens, rec.Choices = min(max(rec.CachedTokens, 0), maxCount), min(max(rec.Choices, 0), maxCount)
-		t.note(BadValue)
+	// A negative count sets the high bits too, so one comparison finds any that is out of range.
+	tokens := rec.InputTokens | rec.OutputTokens | rec.HiddenTokens | rec.CachedTokens
+	if uint(tokens|rec.Chunks|rec.Choices|rec.Code|rec.Retransmits|rec.DroppedStages) > maxCount {
+		t.clampCounts(rec)
 	}
 	rec.Empty = rec.Empty && rec.Chunks == 0 // the handler may have reported chunks of its own
 	if rec.Outcome > Invalid {
@@ -56,13 +49,29 @@ func (t *Tracer) cleanValues(rec *Record) {
 	}
 }
 
-// rename sets a name. One that is there already needs no check and no write barrier.
+func (t *Tracer) clampCounts(rec *Record) {
+	clamp := func(n *int) {
+		if uint(*n) > maxCount {
+			*n = min(max(*n, 0), maxCount)
+			t.note(BadValue)
+		}
+	}
+	for _, n := range rec.counts() {
+		clamp(n)
+	}
+	clamp(&rec.CachedTokens)
+	clamp(&rec.Choices)
+}
+
+// rename sets a name in a state, and checks it only if it differs from the one there. A recycled state
+// still holds the op, stage names and label keys of its last request, and most requests repeat them.
 func (t *Tracer) rename(name *string, to string) {
-	if !text.Same(*name, to) {
+	if *name != to {
 		*name = t.name(to)
 	}
 }
 
+// name returns s as a valid name, and counts it if it had to be repaired.
 func (t *Tracer) name(s string) string {
 	if text.IsName(s) {
 		return s

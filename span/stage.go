@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/inferlat/inferlat/internal/text"
 )
 
 // The standard stage names. Any other name works too. Only Queue and Network have a special
@@ -64,7 +62,7 @@ func Time(ctx context.Context, stage string) *Stage {
 	if st := r.state; st != nil {
 		if i := len(st.stages); i < len(r.inline) && i < cap(st.stages) {
 			in := &st.stages[:i+1][i]
-			if text.Same(in.Name, stage) && (outer.index == noStage || st.stages[outer.index].Open) {
+			if in.Name == stage && (outer.index == noStage || st.stages[outer.index].Open) {
 				st.stages = st.stages[:i+1]
 				s := &r.inline[i]
 				s.request, s.index, in.Parent, in.Open = r, i, outer.index, true
@@ -143,7 +141,7 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 	st.stages = st.stages[:index+1]
 	in := &st.stages[index]
 	in.Parent, in.Start, in.Open = parent, at, true
-	if !text.Same(in.Name, name) {
+	if in.Name != name {
 		in.Name, st.sweep.known = r.tracer.name(name), min(st.sweep.known, index)
 	}
 

@@ -5,28 +5,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-	"unsafe"
 )
 
 // MaxName is the most bytes in the name of an op, model, stage, class, objective or gauge.
 const MaxName = 128
 
 // IsName reports whether s is valid UTF-8 of at most [MaxName] bytes.
-func IsName(s string) bool { return len(s) <= MaxName && (isASCII(s) || utf8.ValidString(s)) }
-
-// isASCII is several times faster on short names than utf8.ValidString: it reads four bytes at a
-// time, and the last four whether or not they overlap.
-func isASCII(s string) bool {
-	word := func(s string) uint32 { return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24 }
-	if len(s) < 4 {
-		return len(s) == 0 || s[0]|s[len(s)/2]|s[len(s)-1] < utf8.RuneSelf
-	}
-	bits := word(s[len(s)-4:])
-	for ; len(s) > 4; s = s[4:] {
-		bits |= word(s)
-	}
-	return bits&0x80808080 == 0
-}
+func IsName(s string) bool { return len(s) <= MaxName && utf8.ValidString(s) }
 
 // Name returns s, cut and repaired if it is not a valid name.
 func Name(s string) string {
@@ -63,7 +48,3 @@ func Fit(s string, width int) string {
 	}
 	return string(runes[:width-1]) + "…"
 }
-
-// Same reports whether a and b are the very same bytes in memory, as a constant is on each use.
-// That is much quicker than ==, and false for some equal strings.
-func Same(a, b string) bool { return len(a) == len(b) && unsafe.StringData(a) == unsafe.StringData(b) }

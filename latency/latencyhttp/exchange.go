@@ -20,34 +20,44 @@ import (
 const serverBuffer = 2048
 
 // An exchange is a served request, and tells its Watcher what net/http does with the response.
+// It is also the context that the request starts from, through which a Handler further in finds it.
 // Each request allocates one, so its size is much of the middleware's cost.
 type exchange struct {
+	hop.Relay
 	handler *handler
 	w       http.ResponseWriter
 	r       http.Request // the copy that next gets
-	scope   scope
 	watcher watch.Watcher
 
 	// writeDeadline is when the server stops sending, or nil if it never does.
 	writeDeadline atomic.Pointer[time.Time]
 	routed        atomic.Bool // a Handler inside this one has named the op
 
-	// Only the writer uses these, and a ResponseWriter is for one goroutine at a time.
-	unflushed   int32
-	room        int32  // how many more bytes can be sent before a flush may block
+	// Only the writer uses the rest, and a ResponseWriter is for one goroutine at a time.
+	unflushed   uint16 // the bytes that wait in the server's buffer, up to inTransit
+	room        uint16 // how many more bytes can be sent before a flush may block
 	timings     uint16 // how many Server-Timing values went in the header, if a trailer is due
-	begun       bool
-	streaming   bool
-	encoded     bool
+	begun       bool   // the status has been set
+	streaming   bool   // the body comes piece by piece
+	encoded     bool   // the body is compressed
 	flushedOnce bool
 }
 
-func (x *exchange) request() *span.Request { return x.scope.Request }
+type exchangeKey struct{}
 
+// Value implements [context.Context].
+func (x *exchange) Value(key any) any {
+	if _, ok := key.(exchangeKey); ok {
+		return x
+	}
+	return x.Relay.Value(key)
+}
+
+// route sets the op for a Handler further in, which has seen the router's match.
 func (x *exchange) route(op string) {
 	if op != "" {
 		x.routed.Store(true)
-		x.request().Infer(span.Inferred{Op: op})
+		x.Request.Infer(span.Inferred{Op: op})
 	}
 }
 
@@ -69,7 +79,7 @@ func (x *exchange) commit(status int) {
 
 // checkContext interrupts a request whose context has ended.
 func (x *exchange) checkContext() {
-	if err := x.scope.Err(); err != nil {
+	if err := x.Err(); err != nil {
 		x.contextEnded(err)
 	}
 }
@@ -78,7 +88,7 @@ func (x *exchange) contextEnded(err error) {
 	switch {
 	case !errors.Is(err, context.Canceled):
 		x.watcher.Interrupt(outcome.Of(err), false)
-	case baseContextEnded(x.scope.Context):
+	case baseContextEnded(x.Context):
 		x.watcher.Interrupt(outcome.Verdict{Outcome: span.Error, Err: errShutdown}, false)
 	case x.r.ProtoMajor >= 2 && x.pastWriteDeadline(deadlineSlack): // HTTP/2 resets the stream at its deadline
 		x.writeTimedOut(errWriteDeadline)
@@ -109,7 +119,7 @@ func (x *exchange) before(size int) (began time.Duration) {
 func (x *exchange) flush() error {
 	x.checkContext()
 	began := untimed
-	if x.unflushed >= x.room || x.scope.Waits() {
+	if x.unflushed >= x.room || x.Waits() {
 		x.commit(http.StatusOK)
 		began = x.watcher.Elapsed()
 	}
@@ -150,7 +160,7 @@ func (x *exchange) wrote(p []byte, began, now time.Duration) {
 			x.flushed(began, now)
 		}
 	}
-	x.unflushed = int32(min(waiting, inTransit))
+	x.unflushed = uint16(min(waiting, inTransit))
 	x.streaming = x.watcher.Write(p)
 	if spills && x.streaming && len(p) > 4*serverBuffer {
 		x.flushed(began, now)
@@ -159,7 +169,8 @@ func (x *exchange) wrote(p []byte, began, now time.Duration) {
 
 // flushed says that all that was written was sent in the step between two times.
 func (x *exchange) flushed(began, now time.Duration) {
-	x.room, x.unflushed = max(x.room-x.unflushed, 0), 0
+	x.room -= min(x.unflushed, x.room)
+	x.unflushed = 0
 	x.watcher.Flush(began, now)
 	if !x.flushedOnce {
 		x.firstFlush()
@@ -172,18 +183,18 @@ func (x *exchange) flushed(began, now time.Duration) {
 func (x *exchange) firstFlush() {
 	x.flushedOnce = true
 	if !x.routed.Load() && x.handler.op == nil { // for the list of requests in flight
-		x.request().Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
+		x.Request.Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
 	}
-	switch x.scope.Value(http.LocalAddrContextKey).(type) {
+	switch x.Value(http.LocalAddrContextKey).(type) {
 	case *net.TCPAddr, nil: // others, such as a pipe in memory, may hold nothing
 		passed, _ := x.watcher.Progress()
-		x.room = int32(max(inTransit-passed, 0))
+		x.room = uint16(max(inTransit-passed, 0))
 	}
 }
 
 // spills reports whether a full buffer goes out unasked, as on net/http's own server.
 func (x *exchange) spills() bool {
-	return !x.encoded && x.scope.Value(http.ServerContextKey) != nil
+	return !x.encoded && x.Value(http.ServerContextKey) != nil
 }
 
 func (x *exchange) writeFailed(err error) {
@@ -231,20 +242,3 @@ func (x *exchange) finish(op string, err error) {
 // Path and Trailer implement [watch.Exchange].
 func (x *exchange) Path() string           { return pathOf(&x.r) }
 func (x *exchange) Trailer() stream.Header { return stream.Header(x.w.Header()) }
-
-// A scope is the context that a served request starts from. Through it, a Handler finds one further
-// out, and a call finds the Relay.
-type scope struct {
-	hop.Relay
-	exchange *exchange
-}
-
-type scopeKey struct{}
-
-// Value implements [context.Context].
-func (s *scope) Value(key any) any {
-	if _, ok := key.(scopeKey); ok {
-		return s.exchange
-	}
-	return s.Relay.Value(key)
-}

@@ -66,7 +66,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		outer = h.outerExchange(r)
 	}
 	if outer != nil {
-		h.label(outer.request(), r)
+		h.label(outer.Request, r)
 		outer.route(h.opOf(r))
 		defer func() { outer.route(h.opOf(r)) }()
 		h.next.ServeHTTP(w, r)
@@ -74,11 +74,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := &exchange{handler: h, w: w}
-	x.scope.Context, x.scope.exchange = withRemoteParent(r), x
-	ctx, request := h.start(&x.scope, r)
-	x.scope.Request = request
+	x.Context = withRemoteParent(r)
+	ctx, request := h.start(x, r)
+	x.Request = request
 	x.r = *r.WithContext(ctx) // in the same allocation
-	x.watcher.Serve(ctx, h.monitor, &x.scope.Relay)
+	x.watcher.Serve(ctx, h.monitor, &x.Relay)
 	x.watcher.Expect(r.Method)
 	x.noteWriteTimeout()
 	if h.estimate {
@@ -118,8 +118,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // outerExchange returns the exchange of a Handler with the same Recorder that is serving r already,
 // behind a writer that hides it. A request that a handler makes up and serves in process is not that one.
 func (h *handler) outerExchange(r *http.Request) *exchange {
-	outer, _ := r.Context().Value(scopeKey{}).(*exchange)
-	if outer == nil || outer.handler.rec != h.rec || span.FromContext(r.Context()) != outer.request() || outer.watcher.Ended() {
+	outer, _ := r.Context().Value(exchangeKey{}).(*exchange)
+	if outer == nil || outer.handler.rec != h.rec || span.FromContext(r.Context()) != outer.Request || outer.watcher.Ended() {
 		return nil
 	}
 	if r.Method != outer.r.Method || r.RequestURI != outer.r.RequestURI {

@@ -105,7 +105,7 @@ func (w writer) Write(p []byte) (int, error) {
 			x.writeFailed(err)
 			return n, err
 		}
-		x.unflushed += int32(len(p))
+		x.unflushed += uint16(len(p))
 		x.watcher.Write(p)
 		return n, nil
 	}
