@@ -47,10 +47,10 @@ const historyStep = 10 * time.Second
 // 10 seconds, six hours by the minute, and the period in at most 720 steps.
 type history [3]rolling.Ring[Tally]
 
-func newHistory(period time.Duration) history {
+func newHistory(now time.Time, period time.Duration) history {
 	const steps = 720
 	ring := func(width time.Duration, n int) rolling.Ring[Tally] {
-		return rolling.NewRing[Tally](rolling.NewGrid(width), n)
+		return rolling.NewRing[Tally](rolling.GridAround(now, width), n)
 	}
 	width := (period + steps*historyStep - 1) / (steps * historyStep) * historyStep
 	return history{ring(historyStep, 360), ring(time.Minute, 360), ring(width, int(period/width))}

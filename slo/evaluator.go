@@ -79,13 +79,14 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 	if cfg.OverdueAfter < 0 {
 		return nil, fmt.Errorf("slo: OverdueAfter is %v, want 0 or more", cfg.OverdueAfter)
 	}
-	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: time.Now(), recent: rolling.NewWindow[ledger](window)}
-	e.batches = rolling.NewBatcher(rolling.NewGrid(rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
-	e.overdueAfter = cfg.OverdueAfter
+	now := time.Now()
+	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: now, overdueAfter: cfg.OverdueAfter}
+	e.recent = rolling.NewRing[ledger](rolling.GridAround(now, window/rolling.WindowSlots), rolling.WindowSlots)
+	e.batches = rolling.NewBatcher(rolling.GridAround(now, rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
 	e.easy = easyTime(e.objectives)
 	e.all.counts = make([]counts, len(e.objectives))
 	for _, o := range e.objectives {
-		e.histories = append(e.histories, newHistory(o.period()))
+		e.histories = append(e.histories, newHistory(now, o.period()))
 	}
 	return e, nil
 }

@@ -210,3 +210,16 @@ func BenchmarkEvaluator(b *testing.B) {
 		}
 	})
 }
+
+// Two readings of the clock never agree exactly on how its wall time and its monotonic time line up.
+// If windows were laid out from different readings, a request on the edge of a slot could miss its budget.
+func TestARequestThatEndsOnTheEdgeOfASlotIsInTheErrorBudget(t *testing.T) {
+	end := time.Now().Add(-24 * time.Hour).Truncate(time.Hour)
+	for range 300 {
+		e, err := slo.NewEvaluator(slo.Config{})
+		require.NoError(t, err)
+		e.Observe(&span.Record{Start: end.Add(-ms), Total: ms})
+		budget := e.Results().Objectives[0].ErrorBudget
+		require.Equal(t, []slo.Tally{{Good: 1}, {Good: 1}}, []slo.Tally{budget.InPeriod, budget.LastHour})
+	}
+}

@@ -14,8 +14,12 @@ type Grid struct {
 }
 
 // NewGrid returns a grid whose slot 0 holds the present.
-func NewGrid(width time.Duration) Grid {
-	now := time.Now()
+func NewGrid(width time.Duration) Grid { return GridAround(time.Now(), width) }
+
+// GridAround returns a grid whose slot 0 holds now. Grids whose times are passed to each other must be
+// made from one reading of the clock. Two readings differ slightly in how the wall clock lines up with
+// the monotonic one, which would put a time on the edge of a slot into different slots.
+func GridAround(now time.Time, width time.Duration) Grid {
 	return GridAt(now.Add(-time.Duration(now.UnixNano())%width), width)
 }
 
