@@ -1,8 +1,8 @@
 // Package inferlat measures the latency of inference services: how slow they are, where the slow
 // requests spent their time, whether the objectives are met, and how much more load fits.
 //
-// This package holds no code. Its comment is a map of the library, and each package that it names
-// has a tour of its own. Their import paths begin with github.com/inferlat/inferlat/.
+// This package holds no code. Its comment is a map of the library, and the comment of each package
+// goes on from here. Import paths begin with github.com/inferlat/inferlat/.
 //
 // # Measuring a service
 //

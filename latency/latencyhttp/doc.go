@@ -97,9 +97,11 @@
 //
 // # When the answer is unknown
 //
-//   - A response with no chunks has no time to first token, and its total time is judged in its place.
-//   - A model's response in an unknown format or encoding is also marked [span.Record.Unread] and counted
-//     as [UnreadBody]. Its outcome is that of its status, so an error inside it is missed.
+//   - An unstreamed response has no time to first token. The default objective judges its total time
+//     in its place, and an objective on TTFT leaves it out.
+//   - A model's response in an unknown format or encoding has no time to first token. It is marked
+//     [span.Record.Unread] and counted as [UnreadBody]. Its outcome is that of its status, so an error
+//     inside it is missed.
 //   - Token counts are the server's own, and 0 if it sends none. An OpenAI-style stream has them only if the
 //     request sets stream_options.include_usage. [WithRequestBody] estimates the input tokens.
 //   - The op is empty if no route matched. It is never the raw path.
