@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/load"
 	"github.com/inferlat/inferlat/examples/internal/report"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -48,11 +49,20 @@ func (t *test) describeResult(r *load.Result) string {
 	if r.TooShort && r.Met() {
 		s += ", but the run was too short for requests that take " + text.Duration(r.Total.Mean())
 		if t.load.Settle {
-			const settled = 9 // With Settle, the warm-up and the duration come to this many mean totals.
-			s += "; runs now take about " + text.Duration(max(settled*r.Total.Mean(), r.Warmup+r.Period).Round(time.Second))
+			s += "; runs now take about " + text.Duration(settledLength(r))
 		}
 	}
 	return s
+}
+
+// settledLength returns how long runs send once load.Config.Settle has lengthened them for r. It
+// lengthens the warm-up and the duration separately, each to whole seconds.
+func settledLength(r *load.Result) time.Duration {
+	const warmup, duration = 3, 6 // in mean totals
+	inWholeSeconds := func(totals float64) time.Duration {
+		return nanos.FromSeconds(math.Ceil(totals * r.Total.Mean().Seconds()))
+	}
+	return max(r.Warmup, inWholeSeconds(warmup)) + max(r.Period, inWholeSeconds(duration))
 }
 
 func (t *test) report(v *verdict) report.Report {

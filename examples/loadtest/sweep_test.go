@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/slow"
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 )
@@ -61,6 +62,25 @@ func TestASweepOfLongRequestsFindsTheirLimit(t *testing.T) {
 		assert.InEpsilon(t, 4.4, v.Limit.QPS, 0.1)
 		assert.Equal(t, slo.Met, sweep.report(v).Result)
 	})
+}
+
+func TestASweepSaysHowLongItsLengthenedRunsTake(t *testing.T) {
+	// The shorter requests need only a warm-up, and the longer ones a longer duration too.
+	for _, took := range []time.Duration{2500 * time.Millisecond, 11 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			p := mustPlan(t, "-url", "http://model.test", "-concurrency", "1,2", "-budget", "1m", "-token-range", "8", "-output-range", "2")
+			c, err := newClient(p, func(string) string { return "" })
+			require.NoError(t, err)
+			c.transport = inProcess{latencytest.Simulate(latencytest.Simulation{Preprocess: took})}
+			var printed strings.Builder
+			sweep := &test{plan: p, client: c, progress: &progress{out: &printed}}
+			require.NoError(t, sweep.drive(t.Context()))
+
+			repeated := sweep.done[1].result
+			firstLine, _, _ := strings.Cut(printed.String(), "\n")
+			assert.Regexp(t, "too short.* "+text.Duration(repeated.Warmup+repeated.Period)+"$", firstLine)
+		})
+	}
 }
 
 func TestASweepWithAShortDurationSaysSo(t *testing.T) {
