@@ -36,6 +36,8 @@ func (r *row) readOutcome(q *Request) {
 	}
 }
 
+// httpStatus returns the status in a cell, if it holds one. It looks at the first byte before it parses,
+// since most such cells hold a word, and building the error for each would be slow.
 func httpStatus(c table.Cell) (status int, ok bool) {
 	if c.Text == "" || c.Text[0] < '1' || c.Text[0] > '5' {
 		return 0, false

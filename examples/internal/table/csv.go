@@ -94,8 +94,9 @@ func newCSVRows(r *Reader, in io.Reader, cfg Config, separator rune, above int, 
 	return c, nil
 }
 
-// plainLine splits the next line itself, if that is in the buffer and has no quotes. It takes half the
-// time of encoding/csv, which still reads every other line. It returns nil if it has read nothing.
+// plainLine splits the next line itself, if that is in the buffer and has no quotes. That saves a tenth
+// of analyze's work over encoding/csv, which still reads every other line.
+// It returns nil if it has read nothing.
 func (c *csvRows) plainLine() []string {
 	waiting, _ := c.buffer.Peek(c.buffer.Buffered())
 	end := bytes.IndexByte(waiting, '\n')
