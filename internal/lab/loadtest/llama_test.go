@@ -84,10 +84,14 @@ func TestASweepFindsTheLimit(t *testing.T) {
 	r := b.run(t, "--sweep", "--rate", saturation/2, "--requests", 100, "--budget", budget)
 
 	var table strings.Builder
-	for _, run := range r.Runs {
-		fmt.Fprintf(&table, "\n| %.1f | %.1f | %.0f ms | %v |", run.Load, run.QPS, run.TTFT, run.Met && !run.Overloaded)
+	for i, run := range r.Runs {
+		passed := "no"
+		if run.Met && !run.Overloaded {
+			passed = "yes"
+		}
+		fmt.Fprintf(&table, "\n| %d | %.1f | %.1f | %.0f ms | %s |", i+1, run.Load, run.QPS, run.TTFT, passed)
 	}
-	t.Logf("%.1f QPS with every slot busy; the budget is %v\n| planned | QPS | TTFT p99 | passed |%s", saturation, budget, &table)
+	t.Logf("%.1f QPS with every slot busy; the budget is %v\n| Run | Planned rate | QPS | TTFT p99 | Passed |%s", saturation, budget, &table)
 	require.NotNil(t, r.Limit)
 	t.Logf("the limit is %.1f requests a second, %s of that", r.Limit.Load, text.Percent(r.Limit.Load/saturation))
 
@@ -203,5 +207,6 @@ func TestReplayPredictsTheWait(t *testing.T) {
 		assert.Greater(t, 4*own[1]+slack, got[1], "p90 at %v", share)
 	}
 	t.Logf("%.1f QPS with every slot busy. One request alone waits %v ms. Mean / p90 / p99, in ms:\n"+
-		"| load | measured | replay, times of the same run | replay, times of one request alone |%s", saturation, observed(alone), &table)
+		"| Load | Measured | Replay, with times from the same run | Replay, with times of a request alone |%s",
+		saturation, observed(alone), &table)
 }
