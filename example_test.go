@@ -42,7 +42,7 @@ func Example_headroom() {
 	//   instances     3 (3 to 4) for 30.3 QPS, with none to spare
 	//   concurrency   limit each engine to 75 at once (52 to 86)
 	//   extrapolated  to 3.1 times the busiest load that was seen
-	//   backtest      on the busiest 200 requests, held out, the mean TTFT is off by +0%, TPOT by +0% and total by +0%
+	//   backtest      on the busiest 200 requests, held out, the mean TTFT is off by 0%, TPOT by 0% and total by 0%
 }
 
 // TestFirstTokenBudget is the test that the package comment shows.
