@@ -14,10 +14,10 @@ import (
 // Config says how responses are read. The zero value suits the known model APIs.
 type Config struct {
 	// Format reads a format of your own. It gets the data of each server-sent event, each JSON line,
-	// each message and each JSON document, before the known formats do; those get the ones for which
-	// it returns the zero Event. It may be called from many goroutines, and must not keep or change
-	// the bytes. A JSON object over 16 KiB comes with its long strings and arrays cut short, and
-	// other data of that size with its end cut off.
+	// each message and each JSON document. If it returns the zero Event, the known formats are tried.
+	// It may be called from many goroutines, and must not keep or change the bytes. A JSON object over
+	// 16 KiB comes with its long strings and arrays cut short, and other data of that size with its
+	// end cut off. If it panics, the response is marked as unread.
 	Format func(data []byte) Event
 
 	// ChunkPerFlush counts each flush as a chunk, for a stream of plain text or of another format
@@ -30,25 +30,38 @@ type Config struct {
 	// has the chunks and tokens that the handler or ChunkPerFlush gives it.
 	SkipBody bool
 
-	// Statuses gives the outcomes of HTTP statuses, where the usual ones do not suit. For example, a
-	// client counts a revoked key as its own failure with {401: span.Error}.
+	// Statuses overrides the outcomes of HTTP statuses. By default 408 is a timeout, 429 is rejected,
+	// any other 4xx is invalid and 5xx is an error. For example, a client counts a revoked key as its
+	// own failure with {401: span.Error}.
 	Statuses map[int]span.Outcome
 }
 
 // An Event is what [Config.Format] has found in one event. A zero field says nothing.
 type Event struct {
-	Chunk     bool // it holds generated output
-	Reasoning bool // that output is reasoning, not the answer
+	// Chunk says that the event holds generated output. It also marks the response as a stream, which
+	// then needs Done or MayEnd. Format gets whole JSON documents too, so set Chunk only for what is
+	// certainly an event of your stream.
+	Chunk bool
 
-	// Done marks the last event. A stream that ends without one is truncated, unless its events set
-	// MayEnd, which is for a format that has no end marker. That holds for a whole document too, so set
-	// Chunk only for what is certainly your stream. Output after Done begins another model call, and
-	// the calls' tokens add up.
-	Done, MayEnd bool
+	// Reasoning says that the chunk's output is reasoning, and not the answer.
+	Reasoning bool
 
-	Model                                   string
-	InputTokens, CachedTokens, OutputTokens int          // totals so far; the cached ones are part of the input
-	Outcome                                 span.Outcome // anything but OK fails the request
+	// Done marks the last event. A stream that ends without one is truncated. Output after Done begins
+	// another model call, and the calls' tokens add up.
+	Done bool
+
+	// MayEnd is for a format that has no end marker. It says that the stream is whole wherever it
+	// ends, as long as that is between two events.
+	MayEnd bool
+
+	// Model is the name of the model that answers. The first one that is given counts.
+	Model string
+
+	// The token counts are totals so far, not increments. CachedTokens is part of InputTokens.
+	InputTokens, CachedTokens, OutputTokens int
+
+	// Outcome fails the request if it is anything but [span.OK].
+	Outcome span.Outcome
 }
 
 // A Monitor starts Watchers. Make one with [New] for a server or a client, and use it from any
@@ -64,8 +77,8 @@ func New(rec *latency.Recorder, cfg Config) *Monitor {
 	return (*Monitor)(watch.NewMonitor(rec, settings))
 }
 
-// Start begins a request that this process serves, and returns a context that carries it.
-// The caller must end the Watcher.
+// Start begins a request that this process serves, and returns a context that carries it. op names
+// the request's series, such as "chat" or a route's pattern. The caller must end the Watcher.
 func (m *Monitor) Start(ctx context.Context, op string) (context.Context, *Watcher) {
 	ctx, w := (*watch.Monitor)(m).Start(cmp.Or(ctx, context.Background()), op)
 	return ctx, (*Watcher)(w)

@@ -55,9 +55,10 @@ func (w *Watcher) Reader(body io.Reader) io.ReadCloser { return w.core().Reader(
 // End ends the response and its request. err is what stopped the response before its end, or nil.
 // Pass [context.Canceled] if the client left, unless the request's context says so already.
 //
-// Later calls do nothing. So write "defer w.End(nil)", which also makes a panic an error and passes it
-// on, and call End(err) where something fails. End before you cancel the request's context yourself,
-// or that counts as the client leaving.
+// Only the first call counts. So write "defer w.End(nil)", and call End(err) where something fails. A
+// deferred End also records a panic as an error, and passes it on.
+//
+// Call End before you cancel the request's context yourself, or that counts as the client leaving.
 func (w *Watcher) End(err error) {
 	if panicked := recover(); panicked != nil {
 		w.core().End(outcome.ErrPanic)
