@@ -6,14 +6,18 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
 	"github.com/inferlat/inferlat/latency/latencyprom"
@@ -32,6 +36,8 @@ func askAs(rec *latency.Recorder, op, tenant string, i int) {
 	req.EndAt(replayStart(i).Add(time.Duration(50+i%50) * time.Millisecond))
 }
 
+// requireGroupsAddUp requires that each request is in one group of its series. It returns how many
+// groups there are besides "other".
 func requireGroupsAddUp(t *testing.T, snap *latency.Snapshot, requests int) (named int) {
 	var sum uint64
 	for i := range snap.Series {
@@ -87,7 +93,7 @@ func TestEveryPlaceBusy(t *testing.T) {
 	before, r := liveHeap(), rand.New(rand.NewPCG(1, 2))
 	rec := recorder(t, latency.Config{GroupBy: []string{"tenant"}})
 	around := func(median, sigma float64) time.Duration {
-		return time.Duration(median * math.Exp(sigma*r.NormFloat64()))
+		return nanos.Round(median * math.Exp(sigma*r.NormFloat64()))
 	}
 	for i := range requests {
 		queue, prefill, decode := around(5e6, 2), around(8e7, 0.8), around(4e8, 1)
@@ -121,7 +127,8 @@ func TestALabelStaysTextInEveryOutput(t *testing.T) {
 	require.NoError(t, snap.UnmarshalBinary(encoded))
 
 	report := diagnose.NewReport(&snap).String() + snap.Slowest()[0].String()
-	assert.Contains(t, report, "much slower")
+	assert.True(t, slices.ContainsFunc(diagnose.Findings(&snap), func(f diagnose.Finding) bool { return f.Rule == diagnose.SlowGroup }),
+		"the report must have a finding that names the label")
 	assert.NotContains(t, report, "\x1b")
 	assert.NotContains(t, report, "\nforged")
 
@@ -132,4 +139,76 @@ func TestALabelStaysTextInEveryOutput(t *testing.T) {
 	require.NoError(t, latencyprom.WriteText(&metrics, &snap, latencyprom.Config{MaxGroups: 10}))
 	assert.Contains(t, metrics.String(), `\nforged_total`)
 	assert.NotContains(t, metrics.String(), "\nforged_total")
+}
+
+func TestHugeAndInvalidLabelsAreCut(t *testing.T) {
+	const requests = 2000
+	before, rec := liveHeap(), recorder(t, latency.Config{GroupBy: []string{"tenant"}})
+	func() {
+		huge := strings.Repeat("€", 16<<20) // byte 128 is inside a character
+		for i := range requests {
+			value := [...]string{huge, huge[i%3:], "\xff\xfe" + strconv.Itoa(i), "\x00\r\n", span.Other, ""}[i%6]
+			_, req := rec.StartAt(context.Background(), "chat", replayStart(i))
+			req.SetLabel("tenant", value)
+			req.SetLabel(huge, huge)
+			req.SetLabel("", "no key")
+			req.EndAt(replayStart(i + 50))
+		}
+	}()
+	assert.Less(t, liveHeap(), before+4<<20, "a label keeps the 48 MiB string alive")
+
+	snap := rec.Snapshot()
+	requireGroupsAddUp(t, snap, requests)
+	for _, g := range snap.Series[0].By("tenant") {
+		assert.True(t, len(g.Value) <= 128 && utf8.ValidString(g.Value), "%q", g.Value)
+	}
+	assert.Positive(t, snap.Anomalies[span.BadName])
+	assert.EqualValues(t, requests, snap.Anomalies[span.BadLabel])
+	requireEveryOutputWorks(t, rec)
+}
+
+func TestLabelsOfARequestLimit(t *testing.T) {
+	bothSides(t, span.MaxLabels, span.BadLabel, func(rec *latency.Recorder, n int) {
+		_, req := rec.Start(context.Background(), "chat")
+		for i := range n {
+			req.SetLabel(strconv.Itoa(i), "value")
+		}
+		req.End()
+	}, func(t *testing.T, snap *latency.Snapshot, _ int) {
+		assert.Len(t, snap.Slowest()[0].Labels, span.MaxLabels)
+	})
+}
+
+func TestManyGoroutinesFloodTheGroupsAmidReaders(t *testing.T) {
+	const writers, each, places = 64, 3000, 16
+	before, rec := liveHeap(), recorder(t, latency.Config{GroupBy: []string{"tenant", "replica"}, MaxGroups: places})
+	scrape := metrics(rec)
+	stopReading := keepReading(func() { get(t, scrape, "/metrics") }, func() {
+		for _, series := range rec.Snapshot().Series {
+			var inGroups uint64
+			for _, g := range series.By("tenant") {
+				inGroups += g.Outcomes.Total()
+			}
+			assert.Equal(t, series.Outcomes.Total(), inGroups)
+		}
+	})
+	var writing sync.WaitGroup
+	for w := range writers {
+		writing.Go(func() {
+			for i := range each {
+				_, req := rec.Start(context.Background(), strconv.Itoa(i%3))
+				req.SetLabel("tenant", strconv.Itoa((w*each+i)/100)) // busy for long enough to take a place
+				req.SetLabel("replica", strconv.Itoa(w*each+i))
+				if i%100 == 0 { // this one races with the end
+					writing.Go(func() { req.SetLabel("tenant", "late") })
+				}
+				req.End()
+			}
+		})
+	}
+	writing.Wait()
+	stopReading()
+
+	assert.Less(t, liveHeap(), before+8<<20)
+	assert.LessOrEqual(t, requireGroupsAddUp(t, rec.Snapshot(), writers*each), places)
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
-	"github.com/inferlat/inferlat/latency/latencyui"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -31,10 +30,7 @@ func bothSides(t *testing.T, limit int, anomaly span.Anomaly, fill func(rec *lat
 			snap := rec.Snapshot()
 			assert.EqualValues(t, n-limit, snap.Anomalies[anomaly])
 			check(t, snap, n)
-			_, err := snap.MarshalBinary()
-			assert.NoError(t, err)
-			get(t, metrics(rec), "/metrics")
-			get(t, latencyui.Handler(rec), "/")
+			requireEveryOutputWorks(t, rec)
 		})
 	}
 }
@@ -165,7 +161,7 @@ func TestSnapshotSizeLimit(t *testing.T) {
 	data := make([]byte, latency.MaxSnapshotSize+1)
 	copy(data, "ILsn\x01")
 	assert.Less(t, allocated(func() {
-		assert.ErrorContains(t, new(latency.Snapshot).UnmarshalBinary(data), "over the limit")
+		assert.ErrorContains(t, new(latency.Snapshot).UnmarshalBinary(data), strconv.Itoa(latency.MaxSnapshotSize))
 		assert.ErrorContains(t, new(latency.Snapshot).UnmarshalBinary(data[:latency.MaxSnapshotSize]), "checksum", "it is read")
 	}), uint64(1<<20))
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,18 +82,9 @@ func TestTenMillionRequestsAmidReaders(t *testing.T) {
 	}
 
 	var heaps []uint64
-	var reads atomic.Int64
 	for range millions {
-		var writing, reading sync.WaitGroup
-		var done atomic.Bool
-		for _, read := range readers {
-			reading.Go(func() {
-				for ; !done.Load(); time.Sleep(20 * time.Millisecond) {
-					read()
-					reads.Add(1)
-				}
-			})
-		}
+		stopReading := keepReading(readers...)
+		var writing sync.WaitGroup
 		for i := range writers {
 			writing.Go(func() {
 				for range million / numWriters {
@@ -103,13 +93,12 @@ func TestTenMillionRequestsAmidReaders(t *testing.T) {
 			})
 		}
 		writing.Wait()
-		done.Store(true)
-		reading.Wait()
+		stopReading()
 		heaps = append(heaps, liveHeap()>>10)
 	}
-	t.Logf("%d reads; KiB of heap after each million: %v", reads.Load(), heaps)
+	t.Logf("KiB of heap after each million: %v", heaps)
 	for _, heap := range heaps {
-		assert.LessOrEqual(t, heap, heaps[0]+heaps[0]/4, "packed parts merge in turns, which makes a ripple and no more")
+		assert.LessOrEqual(t, heap, heaps[0]+heaps[0]/4, "the heap may ripple as old slots merge, but must not grow")
 	}
 
 	snap, scraped := rec.Snapshot(), get(t, scrape, "/metrics")
