@@ -11,14 +11,15 @@ import (
 // While a Series takes in requests, its stages and classes stay in the order of their arrival, and
 // Total and TTFT stay empty: complete makes those from Steady and Cold.
 
-func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
+// add adds a request to the series of a batch. store is the one that the batch belongs to.
+func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, store *seriesStore) {
 	s.Outcomes[rec.Outcome]++
 	s.addMeasures(rec)
-	s.addStages(rec, &in.stages)
-	s.inputs.add(rec, in.objectives, verdicts)
+	s.addStages(rec, &store.stages)
+	s.inputs.add(rec, store.objectives, verdicts)
 	s.load.add(rec)
 	if rec.Class != "" {
-		class := s.class(rec.Class, &in.classes)
+		class := s.class(rec.Class, &store.classes)
 		class.Outcomes[rec.Outcome]++
 		class.Queue.Add(rec.Waited(span.QueueTime))
 	}
@@ -28,7 +29,8 @@ func (s *Series) add(rec *span.Record, verdicts []slo.Verdict, in *store) {
 	}
 }
 
-func (s *Series) addStages(rec *span.Record, known *names) {
+// addStages adds the time of each stage, and its part of the total and of the TTFT.
+func (s *Series) addStages(rec *span.Record, known *nameSet) {
 	totals := rec.StageTotals()
 	if !reachedModel(rec) {
 		// These did none of the work, and would crowd the typical request out of the attribution.
@@ -57,7 +59,7 @@ func (s *Series) addStages(rec *span.Record, known *names) {
 	}
 }
 
-func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, known *names) {
+func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, known *nameSet) {
 	byTTFT, rest := band(ttft), ttft
 	for i := range totals {
 		if t := &totals[i]; t.AttributedTTFT > 0 {
@@ -69,30 +71,36 @@ func (s *Series) attributeTTFT(totals []span.StageTotal, ttft time.Duration, kno
 	s.unattributed.byTTFT.add(byTTFT, float64(max(rest, 0)))
 }
 
-func (s *Series) stage(name string, known *names) *Stage {
+func (s *Series) stage(name string, known *nameSet) *Stage {
 	return entry(&s.Stages, name, known, func(s *Stage) string { return s.Name },
 		func(name string) Stage { return Stage{Name: name, Time: new(quantile.Sketch)} })
 }
 
-func (s *Series) class(name string, known *names) *Class {
+func (s *Series) class(name string, known *nameSet) *Class {
 	return entry(&s.Classes, name, known, func(c *Class) string { return c.Name },
 		func(name string) Class { return Class{Name: name, Queue: new(quantile.Sketch)} })
 }
 
-// entry returns the item of an unsorted list that a name's figures go to.
-func entry[T any](list *[]T, name string, known *names, nameOf func(*T) string, create func(string) T) *T {
-	for admitted := false; ; admitted = true {
+// entry returns the item of an unsorted list that a name's figures go to. That is the item "other" if known
+// has no place for the name.
+func entry[T any](list *[]T, name string, known *nameSet, nameOf func(*T) string, create func(string) T) *T {
+	lookUp := func(name string) *T {
 		for i := range *list {
 			if nameOf(&(*list)[i]) == name {
 				return &(*list)[i]
 			}
 		}
-		if admitted {
-			*list = append(*list, create(name))
-			return &(*list)[len(*list)-1]
-		}
-		name = known.admit(name)
+		return nil
 	}
+	if item := lookUp(name); item != nil {
+		return item
+	}
+	name = known.admit(name)
+	if item := lookUp(name); item != nil {
+		return item
+	}
+	*list = append(*list, create(name))
+	return &(*list)[len(*list)-1]
 }
 
 // reset empties s, but keeps its memory for the next requests.
@@ -118,6 +126,7 @@ func (s *Series) reset() {
 	s.Outcomes, s.Exemplars = Outcomes{}, s.Exemplars[:0]
 }
 
+// complete fills in Total and TTFT, once the series has all its requests.
 func (s *Series) complete() {
 	for _, t := range []Timings{s.Steady, s.Cold} {
 		s.Total.Merge(t.Total)

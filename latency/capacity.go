@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/inferlat/inferlat/capacity"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/slo/check"
 	"github.com/inferlat/inferlat/span"
@@ -32,7 +33,7 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 		return nil, errors.New("latency: the Snapshot has no arrivals to plan from, and PeakQPS is 0")
 	}
 	if service := s.Select("", "").QueueExcluded.Total; service.Mean() > 0 {
-		p99, _ := service.Quantile(0.99) // it has values
+		p99, _ := service.Quantile(0.99) // This cannot fail, since the sketch has values.
 		cfg.MeanService, cfg.P99Service = cmp.Or(cfg.MeanService, service.Mean()), cmp.Or(cfg.P99Service, p99)
 		cfg.Variability = cmp.Or(cfg.Variability, (1+squaredCV(service))/2)
 	}
@@ -44,7 +45,7 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 		return nil, err
 	}
 	if ownPeak {
-		plan.Warnings = append(plan.Warnings, s.doubtsOfLoad()...)
+		plan.Warnings = append(plan.Warnings, s.loadWarnings()...)
 	}
 	if ownPeak && s.Rates.Peak == 0 {
 		plan.Warnings = append(plan.Warnings, "The busiest second is unknown, as it is after a merge, so this plan is for the mean rate "+
@@ -56,8 +57,8 @@ func (s *Snapshot) Plan(cfg capacity.PlanConfig) (*capacity.Plan, error) {
 	return plan, nil
 }
 
-// doubtsOfLoad returns the reasons not to trust the Snapshot's offered load.
-func (s *Snapshot) doubtsOfLoad() []string {
+// loadWarnings returns the reasons not to trust the Snapshot's offered load.
+func (s *Snapshot) loadWarnings() []string {
 	if s.Anomalies[UnevenPeriods] > 0 {
 		return []string{"The load is understated, since it comes from a sum of snapshots that cover different times."}
 	}
@@ -85,10 +86,11 @@ func (s *Snapshot) Usage(maxQPS float64) (capacity.Usage, error) {
 	live := capacity.Live{Capacity: maxQPS, Offered: s.Rates.Offered(), InFlight: s.Rates.MeanInFlight()}
 	all := s.Select("", "")
 	if n := all.Outcomes.Total(); n > 0 {
-		live.MeanLatency = nanoseconds(all.busySeconds() / float64(n) * 1e9)
+		live.MeanLatency = nanos.FromSeconds(all.busySeconds() / float64(n))
 	}
 	for _, p := range s.Timeline {
-		if whole := !p.Start.Before(s.Rates.Start) && !p.End.After(s.Rates.End); whole && p.step() > 0 {
+		whole := !p.Start.Before(s.Rates.Start) && !p.End.After(s.Rates.End)
+		if whole && p.step() > 0 {
 			live.History = append(live.History, capacity.Reading{At: p.End, QPS: float64(p.Ended) / p.step().Seconds()})
 		}
 	}
@@ -96,7 +98,7 @@ func (s *Snapshot) Usage(maxQPS float64) (capacity.Usage, error) {
 	if err != nil {
 		return usage, err
 	}
-	usage.Warnings = s.doubtsOfLoad()
+	usage.Warnings = s.loadWarnings()
 	return usage, nil
 }
 

@@ -14,6 +14,7 @@ const (
 	numBands  = 63<<3 + 1
 )
 
+// band returns the band that holds d. It is the exponent of d as a float, and the top three bits of its mantissa.
 func band(d time.Duration) int {
 	return int(math.Float64bits(float64(max(d, 1)))>>bandShift) - firstBand
 }
@@ -44,6 +45,7 @@ func (c *column) addInside(band int, v float64) bool {
 	return true
 }
 
+// cover widens the column to include the bands from from up to, but not including, to.
 func (c *column) cover(from, to int) {
 	if len(c.sums) == 0 {
 		c.first = from

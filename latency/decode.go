@@ -29,11 +29,13 @@ type decoder struct {
 // each calls read for each item of a list, whose items take about size bytes in memory.
 func (d *decoder) each(size float64, read func()) {
 	n := d.Len(1)
-	for d.spend(size * float64(n)); n > 0 && d.OK(); n-- {
+	d.spend(size * float64(n))
+	for ; n > 0 && d.OK(); n-- {
 		read()
 	}
 }
 
+// spend counts bytes that are about to be allocated, and fails once they pass the limit.
 func (d *decoder) spend(size float64) {
 	d.size += size
 	d.Require(d.size <= maxDecodedSize, "it would take over 512 MiB of memory")
@@ -63,7 +65,7 @@ func (d *decoder) snapshot(s *Snapshot) {
 	d.each(2000, func() { s.Objectives = append(s.Objectives, d.status()) })
 	unique(d, slices.Clone(s.Objectives), func(a, b slo.Status) int { return strings.Compare(a.Objective.Name, b.Objective.Name) })
 	d.each(4000, func() { s.Series = append(s.Series, *d.series()) })
-	keys := make([]seriesKey, len(s.Series)) // the series themselves are sorted once they have their sections
+	keys := make([]seriesKey, len(s.Series)) // The series themselves are sorted once they have their sections.
 	for i := range s.Series {
 		keys[i] = s.Series[i].key()
 	}
@@ -75,7 +77,7 @@ func (d *decoder) snapshot(s *Snapshot) {
 	d.each(400, func() { s.note(span.Anomaly(d.Name()), d.Count()) })
 	s.Timeline = d.timeline()
 	for kind := range s.kept {
-		d.shelf(&s.kept[kind], shelfSize(kind, sampleSize))
+		d.topList(&s.kept[kind], listSize(kind, sampleSize))
 	}
 }
 
@@ -117,18 +119,18 @@ func (d *decoder) timeline() []Point {
 	return points
 }
 
-func (d *decoder) shelf(s *shelf, size int) {
+func (d *decoder) topList(s *topList, size int) {
 	s.floor = d.Int64()
 	d.each(100, func() {
-		item := shelved{d.Int64(), d.Bytes()}
+		item := scoredRecord{d.Int64(), d.Bytes()}
 		d.Require(item.score > 0 && len(s.items) < size, "too many whole requests")
 		d.Fail(new(span.Record).UnmarshalBinary(item.record))
 		d.spend(float64(len(item.record)))
 		if d.OK() {
-			s.items = append(s.items, shelved{item.score, bytes.Clone(item.record)})
+			s.items = append(s.items, scoredRecord{item.score, bytes.Clone(item.record)})
 		}
 	})
-	d.Require(slices.IsSortedFunc(s.items, compareShelved), "whole requests out of order")
+	d.Require(slices.IsSortedFunc(s.items, compareScores), "whole requests out of order")
 }
 
 func (d *decoder) series() *Series {
@@ -176,8 +178,9 @@ func (d *decoder) sketch(s *quantile.Sketch) *quantile.Sketch {
 		d.memory.lendTo(s)
 		d.Fail(s.UnmarshalBinary(b))
 	}
+	// A sketch takes memory for every bucket from its lowest to its highest, empty or not.
 	for lowest := range s.Buckets() {
-		const spare = 160 // the buckets that a store keeps in hand, and the allocator's rounding
+		const spare = 160 // the buckets that a sketch keeps in hand, and the allocator's rounding
 		span := math.Ldexp(math.Log2(s.Max().Seconds()), s.Scale()) - float64(lowest.Index)
 		d.spend(9 * (span + spare))
 		break

@@ -28,9 +28,9 @@ func (r *Recorder) Periods() (earlier, recent *Snapshot) {
 	earlier.Timeline = slices.DeleteFunc(r.series.timeline.all(earlier.Rates), func(p Point) bool { return p.End.After(cut.Round(0)) })
 
 	// A uniform sample of all requests is also one of those that ended before some time.
-	earlier.kept[uniformShelf] = r.samples.all()[uniformShelf]
-	sample := &earlier.kept[uniformShelf]
-	sample.items = slices.DeleteFunc(sample.items, func(item shelved) bool {
+	earlier.kept[randomList] = r.samples.all()[randomList]
+	sample := &earlier.kept[randomList]
+	sample.items = slices.DeleteFunc(sample.items, func(item scoredRecord) bool {
 		var rec span.Record
 		return rec.UnmarshalBinary(item.record) != nil || !rec.EndTime().Before(recent.Rates.Start)
 	})
@@ -54,7 +54,7 @@ func ratesBefore(all, window capacity.Rates, cut time.Time) capacity.Rates {
 func (t *seriesTable) before(slot int64) []Series {
 	list := t.collect(
 		func(pending int64) bool { return pending < slot },
-		func(s *store, _ groupParts) packed {
+		func(s *seriesStore, _ groupParts) packed {
 			parts := slices.Clone(s.older)
 			for held, p := range s.recent.All() {
 				if held < slot {
@@ -67,22 +67,4 @@ func (t *seriesTable) before(slot int64) []Series {
 		list[i].groupings = nil // only those of the pending batches were gathered
 	}
 	return list
-}
-
-// addToWindow adds an encoded series to a slot of the window. What leaves the window goes to older,
-// but not in a replay of the past, which has no use for it and would be slowed down.
-func (s *store) addToWindow(slot int64, part []byte) {
-	live := slot >= 0 // slot 0 is the one in which the Recorder was made
-	parts := s.recent.Slot(slot, func(leaving *packed) {
-		if live {
-			for _, part := range *leaving {
-				s.older.append(part)
-			}
-		}
-	})
-	if parts != nil {
-		parts.append(part)
-	} else if live {
-		s.older.append(part)
-	}
 }

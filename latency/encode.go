@@ -27,6 +27,7 @@ func (e *encoder) counts(counts ...*uint64) {
 	}
 }
 
+// statusCounts lists the counts of a Status, in the order of the encoding.
 func statusCounts(s *slo.Status) []*uint64 {
 	l, b := &s.LeftOut, &s.ErrorBudget
 	return []*uint64{
@@ -36,6 +37,7 @@ func statusCounts(s *slo.Status) []*uint64 {
 	}
 }
 
+// rateCounts lists the counts of Rates, in the order of the encoding.
 func rateCounts(r *capacity.Rates) []*uint64 {
 	return []*uint64{&r.Arrivals, &r.Ended, &r.OK, &r.InputTokens, &r.OutputTokens, &r.InFlight}
 }
@@ -49,7 +51,7 @@ func (e *encoder) snapshot(s *Snapshot) {
 
 	e.len(len(s.Objectives))
 	for i := range s.Objectives {
-		objective, _ := s.Objectives[i].Objective.MarshalJSON() // if that fails, so does decoding
+		objective, _ := s.Objectives[i].Objective.MarshalJSON() // If this fails, so does the decoding with which MarshalBinary checks its result.
 		e.bytes(objective)
 		e.int(int64(s.Objectives[i].ErrorBudget.Period))
 		e.counts(statusCounts(&s.Objectives[i])...)
@@ -72,10 +74,10 @@ func (e *encoder) snapshot(s *Snapshot) {
 		e.counts(new(s.Anomalies[a]))
 	}
 	e.timeline(s.Timeline)
-	for _, sh := range s.kept {
-		e.int(sh.floor)
-		e.len(len(sh.items))
-		for _, item := range sh.items {
+	for _, list := range s.kept {
+		e.int(list.floor)
+		e.len(len(list.items))
+		for _, item := range list.items {
 			e.int(item.score)
 			e.bytes(item.record)
 		}

@@ -166,6 +166,8 @@ func (d *decoder) inputSizes(s *Series) {
 
 // InputObjective returns the objective whose budget belongs beside a series' response times by input
 // size: the first that judged any of those requests by their response time or their TTFT.
+//
+// It is for exporters and pages; most programs do not need it.
 func (s *Snapshot) InputObjective(series *Series) (slo.Objective, bool) {
 	sizes := series.ByInput()
 	for _, status := range s.Objectives {

@@ -37,9 +37,9 @@ func (r *report) inputSizes(snap *Snapshot, s *Series) {
 	}
 
 	row(measure+" by input tokens", "requests", "p50", "p99", "no queue", "budget", "good")
-	var counted, estimated uint64
+	var listed, estimated uint64
 	for _, size := range sizes {
-		counted += size.Requests
+		listed += size.Requests
 		estimated += size.Estimated
 		median := "-"
 		if d, err := size.ResponseTime.Quantile(0.5); err == nil {
@@ -49,12 +49,12 @@ func (r *report) inputSizes(snap *Snapshot, s *Series) {
 		row("  "+size.label(), strconv.FormatUint(size.Requests, 10), median, tailOf(size.ResponseTime), tailOf(size.QueueExcluded),
 			text.Precise(objective.Budget.For(size.MeanTokens(), 0)), shareOf(float64(tally.Good), float64(tally.Total())))
 	}
-	uncounted := s.Outcomes.Total() - min(counted, s.Outcomes.Total())
+	uncounted := s.Outcomes.Total() - min(listed, s.Outcomes.Total())
 	r.list("    ", []string{
 		when(queued, `"no queue" is the queue-excluded p99`),
 		when(budgeted, fmt.Sprintf("the budget is that of %q at each range's mean", objective.Name)),
 	})
-	r.list("    ", []string{some(estimated, "sorted by an estimate"), some(uncounted, "not listed for lack of a token count")})
+	r.list("    ", []string{counted(estimated, "sorted by an estimate"), counted(uncounted, "not listed for lack of a token count")})
 }
 
 func (s InputSize) label() string {

@@ -223,8 +223,9 @@ func sharesJSON(between func(from, to float64) ([]Share, error)) *jsonShares {
 		}
 		return byStage
 	}
-	if j := (jsonShares{fractions(0, 1), fractions(0.25, 0.75), fractions(tail, 1)}); len(j.All) > 0 {
-		return &j
+	j := &jsonShares{All: fractions(0, 1), Typical: fractions(0.25, 0.75), Tail: fractions(tail, 1)}
+	if len(j.All) == 0 {
+		return nil
 	}
-	return nil
+	return j
 }

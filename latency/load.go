@@ -21,6 +21,8 @@ type Load struct {
 //
 // Only requests that have ended are known, and time is kept in up to 256 steps. It reports false if
 // some of the series was read from a release that did not keep its load.
+//
+// It is for package diagnose; most programs do not need it.
 func (s *Series) LoadBeside(rec *span.Record, from, to time.Duration) (Load, bool) {
 	h := &s.load
 	if len(h.steps) == 0 || h.requests != s.Outcomes.Total() {
@@ -70,8 +72,8 @@ func overlap(from1, to1, from2, to2 int64) int64 { return max(min(to1, to2)-max(
 
 // A run is a request's part in the load. Its times are in Unix microseconds.
 type run struct {
-	start, prefillEnd, end int64
-	input, uncached        int64
+	start, prefillEnd, end int64 // start is when the request left the queue
+	input, uncached        int64 // tokens
 }
 
 // read sets r to the run of a request.
@@ -139,6 +141,7 @@ func (h *loadHistory) add(rec *span.Record) {
 	r.read(rec)
 	last := h.stepAt(r.end)
 	if r.start>>h.shift() == last.index && r.prefillEnd>>h.shift() == last.index {
+		// The request lies within one step, so its start and its end cancel out in opened.
 		last.busy = last.busy.plus(r.amount(), r.end-r.start)
 		last.prefilled += r.uncached
 	} else {
@@ -160,6 +163,7 @@ func (h *loadHistory) change(at int64, request amount, sign int64) {
 	step.busy = step.busy.plus(request, sign*((step.index+1)<<h.shift()-at))
 }
 
+// stepAt returns the step that holds a time, which it first adds if need be.
 func (h *loadHistory) stepAt(at int64) *loadStep {
 	index := at >> h.shift()
 	if n := len(h.steps); n > 0 && h.steps[n-1].index == index {

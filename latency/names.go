@@ -17,18 +17,18 @@ const (
 	busyName   = 16
 )
 
-// names are the stage or class names that a series keeps apart. No name ever loses its place.
-type names struct {
-	standard []string // these always have a place, and take none from the others
-	folded   *atomic.Uint64
+// A nameSet holds the stage or class names that a series keeps apart. No name ever loses its place.
+type nameSet struct {
+	standard []string       // these always have a place, and take none from the others
+	folded   *atomic.Uint64 // counts the names that went to "other"
 
 	mu      sync.Mutex
 	list    []string
-	waiting contenders[string]
+	waiting heavyHitters[string]
 }
 
-// admit returns the name to file under.
-func (n *names) admit(name string) string {
+// admit returns the name to count under: name itself if it has a place or gets one, and otherwise "other".
+func (n *nameSet) admit(name string) string {
 	if i := slices.Index(n.standard, name); i >= 0 {
 		return n.standard[i]
 	}
@@ -47,7 +47,7 @@ func (n *names) admit(name string) string {
 	return name
 }
 
-func (n *names) hasPlaceFor(name string) bool {
+func (n *nameSet) hasPlaceFor(name string) bool {
 	if len(n.list) < maxNames {
 		return true
 	}

@@ -1,31 +1,31 @@
 package latency
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/span"
 )
 
 // places decides which series a table keeps apart. The table's mutex guards it.
 //
-// Series get the table's places in the order of their arrival. After that, a request goes to the
-// series that holds the other models of its op, or failing that to the one for other ops. A key that
-// has had over twice the requests of the least busy series then takes that series' place.
+// The table has a limited number of places, and series get them in the order of their arrival. After
+// that, a request goes to the series that holds the other models of its op, or failing that to the one
+// for other ops. A key that has had over twice the requests of the least busy series then takes that
+// series' place.
 //
 // The series that gives way is added to the one that takes its requests from then on, and it never
-// returns under its own key. So no count under any key goes down, which exporters rely on. Each
-// change of hands at least doubles what a place is worth, so there are only a few for each.
+// returns under its own key. So no count under any key goes down, which exporters rely on. Each series
+// that takes over a place has at least twice the requests of the last, so a place changes hands only a
+// few times.
 type places struct {
-	taken    int           // places that series hold
-	overflow int           // series for the other models of an op, which hold no place
-	ops      map[opKey]int // the number of series that each op has
-	retired  map[seriesKey]bool
-	waiting  contenders[seriesKey]
-	bar      uint64 // no key with fewer requests than this can take a place
+	taken     int                     // the number of places that series hold
+	overflow  int                     // the number of series for the other models of an op; they hold no place
+	ops       map[opKey]int           // the number of series that each op has
+	retired   map[seriesKey]bool      // the keys that have given way
+	waiting   heavyHitters[seriesKey] // the requests of the keys that have no place
+	threshold uint64                  // no key with fewer requests than this can take a place
 }
 
 type opKey struct {
@@ -48,7 +48,7 @@ func (k seriesKey) clone() seriesKey {
 }
 
 // place returns the store for a request whose key had none when the caller looked.
-func (t *seriesTable) place(key seriesKey) *store {
+func (t *seriesTable) place(key seriesKey) *seriesStore {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s := t.lookUp(key); s != nil {
@@ -58,7 +58,7 @@ func (t *seriesTable) place(key seriesKey) *store {
 		t.places.taken++
 		return t.create(key)
 	}
-	if s := t.contend(key); s != nil {
+	if s := t.tryToDisplace(key); s != nil {
 		return s
 	}
 	t.foldedSeries.Add(1)
@@ -66,15 +66,15 @@ func (t *seriesTable) place(key seriesKey) *store {
 		return s
 	}
 	// The op as a whole may be busy though none of its models is.
-	if s := t.contend(key.otherModels()); s != nil {
+	if s := t.tryToDisplace(key.otherModels()); s != nil {
 		return s
 	}
 	return t.lookUpOrCreate(key.otherOps())
 }
 
-func (t *seriesTable) lookUp(key seriesKey) *store { return t.index.Load().byKey[key] }
+func (t *seriesTable) lookUp(key seriesKey) *seriesStore { return t.index.Load().byKey[key] }
 
-func (t *seriesTable) lookUpOrCreate(key seriesKey) *store {
+func (t *seriesTable) lookUpOrCreate(key seriesKey) *seriesStore {
 	if s := t.lookUp(key); s != nil {
 		return s
 	}
@@ -83,7 +83,7 @@ func (t *seriesTable) lookUpOrCreate(key seriesKey) *store {
 
 // otherModelsOf returns the store for the models of an op that have no place, or nil if there are
 // too many ops for it to have one.
-func (t *seriesTable) otherModelsOf(key seriesKey) *store {
+func (t *seriesTable) otherModelsOf(key seriesKey) *seriesStore {
 	if s := t.lookUp(key.otherModels()); s != nil {
 		return s
 	}
@@ -96,42 +96,42 @@ func (t *seriesTable) otherModelsOf(key seriesKey) *store {
 	return t.create(key.otherModels())
 }
 
-// contend counts a request of a key that has no place, and returns its new store if it has won one.
-func (t *seriesTable) contend(key seriesKey) *store {
+// tryToDisplace counts a request of a key that has no place, and returns its new store if it has won one.
+func (t *seriesTable) tryToDisplace(key seriesKey) *seriesStore {
 	p := &t.places
 	if p.retired[key] || key == key.otherOps() {
 		return nil
 	}
 	requests := p.waiting.add(key, max(4*t.limit, 256), seriesKey.clone)
-	if requests < max(p.bar, requestsToDisplace(1)) {
+	if requests < max(p.threshold, requestsToDisplace(1)) {
 		return nil
 	}
 	least, leastRequests := t.leastBusy()
 	if least == nil {
-		p.bar = 2 * requests
+		p.threshold = 2 * requests
 		return nil
 	}
-	p.bar = requestsToDisplace(leastRequests)
+	p.threshold = requestsToDisplace(leastRequests)
 	// A request never waits for a reader. If there is one, the key's next request tries again.
-	if requests < p.bar || !t.reading.TryLock() {
+	if requests < p.threshold || !t.reading.TryLock() {
 		return nil
 	}
 	defer t.reading.Unlock()
 	p.waiting.remove(key)
 	s := t.create(key)
-	s.earned = requests
+	s.requestsAtStart = requests
 	t.retire(least)
 	return s
 }
 
 // leastBusy returns the series with the fewest requests, and of several the newest. Series that
 // hold other models or ops never give way, so there may be none.
-func (t *seriesTable) leastBusy() (least *store, fewest uint64) {
+func (t *seriesTable) leastBusy() (least *seriesStore, fewest uint64) {
 	for key, s := range t.index.Load().byKey {
 		if key.model == span.Other {
 			continue
 		}
-		n := s.earned + s.requests()
+		n := s.requestsAtStart + s.requests()
 		if least == nil || n < fewest || n == fewest && s.serial > least.serial {
 			least, fewest = s, n
 		}
@@ -140,7 +140,7 @@ func (t *seriesTable) leastBusy() (least *store, fewest uint64) {
 }
 
 // retire removes a series, and adds all that it held to the one that takes its requests from now on.
-func (t *seriesTable) retire(s *store) {
+func (t *seriesTable) retire(s *seriesStore) {
 	p := &t.places
 	if p.retired == nil {
 		p.retired = map[seriesKey]bool{}
@@ -151,74 +151,18 @@ func (t *seriesTable) retire(s *store) {
 		delete(p.ops, s.key.opKey())
 	}
 	old := t.index.Load()
-	index := &seriesIndex{slices.DeleteFunc(slices.Clone(old.first), func(first *store) bool { return first == s }), maps.Clone(old.byKey)}
+	index := &seriesIndex{slices.DeleteFunc(slices.Clone(old.first), func(first *seriesStore) bool { return first == s }), maps.Clone(old.byKey)}
 	delete(index.byKey, s.key)
 	t.index.Store(index)
 
-	heir := t.otherModelsOf(s.key)
-	if heir == nil {
-		heir = t.lookUpOrCreate(s.key.otherOps())
+	successor := t.otherModelsOf(s.key)
+	if successor == nil {
+		successor = t.lookUpOrCreate(s.key.otherOps())
 	}
 	// Writers look at this flag while they hold a batch, so after the flush nothing more is added.
 	s.retired.Store(true)
 	s.batches.Flushed(func() {
 		t.foldedSeries.Add(s.flushed)
-		heir.batches.Flushed(func() { heir.inherit(s) })
+		successor.batches.Flushed(func() { successor.inherit(s) })
 	})
-}
-
-// requests returns the number of requests that s holds.
-func (s *store) requests() (n uint64) {
-	s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
-		n = s.flushed
-		for _, b := range pending {
-			n += b.series.Outcomes.Total()
-		}
-	})
-	return n
-}
-
-// inherit moves the requests of a retired store to s.
-func (s *store) inherit(from *store) {
-	s.flushed += from.flushed
-	s.all.append(s.refile(from.all))
-	s.older.append(s.refile(from.older))
-	for slot, parts := range from.recent.All() {
-		s.addToWindow(slot, s.refile(*parts))
-		*parts = nil
-	}
-	s.groups.all.add(from.groups.all.asOther())
-	for slot, parts := range from.groups.recent.All() {
-		if to := s.groups.recent.Slot(slot, nil); to != nil {
-			to.add(parts.asOther())
-		}
-	}
-	from.all, from.older, from.groups = nil, nil, groupStore{} // the places of its groups may keep the store alive
-}
-
-// asOther returns all the groups of p as parts of "other", but for those without the label.
-func (p groupParts) asOther() groupParts {
-	others := groupParts{}
-	for id, parts := range p {
-		if id.value != "" {
-			id.value = span.Other
-		}
-		others[id] = append(others[id], parts...)
-	}
-	return others
-}
-
-// refile packs the sum of another store's parts, with their names within the limits of s.
-func (s *store) refile(parts packed) []byte {
-	theirs := newSeries(s.key)
-	parts.addTo(theirs, new(workspace))
-	for i := range theirs.Stages {
-		theirs.Stages[i].Name = s.stages.admit(theirs.Stages[i].Name)
-	}
-	for i := range theirs.Classes {
-		theirs.Classes[i].Name = s.classes.admit(theirs.Classes[i].Name)
-	}
-	ours := newSeries(s.key)
-	ours.merge(theirs) // this joins what now has the same name
-	return pack(ours)
 }

@@ -27,15 +27,15 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 
 	// Provider is the gen_ai.provider.name of the spans of a model's requests, such as "openai".
-	// "" means "_OTHER".
+	// If it is empty, the spans say "_OTHER", which is the conventions' word for unknown.
 	Provider string
 
 	// Window is the length of [Recorder.Recent], in whole seconds up to 24 hours. 0 means 5 minutes.
 	Window time.Duration
 
-	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. The requests of later
-	// ones go to their op's series for the model "other", or, past that many ops, to one whose op is
-	// "other" too. A later series that proves busy takes the place of the least busy one.
+	// MaxSeries is the most series to keep apart, up to 4,096. 0 means 128. Past the limit, a request is
+	// counted under its op and the model "other". If there are too many ops as well, its op is "other" too.
+	// A series that comes late and proves busy takes the place of the least busy one.
 	MaxSeries int
 
 	// GroupBy lists the label keys, such as "tenant" and "replica", by which each series is also
@@ -54,14 +54,14 @@ type Config struct {
 // A Recorder sums up requests in bounded memory, and runs no goroutine. Make one with [New].
 // Any number of goroutines may use it. A nil Recorder records nothing, and its Snapshots are empty.
 type Recorder struct {
-	grid      rolling.Grid // of the recent window; offsets on it mean the same to the next two
+	grid      rolling.Grid // the slots of the recent window; series and samples take their times as offsets on it
 	series    *seriesTable
 	samples   *samples
 	tracer    *span.Tracer
 	evaluator *slo.Evaluator
 	meter     *capacity.Meter
 	gauges    gauges
-	alerts    alertTap
+	alerts    alertSinks
 }
 
 // New returns a Recorder, or an error that names what is wrong with cfg.
@@ -94,39 +94,40 @@ func New(cfg Config) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	sinks := append([]span.Sink{(*keeper)(r)}, cfg.Sinks...)
+	sinks := append([]span.Sink{(*recorderSink)(r)}, cfg.Sinks...)
 	r.tracer = span.NewTracer(span.Config{Sinks: sinks, TracerProvider: cfg.TracerProvider, Provider: cfg.Provider})
 	return r, nil
 }
 
-// A keeper is the Recorder as its own Tracer's first sink. One sink for all its parts is faster
-// than one for each.
-type keeper Recorder
+// A recorderSink is the Recorder in its role as the first sink of its own Tracer. It is a type of its
+// own so that these methods stay out of the Recorder's API.
+type recorderSink Recorder
 
-func (k *keeper) Started(rec *span.Record) {
-	k.meter.Started(rec)
-	k.alerts.Started(rec)
+func (r *recorderSink) Started(rec *span.Record) {
+	r.meter.Started(rec)
+	r.alerts.Started(rec)
 }
 
-func (k *keeper) Ended(rec *span.Record) {
-	k.meter.Ended(rec)
-	k.keep(rec)
-	k.alerts.Ended(rec)
+func (r *recorderSink) Ended(rec *span.Record) {
+	r.meter.Ended(rec)
+	r.add(rec)
+	r.alerts.Ended(rec)
 }
 
-func (k *keeper) Observe(rec *span.Record) {
-	k.meter.Observe(rec)
-	k.keep(rec)
-	k.alerts.Observe(rec)
+func (r *recorderSink) Observe(rec *span.Record) {
+	r.meter.Observe(rec)
+	r.add(rec)
+	r.alerts.Observe(rec)
 }
 
-func (k *keeper) keep(rec *span.Record) {
+// add judges a finished request, and adds it to its series and perhaps to the samples.
+func (r *recorderSink) add(rec *span.Record) {
 	var buf [32]slo.Verdict // This keeps the verdicts on the stack.
-	verdicts := k.evaluator.ObserveVerdicts(rec, buf[:])
-	_, end := k.grid.Offsets(&rec.Start, rec.Total)
-	k.series.add(rec, verdicts, end)
+	verdicts := r.evaluator.ObserveVerdicts(rec, buf[:])
+	_, end := r.grid.Offsets(&rec.Start, rec.Total)
+	r.series.add(rec, verdicts, end)
 	if !rec.Nested {
-		k.samples.add(rec, end)
+		r.samples.add(rec, end)
 	}
 }
 
@@ -138,42 +139,43 @@ func (k *keeper) keep(rec *span.Record) {
 //
 // Each op makes a series, so it is a name from the code or a route pattern, never a raw path.
 func (r *Recorder) Start(ctx context.Context, op string) (context.Context, *span.Request) {
-	return r.orNothing().Start(ctx, op)
+	return r.tracerOrNil().Start(ctx, op)
 }
 
 // StartAt is [Recorder.Start] for a request that began at a known time, such as one from a log.
 func (r *Recorder) StartAt(ctx context.Context, op string, t time.Time) (context.Context, *span.Request) {
-	return r.orNothing().StartAt(ctx, op, t)
+	return r.tracerOrNil().StartAt(ctx, op, t)
 }
 
 // StartCall is [Recorder.Start] for a request that this process sends. Made inside another request,
 // it has a series of its own but stays out of the rates and of objectives that do not ask for calls.
 func (r *Recorder) StartCall(ctx context.Context, op string) (context.Context, *span.Request) {
-	return r.orNothing().StartCall(ctx, op)
+	return r.tracerOrNil().StartCall(ctx, op)
 }
 
 // StartCallAt is [Recorder.StartCall] for a request that began at a known time.
 func (r *Recorder) StartCallAt(ctx context.Context, op string, t time.Time) (context.Context, *span.Request) {
-	return r.orNothing().StartCallAt(ctx, op, t)
+	return r.tracerOrNil().StartCallAt(ctx, op, t)
 }
 
 // Observe records a finished request from a log, a replay or another span.Tracer. Windows and rates
 // follow the Record's own time; one with no Start is taken to end now. It was never in flight here.
-func (r *Recorder) Observe(rec *span.Record) { r.orNothing().Observe(rec) }
+func (r *Recorder) Observe(rec *span.Record) { r.tracerOrNil().Observe(rec) }
 
 // InFlight returns copies of the n oldest requests that have not ended, oldest first.
 // Their open stages are marked as such, and their Total is their age. Of more than about 18,000 at
 // once, only a random sample is listed.
-func (r *Recorder) InFlight(n int) []*span.Record { return r.orNothing().InFlight(n) }
+func (r *Recorder) InFlight(n int) []*span.Record { return r.tracerOrNil().InFlight(n) }
 
-func (r *Recorder) orNothing() *span.Tracer {
+func (r *Recorder) tracerOrNil() *span.Tracer {
 	if r == nil {
 		return nil
 	}
 	return r.tracer
 }
 
-// Evaluator returns the Recorder's judge, to alert on or to save and restore its error budgets.
+// Evaluator returns what judges the Recorder's objectives, so that you can alert on it, or save and
+// restore its error budgets.
 func (r *Recorder) Evaluator() *slo.Evaluator {
 	if r == nil {
 		return nil
@@ -222,6 +224,7 @@ func (r *Recorder) RecentAt(t time.Time) *Snapshot {
 	return s
 }
 
+// snapshot returns the parts that a Snapshot of all time and one of the window fill in alike.
 func (r *Recorder) snapshot(results slo.Results, rates capacity.Rates) *Snapshot {
 	s := &Snapshot{Objectives: results.Objectives, Good: results.Good, Rates: rates, Gauges: r.gauges.read()}
 	s.Anomalies = r.tracer.Anomalies()

@@ -30,7 +30,7 @@ func (s *Snapshot) String() string {
 	var r report
 	r.overdue(s)
 	r.rates(s)
-	r.hiddenBySuccess(s)
+	r.doubtfulSuccesses(s)
 	for _, status := range s.Objectives {
 		r.WriteByte('\n')
 		r.objective(status)
@@ -90,6 +90,7 @@ func mapped[T any](items []T, f func(T) string) []string {
 	return out
 }
 
+// when returns s if ok, and otherwise "".
 func when(ok bool, s string) string {
 	if !ok {
 		return ""
@@ -97,21 +98,21 @@ func when(ok bool, s string) string {
 	return s
 }
 
-// some returns "3 things", or nothing for none.
-func some(n uint64, what string) string { return when(n > 0, fmt.Sprintf("%d %s", n, what)) }
+// counted returns a text such as "3 canceled", or "" if n is 0.
+func counted(n uint64, what string) string { return when(n > 0, fmt.Sprintf("%d %s", n, what)) }
 
 func (r *report) rates(s *Snapshot) {
 	rates := s.Rates
 	success, ended := rates.SuccessRate()
 	if !ended && len(s.Series) == 0 {
-		r.list("", []string{"No requests have ended", some(rates.InFlight, "in flight")})
+		r.list("", []string{"No requests have ended", counted(rates.InFlight, "in flight")})
 	}
 	if !ended || rates.Period() <= 0 {
 		return
 	}
 	r.list("", []string{
 		text.Count(rates.Ended, "request") + " in " + text.Duration(rates.Period()), text.Percent(success) + " ok",
-		text.Number(rates.MeanInFlight()) + " in flight on average", some(rates.InFlight, "now"),
+		text.Number(rates.MeanInFlight()) + " in flight on average", counted(rates.InFlight, "now"),
 	})
 	r.list("", []string{
 		text.Number(rates.QPS()) + " QPS", when(len(s.Objectives) > 0, "goodput "+text.Number(s.Goodput())),
@@ -164,7 +165,7 @@ func (r *report) objective(s slo.Status) {
 
 func describeOutcomes(o Outcomes) (items []string) {
 	for outcome, n := range o {
-		items = append(items, some(n, span.Outcome(outcome).String()))
+		items = append(items, counted(n, span.Outcome(outcome).String()))
 	}
 	return items
 }
@@ -203,7 +204,7 @@ func (r *report) series(snap *Snapshot, s *Series) {
 	for _, class := range s.Classes {
 		r.list("  class "+class.Name+": ", describeOutcomes(class.Outcomes))
 	}
-	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", some(c.In(s), c.Label)) }))
+	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", counted(c.In(s), c.Label)) }))
 	r.inputSizes(snap, s)
 	for _, key := range s.GroupKeys() {
 		r.groups(key, s.By(key))

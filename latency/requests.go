@@ -17,33 +17,33 @@ import (
 // Slowest returns up to 8 requests with the longest totals, longest first. Like the other whole
 // requests of a Snapshot, they hold what span.Record.MarshalBinary keeps, and are never calls made
 // inside another request.
-func (s *Snapshot) Slowest() []*span.Record { return unshelve(s.kept[totalShelf].items) }
+func (s *Snapshot) Slowest() []*span.Record { return decodeRecords(s.kept[slowestList].items) }
 
 // SlowestTTFT returns up to 8 requests with the longest times to the first chunk, longest first.
-func (s *Snapshot) SlowestTTFT() []*span.Record { return unshelve(s.kept[ttftShelf].items) }
+func (s *Snapshot) SlowestTTFT() []*span.Record { return decodeRecords(s.kept[slowestTTFTList].items) }
 
 // Failures returns the last 8 requests with each outcome other than ok, latest first.
 func (s *Snapshot) Failures() []*span.Record {
-	var items []shelved
-	for _, sh := range s.kept[failureShelves:] {
-		items = append(items, sh.items...)
+	var items []scoredRecord
+	for _, list := range s.kept[firstFailureList:] {
+		items = append(items, list.items...)
 	}
-	slices.SortFunc(items, compareShelved)
-	return unshelve(items)
+	slices.SortFunc(items, compareScores)
+	return decodeRecords(items)
 }
 
 // Sample returns up to 512 requests, each of which was as likely to be picked as any other, in the
 // order of their starts.
 func (s *Snapshot) Sample() []*span.Record {
-	sample := unshelve(s.kept[uniformShelf].items)
+	sample := decodeRecords(s.kept[randomList].items)
 	slices.SortFunc(sample, func(a, b *span.Record) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.Total, b.Total)) })
 	return sample
 }
 
 // Find returns a request of that trace, if one is among the slowest, the failures or the sample.
 func (s *Snapshot) Find(id trace.TraceID) (*span.Record, bool) {
-	for _, sh := range slices.Backward(s.kept[:]) {
-		for _, rec := range unshelve(sh.items) {
+	for _, list := range slices.Backward(s.kept[:]) {
+		for _, rec := range decodeRecords(list.items) {
 			if id.IsValid() && rec.TraceID == id {
 				return rec, true
 			}
@@ -52,10 +52,11 @@ func (s *Snapshot) Find(id trace.TraceID) (*span.Record, bool) {
 	return nil, false
 }
 
-func unshelve(items []shelved) []*span.Record {
+func decodeRecords(items []scoredRecord) []*span.Record {
 	records := make([]*span.Record, 0, len(items))
 	for _, item := range items {
-		if rec := new(span.Record); rec.UnmarshalBinary(item.record) == nil {
+		rec := new(span.Record)
+		if rec.UnmarshalBinary(item.record) == nil {
 			records = append(records, rec)
 		}
 	}
@@ -79,13 +80,13 @@ func (s *Snapshot) Folded() string {
 		}
 		stacks := []stack{{path: frame(rec.Op)}} // by stage, after that of the request
 		micros[stacks[0].path] += float64(rec.Unattributed()) / float64(time.Microsecond)
-		for _, in := range rec.Stages() {
-			st := stacks[in.Parent+1]
+		for _, run := range rec.Stages() {
+			st := stacks[run.Parent+1]
 			if st.depth < maxDepth {
-				st = stack{st.path + ";" + frame(in.Name), st.depth + 1}
+				st = stack{st.path + ";" + frame(run.Name), st.depth + 1}
 			}
 			stacks = append(stacks, st)
-			micros[st.path] += float64(in.Attributed) / float64(time.Microsecond)
+			micros[st.path] += float64(run.Attributed) / float64(time.Microsecond)
 		}
 	}
 	var b strings.Builder

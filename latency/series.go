@@ -46,13 +46,15 @@ type Series struct {
 	// Exemplars are sampled traces: the latest for each doubling of the total, shortest first.
 	Exemplars []Exemplar
 
-	requests, unattributed bands
-	groupings              []grouping  // sorted by key; see By
-	inputs                 inputSizes  // see ByInput
-	load                   loadHistory // see LoadBeside
+	requests     bands       // the number of requests in each band
+	unattributed bands       // their time in no stage, in nanoseconds
+	groupings    []grouping  // sorted by key; see By
+	inputs       inputSizes  // see ByInput
+	load         loadHistory // see LoadBeside
 }
 
-// Timings are a Series' Total and TTFT, for some of its requests or in some view.
+// Timings are the Total and TTFT of a [Series] for some of its requests, such as the cold starts, or with
+// some time taken out, such as that in a queue.
 type Timings struct{ Total, TTFT *quantile.Sketch }
 
 // Outcomes counts requests by span.Outcome, as in outcomes[span.Timeout].
@@ -77,7 +79,7 @@ type Stage struct {
 	Name string
 	Time *quantile.Sketch // a value for each request that had the stage: see span.Record.StageTime
 
-	attributed bands
+	attributed bands // the attributed time of the requests in each band, in nanoseconds
 }
 
 // A Class sums up one class of a Series, such as a tier of the admission gate.
@@ -168,6 +170,7 @@ func mergeInto(to **quantile.Sketch, from *quantile.Sketch) {
 
 func isEmpty(s *quantile.Sketch) bool { return s == nil || s.Count() == 0 }
 
+// addExemplar keeps e if it is the latest exemplar for its doubling of the total.
 func (s *Series) addExemplar(e Exemplar) {
 	octave := func(d time.Duration) int { return bits.Len64(uint64(d)) }
 	held := find(&s.Exemplars, octave(e.Total), func(e Exemplar, want int) int { return octave(e.Total) - want },

@@ -3,11 +3,11 @@ package latency
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
 )
@@ -52,7 +52,7 @@ func (s *Series) shares(from, to float64, pick func(*bands) *column) ([]Share, e
 	var shares []Share
 	for stage, t := range times {
 		if t > 0 {
-			shares = append(shares, Share{stage, t / total, nanoseconds(t / requests)})
+			shares = append(shares, Share{stage, t / total, nanos.Round(t / requests)})
 		}
 	}
 	slices.SortFunc(shares, func(a, b Share) int {
@@ -78,12 +78,4 @@ func ranksBetween(counts *column, from, to float64) (weights *column, requests f
 		below += count
 	}
 	return weights, hi - lo
-}
-
-// nanoseconds rounds to a Duration, and saturates rather than wraps.
-func nanoseconds(ns float64) time.Duration {
-	if ns >= math.MaxInt64 {
-		return math.MaxInt64
-	}
-	return time.Duration(math.Round(ns))
 }

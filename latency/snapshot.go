@@ -31,9 +31,9 @@ type Snapshot struct {
 	// Anomalies counts what was clamped, dropped, folded or left unread.
 	Anomalies map[span.Anomaly]uint64
 
-	fallbacksInFlight uint64 // those that arrived within the period
+	fallbacksInFlight uint64 // the requests that arrived within the period and are still with the fallback
 
-	kept shelves
+	kept keptRequests
 }
 
 // Select returns the sum of the served series with that op and model, where "" stands for any.
@@ -121,9 +121,12 @@ func (s *Snapshot) Merge(other *Snapshot) error {
 	}
 	objectives := slices.Clone(s.Objectives)
 	for _, status := range other.Objectives {
-		if i := indexOfStatus(objectives, status.Objective.Name); i < 0 {
+		i := indexOfStatus(objectives, status.Objective.Name)
+		if i < 0 {
 			objectives = append(objectives, status)
-		} else if err := objectives[i].Merge(status); err != nil {
+			continue
+		}
+		if err := objectives[i].Merge(status); err != nil {
 			return err
 		}
 	}

@@ -15,9 +15,10 @@ import (
 //	shed := snap.Symptom(slo.Shed)
 //	fmt.Println(shed.Bad, "of", shed.Total(), "requests were rejected")
 //
-// Refusals end at once and long streams do not, so while the number in flight is rising, those that
-// were added count as Good. If more of the period's arrivals are still with the fallback than have
-// ended there, as long streams are, they give its share.
+// Refusals end at once and long streams do not, so the requests that have ended can mislead. Two rules
+// allow for that. While the number in flight is rising, the requests that were added to it count as Good.
+// And if more of the period's arrivals are still with the fallback than have ended there, the share of
+// [slo.Fallback] comes from those in flight.
 func (s *Snapshot) Symptom(symptom slo.Symptom) (sum slo.Tally) {
 	kind := span.Called
 	for i := range s.Series {
@@ -76,8 +77,9 @@ func countAbandoned(rec *span.Record) int {
 	return 0
 }
 
-// hiddenBySuccess writes a line on what the share of ok requests counts as a success, but may not be one.
-func (r *report) hiddenBySuccess(s *Snapshot) {
+// doubtfulSuccesses writes a line on the requests that count as ok but may not have been served well:
+// those that went to the fallback, and those whose deferred job failed.
+func (r *report) doubtfulSuccesses(s *Snapshot) {
 	fallback, deferred := s.Symptom(slo.Fallback), s.Symptom(slo.DeferredFailed)
 	share := func(t slo.Tally) string { return text.Percent(float64(t.Bad) / float64(max(t.Total(), 1))) }
 	r.list("", []string{

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/inferlat/inferlat/internal/rolling"
-	"github.com/inferlat/inferlat/internal/wire"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -21,13 +20,13 @@ const (
 
 // A seriesTable holds a Recorder's series. Writers find theirs without a lock.
 type seriesTable struct {
-	grid       rolling.Grid // of the recent window
+	grid       rolling.Grid // the slots of the recent window
 	limit      int
-	objectives []string  // their names, in the order of a request's verdicts
+	objectives []string  // the objectives' names, in the order of a request's verdicts
 	groups     *grouper  // nil if there is nothing to group by
-	timeline   *timeline // up to date after all or recent
+	timeline   *timeline // It is only up to date after a call of all or recent.
 
-	mu      sync.Mutex // for replacing the index, which is never changed in place
+	mu      sync.Mutex // held to replace the index, which is never changed in place
 	index   atomic.Pointer[seriesIndex]
 	places  places
 	created int // the series made so far
@@ -38,21 +37,22 @@ type seriesTable struct {
 }
 
 type seriesIndex struct {
-	first []*store // the first few, which are quicker to compare with than a key is to hash
-	byKey map[seriesKey]*store
+	first []*seriesStore // the first few series, which are quicker to compare with than a key is to hash
+	byKey map[seriesKey]*seriesStore
 }
 
 func newSeriesTable(grid rolling.Grid, limit int) *seriesTable {
 	t := &seriesTable{grid: grid, limit: limit, timeline: newTimeline(grid)}
 	t.places.ops = map[opKey]int{}
-	t.index.Store(&seriesIndex{byKey: map[seriesKey]*store{}})
+	t.index.Store(&seriesIndex{byKey: map[seriesKey]*seriesStore{}})
 	return t
 }
 
+// add adds a request to its series, its groups and the timeline. end is its end as an offset on the grid.
 func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Duration) {
 	s := t.storeOf(rec)
 	cell := s.batches.Lock(end)
-	for s.retired.Load() { // it gave way to another series after it was looked up
+	for s.retired.Load() { // The series gave way to another after it was looked up.
 		cell.Unlock()
 		s = t.storeOf(rec)
 		cell = s.batches.Lock(end)
@@ -63,7 +63,7 @@ func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Dur
 	}
 	b.series.add(rec, verdicts, s)
 	if !rec.Nested {
-		t.timeline.add(&b.draft, rec, end)
+		t.timeline.add(&b.point, rec, end)
 	}
 	var evictions []eviction
 	if t.groups != nil {
@@ -75,7 +75,8 @@ func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Dur
 	}
 }
 
-func (t *seriesTable) storeOf(rec *span.Record) *store {
+// storeOf returns the store that a request goes to, which may be that of an "other" series.
+func (t *seriesTable) storeOf(rec *span.Record) *seriesStore {
 	index := t.index.Load()
 	for _, s := range index.first {
 		if s.key.op == rec.Op && s.key.model == rec.Model && s.key.kind == rec.Kind {
@@ -90,7 +91,7 @@ func (t *seriesTable) storeOf(rec *span.Record) *store {
 }
 
 // create adds a series to the index. The caller holds the table's mutex.
-func (t *seriesTable) create(key seriesKey) *store {
+func (t *seriesTable) create(key seriesKey) *seriesStore {
 	const few = 4
 	old := t.index.Load()
 	key = key.clone()
@@ -98,7 +99,7 @@ func (t *seriesTable) create(key seriesKey) *store {
 	if key != key.otherOps() {
 		t.places.ops[key.opKey()]++
 	}
-	s := &store{key: key, serial: t.created, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
+	s := &seriesStore{key: key, serial: t.created, objectives: t.objectives, recent: rolling.NewRing[packed](t.grid, rolling.WindowSlots)}
 	if t.groups != nil {
 		s.groups.recent = rolling.NewRing[groupParts](t.grid, rolling.WindowSlots)
 	}
@@ -106,7 +107,7 @@ func (t *seriesTable) create(key seriesKey) *store {
 		if b.series == nil {
 			return // a writer that finds the store retired leaves its batch empty
 		}
-		t.timeline.take(&b.draft)
+		t.timeline.flush(&b.point)
 		s.flush(when, b.series)
 		s.groups.flush(when, &b.groups)
 	})
@@ -121,18 +122,20 @@ func (t *seriesTable) create(key seriesKey) *store {
 	return s
 }
 
+// all returns each series since the Recorder was made.
 func (t *seriesTable) all() []Series {
-	return t.collect(func(int64) bool { return true }, func(s *store, groups groupParts) packed {
+	return t.collect(func(int64) bool { return true }, func(s *seriesStore, groups groupParts) packed {
 		groups.gather(s.groups.all)
 		return s.all
 	})
 }
 
+// recent returns each series over the window that ends at end.
 func (t *seriesTable) recent(end time.Time) []Series {
 	last := t.grid.Index(end)
 	return t.collect(
 		func(slot int64) bool { return last-rolling.WindowSlots < slot && slot <= last },
-		func(s *store, groups groupParts) (parts packed) {
+		func(s *seriesStore, groups groupParts) (parts packed) {
 			if t.groups != nil {
 				for _, slot := range s.groups.recent.Last(s.recent.Length(), end) {
 					groups.gather(*slot)
@@ -145,8 +148,10 @@ func (t *seriesTable) recent(end time.Time) []Series {
 		})
 }
 
-// collect adds up each series' wanted batches and stored parts, and leaves out the empty series.
-func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*store, groupParts) packed) (list []Series) {
+// collect adds up each series, and leaves out the empty ones. wanted picks among the batches that have not
+// been flushed yet. stored returns the parts to take from a store, and adds those of its groups to its
+// second argument.
+func (t *seriesTable) collect(wanted func(slot int64) bool, stored func(*seriesStore, groupParts) packed) (list []Series) {
 	var memory workspace
 	gathered := t.gather(wanted, stored)
 	for _, key := range slices.SortedFunc(maps.Keys(gathered), seriesKey.compare) {
@@ -167,7 +172,8 @@ type seriesParts struct {
 	groups groupParts
 }
 
-func (t *seriesTable) gather(wanted func(slot int64) bool, stored func(*store, groupParts) packed) map[seriesKey]seriesParts {
+// gather is the part of collect that holds locks. It only copies references, and decodes nothing.
+func (t *seriesTable) gather(wanted func(slot int64) bool, stored func(*seriesStore, groupParts) packed) map[seriesKey]seriesParts {
 	t.reading.RLock()
 	defer t.reading.RUnlock()
 	gathered := map[seriesKey]seriesParts{}
@@ -176,7 +182,7 @@ func (t *seriesTable) gather(wanted func(slot int64) bool, stored func(*store, g
 		groups := groupParts{}
 		s.batches.Unflushed(func(pending iter.Seq2[rolling.When, *batch]) {
 			for when, b := range pending {
-				t.timeline.take(&b.draft)
+				t.timeline.flush(&b.point)
 				if wanted(t.grid.Index(when.Middle)) {
 					parts = append(parts, pack(b.series))
 					groups.gather(b.groups.pack())
@@ -187,92 +193,4 @@ func (t *seriesTable) gather(wanted func(slot int64) bool, stored func(*store, g
 		gathered[key] = seriesParts{parts, groups}
 	}
 	return gathered
-}
-
-// A store holds one series. Only the current slot of the window is held as sketches, in two stripes.
-// The rest is packed, at an eighth of the size, which is what keeps a busy series under 600 KiB.
-type store struct {
-	key             seriesKey
-	objectives      []string // as in the table
-	stages, classes names
-
-	serial  int         // how many series the table had made, this one included
-	earned  uint64      // the requests with which it won its place; the table's mutex guards it
-	retired atomic.Bool // it has given way to a busier series
-
-	batches *rolling.Batcher[batch] // its lock guards the rest
-	flushed uint64                  // the requests in all
-	all     packed
-	recent  rolling.Ring[packed]
-	older   packed // what has left recent; see Recorder.Periods
-	groups  groupStore
-}
-
-type batch struct {
-	series *Series
-	groups groupBatch
-	draft  draft
-}
-
-func (s *store) flush(when rolling.When, series *Series) {
-	part := pack(series)
-	s.flushed += series.Outcomes.Total()
-	series.reset()
-	s.all.append(part)
-	s.addToWindow(s.recent.Index(when.Middle), part)
-}
-
-// packed is a list of encoded Series that stands for their sum. Whoever has a copy of the slice can
-// read it without a lock: items are only ever added, or the slice replaced.
-type packed [][]byte
-
-func pack(s *Series) []byte {
-	var e encoder
-	e.series(s)
-	writeSections(&e, seriesSections(), s)
-	return slices.Clone(e.b)
-}
-
-// worthMerging reports whether the later parts of a list are half the size of the first, and at least
-// slack bytes. Merging then bounds the memory, and spreads the cost if a replay flushes every request
-// on its own.
-func worthMerging(parts [][]byte, slack int) bool {
-	later := 0
-	for _, part := range parts[1:] {
-		later += len(part)
-	}
-	return later >= max(len(parts[0])/2, slack)
-}
-
-// append adds a part, and merges the parts from time to time.
-func (p *packed) append(part []byte) {
-	const slack = 4 << 10
-	*p = append(*p, part)
-	if worthMerging(*p, slack) {
-		sum := newSeries(seriesKey{})
-		p.addTo(sum, new(workspace))
-		*p = packed{pack(sum)}
-	}
-}
-
-// addTo merges the parts into sum. It adds them up in borrowed memory first, so that sum's own
-// sketches grow once rather than with every part.
-func (p packed) addTo(sum *Series, memory *workspace) {
-	if len(p) == 0 {
-		return
-	}
-	subtotal := unpack(p[0], &memory.subtotal)
-	for _, part := range p[1:] {
-		subtotal.merge(unpack(part, &memory.part))
-		memory.part.takeBack()
-	}
-	sum.merge(subtotal)
-	memory.subtotal.takeBack()
-}
-
-func unpack(part []byte, memory *scratch) *Series {
-	d := decoder{Reader: wire.NewReader(part), memory: memory}
-	series := d.series()
-	d.sectionsOfSeries(d.Reader, series)
-	return series
 }

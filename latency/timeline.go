@@ -7,6 +7,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity"
 	"github.com/inferlat/inferlat/internal/exact"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/rolling"
 	"github.com/inferlat/inferlat/span"
 )
@@ -17,9 +18,9 @@ type Point struct {
 	Start, End time.Time
 	Ended, OK  uint64
 
-	queue    float64 // nanoseconds, added up
-	response column  // counts
-	longest  time.Duration
+	queue    float64       // the queue times in nanoseconds, added up
+	response column        // the number of ok requests in each band of the response time
+	longest  time.Duration // the longest of those response times
 }
 
 // ResponseTime returns a quantile of the response times of the ok requests, if there were any and q
@@ -34,7 +35,7 @@ func (p *Point) ResponseTime(q float64) (time.Duration, bool) {
 		for i, count := range p.response.sums {
 			if rank <= count {
 				lo, hi := bandStart(p.response.first+i), bandStart(p.response.first+i+1)
-				return min(nanoseconds(lo+(hi-lo)*(rank-0.5)/count), p.longest), true
+				return min(nanos.Round(lo+(hi-lo)*(rank-0.5)/count), p.longest), true
 			}
 			rank -= count
 		}
@@ -43,7 +44,7 @@ func (p *Point) ResponseTime(q float64) (time.Duration, bool) {
 }
 
 // MeanQueueTime returns the mean queue time of all the requests, or 0 if there were none.
-func (p *Point) MeanQueueTime() time.Duration { return nanoseconds(p.queue / float64(max(p.Ended, 1))) }
+func (p *Point) MeanQueueTime() time.Duration { return nanos.Round(p.queue / float64(max(p.Ended, 1))) }
 
 func (p *Point) merge(o *Point) {
 	p.Ended += o.Ended
@@ -64,7 +65,7 @@ const (
 // A timeline keeps the recent window in 50 points, and all time in points whose step doubles as needed.
 // Each stretch of traffic has its own points, so that a misdated request cannot coarsen them all.
 type timeline struct {
-	steps rolling.Grid // each lies within one point of either kind
+	steps rolling.Grid // steps so fine that each lies within one point of all time, and within one of the window
 
 	mu     sync.Mutex // taken after any other lock
 	points rolling.Stretches[[]Point]
@@ -80,16 +81,16 @@ func newTimeline(window rolling.Grid) *timeline {
 	}
 }
 
-// A draft is what some writers have added to one step, and the timeline does not have yet. It is
+// A pendingPoint is what some writers have added to one step, and the timeline does not have yet. It is
 // part of a series' batch, which spares each request a lock.
-type draft struct {
+type pendingPoint struct {
 	from, to time.Duration
 	Point
 }
 
-func (t *timeline) add(d *draft, rec *span.Record, end time.Duration) {
+func (t *timeline) add(d *pendingPoint, rec *span.Record, end time.Duration) {
 	if end < d.from || end >= d.to {
-		t.take(d)
+		t.flush(d)
 		d.from, d.to = rolling.Around(end, t.steps.Width())
 	}
 	d.Ended++
@@ -104,8 +105,8 @@ func (t *timeline) add(d *draft, rec *span.Record, end time.Duration) {
 	}
 }
 
-// take moves a draft into the timeline.
-func (t *timeline) take(d *draft) {
+// flush moves a pending point into the timeline.
+func (t *timeline) flush(d *pendingPoint) {
 	if d.Ended == 0 {
 		return
 	}
@@ -113,7 +114,7 @@ func (t *timeline) take(d *draft) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	points := t.points.Add(rolling.Extent{First: at, Last: at}, d.Ended)
-	*points = spanning(*points, at, at, shortestStep)
+	*points = widenTimeline(*points, at, at, shortestStep)
 	pointAt(*points, at).merge(&d.Point)
 	if p := t.window.At(at); p != nil {
 		p.merge(&d.Point)
@@ -132,13 +133,16 @@ func (t *timeline) all(period capacity.Rates) []Point {
 		}
 	}
 	t.mu.Unlock()
-	return spanning(points, period.Start, period.End, shortestStep)
+	return widenTimeline(points, period.Start, period.End, shortestStep)
 }
 
 func (t *timeline) recent(period capacity.Rates) []Point {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	points := spanning(nil, period.Start.Add(min(time.Millisecond, period.Period())), period.End, t.window.Width()) // grids differ by clock jitter
+	// The period comes from another grid, which may lie a hair before this one. Starting a millisecond late
+	// avoids an empty first point.
+	start := period.Start.Add(min(time.Millisecond, period.Period()))
+	points := widenTimeline(nil, start, period.End, t.window.Width())
 	for slot, p := range t.window.All() {
 		if at := t.window.Middle(slot); !at.Before(points[0].Start) && at.Before(points[len(points)-1].End) {
 			pointAt(points, at).merge(p)
@@ -147,9 +151,9 @@ func (t *timeline) recent(period capacity.Rates) []Point {
 	return points
 }
 
-// spanning returns points, made to reach from first to last in steps of at least step. Steps double
+// widenTimeline returns points, made to reach from first to last in steps of at least step. Steps double
 // until there are few enough, and begin at multiples of their length, so that timelines merge.
-func spanning(points []Point, first, last time.Time, step time.Duration) []Point {
+func widenTimeline(points []Point, first, last time.Time, step time.Duration) []Point {
 	first, last = first.Round(0).UTC(), last.Round(0).UTC()
 	if len(points) > 0 {
 		from, to := points[0].Start, points[len(points)-1].End.Add(-1)
@@ -180,6 +184,7 @@ func stepsBetween(from, to time.Time, step time.Duration) (n int) {
 	return n
 }
 
+// pointAt returns the point that holds t, or the nearest one.
 func pointAt(points []Point, t time.Time) *Point {
 	i, _ := slices.BinarySearchFunc(points, t.Round(0), func(p Point, t time.Time) int {
 		if p.End.After(t) {
@@ -203,7 +208,7 @@ func mergeTimelines(a, b []Point) []Point {
 	if len(b) == 0 {
 		return a
 	}
-	a = spanning(a, b[0].Start, b[len(b)-1].End.Add(-1), max(b[0].step(), time.Millisecond))
+	a = widenTimeline(a, b[0].Start, b[len(b)-1].End.Add(-1), max(b[0].step(), time.Millisecond))
 	addPoints(a, b)
 	return a
 }

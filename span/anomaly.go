@@ -94,6 +94,8 @@ func (t *Tracer) Anomalies() map[Anomaly]uint64 {
 }
 
 // Note counts an anomaly in the request's Tracer. Past 64 kinds, new ones are counted as "other".
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) Note(a Anomaly) {
 	if r != nil {
 		r.tracer.note(a)

@@ -6,38 +6,40 @@ import (
 	"time"
 )
 
+// fewStages is the number of stage names up to which a search is quicker than a map.
 const fewStages = 16
 
-// A sweep is the working memory for walking through a request's stages in time.
+// A sweep is the working memory for walking through a request's stages in the order of time.
 type sweep struct {
-	order   []int           // all stages, by start
-	ending  []int           // those that last any time, by end
-	begun   []int           // by start: the open ones, and some that have ended under them
-	nodes   []node          // the request, then each stage
-	covered []time.Duration // by name: the latest end so far
+	order   []int           // the indexes of all stages, sorted by start
+	ending  []int           // the indexes of the stages that last any time, sorted by end
+	begun   []int           // the open stages in the order of their starts, among some that have since ended
+	nodes   []node          // one for the request, then one for each stage
+	covered []time.Duration // for each stage name, the latest end so far
 
-	// What a recycled state remembers of its first stages, until one gets another name: that the
-	// names differ, that its totals have them, and which are waits.
+	// A recycled state remembers the names of its first stages, until one of them gets another name.
+	// For the first known stages, the names all differ, the Record's totals have them in the same
+	// order, and kinds says which of them are waits.
 	known int
 	kinds [fewStages]Wait
 }
 
-// settle works out all that follows from the stages, chunks and Total.
-func (r *Record) settle(w *sweep) {
+// finalize works out all that follows from the stages, the chunks and Total.
+func (r *Record) finalize(w *sweep) {
 	if r.chunks.begun {
-		r.chunks.settle(r.Total)
+		r.chunks.finalize(r.Total)
 	}
-	if len(r.stages) == 0 || r.settleInTurn(w) {
+	if len(r.stages) == 0 || r.finalizeSequential(w) {
 		return
 	}
 	w.known = 0
 	for i := range r.stages {
-		in := &r.stages[i]
-		in.Attributed, in.AttributedTTFT = 0, 0
-		if in.Open {
-			in.End = r.Total
+		run := &r.stages[i]
+		run.Attributed, run.AttributedTTFT = 0, 0
+		if run.Open {
+			run.End = r.Total
 		}
-		in.Start, in.End = min(max(in.Start, 0), r.Total), min(max(in.End, 0), r.Total)
+		run.Start, run.End = min(max(run.Start, 0), r.Total), min(max(run.End, 0), r.Total)
 	}
 	w.sort(r.stages)
 	r.attribute(w)
@@ -47,25 +49,27 @@ func (r *Record) settle(w *sweep) {
 	}
 }
 
-// settleInTurn is a shortcut for a few stages with different names that follow each other, as most
-// do. For any others it reports false, part-way through.
-func (r *Record) settleInTurn(w *sweep) bool {
+// finalizeSequential is a shortcut for a few stages with different names that follow each other, as
+// most do. It saves about a quarter of a request with five stages. For any other stages it reports
+// false, and the caller overwrites what it has done so far.
+func (r *Record) finalizeSequential(w *sweep) bool {
 	stages := r.stages
-	if len(stages) > w.known && !w.learn(r) {
+	if len(stages) > w.known && !w.rememberNames(r) {
 		return false
 	}
 	totals, kinds, firstChunk := r.totals[:len(stages)], w.kinds[:len(stages)], r.chunks.first
-	var last time.Duration
+	var lastEnd time.Duration
 	for i := range stages {
-		in, t := &stages[i], &totals[i]
-		if in.Open || in.Parent != noStage || in.Start < last {
+		run, t := &stages[i], &totals[i]
+		if run.Open || run.Parent != noStage || run.Start < lastEnd {
 			return false
 		}
-		last = in.End
-		all, early := last-in.Start, max(min(last, firstChunk)-in.Start, 0)
-		in.Attributed, in.AttributedTTFT, t.Time, t.Attributed, t.AttributedTTFT = all, early, all, all, early
+		lastEnd = run.End
+		length, beforeFirstChunk := lastEnd-run.Start, max(min(lastEnd, firstChunk)-run.Start, 0)
+		run.Attributed, run.AttributedTTFT = length, beforeFirstChunk
+		t.Time, t.Attributed, t.AttributedTTFT = length, length, beforeFirstChunk
 	}
-	if last > r.Total {
+	if lastEnd > r.Total {
 		return false
 	}
 	for i, kind := range kinds {
@@ -77,22 +81,25 @@ func (r *Record) settleInTurn(w *sweep) bool {
 	return true
 }
 
-// learn makes all of r's stages known, unless there are many or a name repeats.
-func (w *sweep) learn(r *Record) bool {
+// rememberNames makes all of r's stages known. It reports false if there are many, or a name repeats.
+func (w *sweep) rememberNames(r *Record) bool {
 	if len(r.stages) > fewStages {
 		return false
 	}
 	totals := slices.Grow(r.totals[:w.known], len(r.stages)-w.known)
-	for r.totals = totals[:0]; w.known < len(r.stages); w.known++ {
+	r.totals = totals[:0] // The entries wait past the length until finalizeSequential has filled them in.
+	for ; w.known < len(r.stages); w.known++ {
 		name := r.stages[w.known].Name
 		if slices.ContainsFunc(totals, func(t StageTotal) bool { return t.Name == name }) {
 			return false
 		}
-		totals, w.kinds[w.known] = append(totals, StageTotal{Name: name}), waitOf(name)
+		totals = append(totals, StageTotal{Name: name})
+		w.kinds[w.known] = waitOf(name)
 	}
 	return true
 }
 
+// sort fills in w.order.
 func (w *sweep) sort(stages []StageRun) {
 	w.order = w.order[:0]
 	sorted := true
@@ -105,7 +112,8 @@ func (w *sweep) sort(stages []StageRun) {
 	}
 }
 
-// attribute gives each instant to the latest-started open leaf, and notes the waiting.
+// attribute gives each instant to the latest-started open stage that has no open stage inside it, and
+// notes which instants were waiting. It steps from each start or end of a stage to the next.
 func (r *Record) attribute(w *sweep) {
 	w.ending, w.begun = w.ending[:0], w.begun[:0]
 	for _, i := range w.order {
@@ -123,8 +131,9 @@ func (r *Record) attribute(w *sweep) {
 		if len(starts) > 0 && r.stages[starts[0]].Start < next {
 			next, starting = r.stages[starts[0]].Start, true
 		}
-		if request := w.nodes[0].inherited(); next > now && request&active != 0 {
-			r.credit(&r.stages[w.latestLeaf()], now, next, anyWait&^request)
+		marks := w.nodes[0].childMarks()
+		if next > now && marks&active != 0 {
+			r.credit(&r.stages[w.latestLeaf()], now, next, anyWait&^marks)
 		}
 		now = next
 		if !starting {
@@ -140,18 +149,24 @@ func (r *Record) attribute(w *sweep) {
 	}
 }
 
-// A node is a stage at some instant. Its marks are active, if it or a stage inside it is open, and
-// each kind of waiting that some open leaf there is not in. Only a change of marks travels up,
-// so an event takes a step or two however deep the stages nest.
+// A node is the state of a stage at some instant of the sweep. Its marks are three bits:
+//
+//   - active: the stage, or one inside it, is open.
+//   - QueueTime: some open leaf in the stage is doing something other than queueing.
+//   - NetworkTime: some open leaf in the stage is doing something other than waiting for the network.
+//
+// So an instant is queue time if the request is active and lacks the mark QueueTime. Only a change of
+// marks travels up to the parent, so a start or an end takes a step or two however deep the stages nest.
 type node struct {
 	open     bool
 	marks    Wait
-	children [3]int16 // how many have each mark
+	children [3]int16 // for each mark, how many of the stage's children have it
 }
 
 const active = anyWait + 1
 
-func (n *node) inherited() (marks Wait) {
+// childMarks returns the marks that any child of the node has.
+func (n *node) childMarks() (marks Wait) {
 	for bit, count := range n.children {
 		if count > 0 {
 			marks |= 1 << bit
@@ -160,11 +175,12 @@ func (n *node) inherited() (marks Wait) {
 	return marks
 }
 
+// set opens or closes a stage, and updates the marks of the stages around it.
 func (w *sweep) set(stages []StageRun, stage int, open bool) {
 	w.nodes[stage+1].open = open
 	for i := stage; i != noStage; i = stages[i].Parent {
 		n, parent := &w.nodes[i+1], &w.nodes[stages[i].Parent+1]
-		marks := n.inherited()
+		marks := n.childMarks()
 		if n.open {
 			marks = cmp.Or(marks, active|anyWait) &^ waitOf(stages[i].Name)
 		}
@@ -184,7 +200,7 @@ func (w *sweep) latestLeaf() int {
 		w.begun = w.begun[:len(w.begun)-1]
 	}
 	for at := len(w.begun) - 1; ; at-- {
-		if n := &w.nodes[w.begun[at]+1]; n.open && n.inherited() == 0 {
+		if n := &w.nodes[w.begun[at]+1]; n.open && n.childMarks() == 0 {
 			return w.begun[at]
 		}
 	}
@@ -200,6 +216,7 @@ func waitOf(stage string) Wait {
 	return 0
 }
 
+// credit attributes a stretch of time to a stage. kinds are the kinds of waiting that it was, if any.
 func (r *Record) credit(owner *StageRun, from, to time.Duration, kinds Wait) {
 	owner.Attributed += to - from
 	owner.AttributedTTFT += max(min(to, r.chunks.first)-from, 0)
@@ -208,41 +225,42 @@ func (r *Record) credit(owner *StageRun, from, to time.Duration, kinds Wait) {
 	}
 }
 
-// sumByName fills in the totals. The sweep has been sorted.
+// sumByName fills in the totals. The caller must have called w.sort.
 func (r *Record) sumByName(w *sweep) {
-	const few = fewStages // names that are quicker to search than to hash
 	var index map[string]int
 	w.covered = w.covered[:0]
 	for _, i := range w.order {
-		in, at := &r.stages[i], 0
-		for at < min(len(r.totals), few) && r.totals[at].Name != in.Name {
+		run, at := &r.stages[i], 0
+		for at < min(len(r.totals), fewStages) && r.totals[at].Name != run.Name {
 			at++
 		}
-		if at == few {
+		if at == fewStages {
 			if index == nil {
 				index = map[string]int{}
 			}
-			at = cmp.Or(index[in.Name], len(r.totals))
-			index[in.Name] = at
+			at = cmp.Or(index[run.Name], len(r.totals))
+			index[run.Name] = at
 		}
 		if at == len(r.totals) {
-			r.totals, w.covered = append(r.totals, StageTotal{Name: in.Name}), append(w.covered, 0)
+			r.totals = append(r.totals, StageTotal{Name: run.Name})
+			w.covered = append(w.covered, 0)
 		}
 		t := &r.totals[at]
-		t.Time += max(in.End-max(in.Start, w.covered[at]), 0)
-		t.Attributed += in.Attributed
-		t.AttributedTTFT += in.AttributedTTFT
-		w.covered[at] = max(w.covered[at], in.End)
+		t.Time += max(run.End-max(run.Start, w.covered[at]), 0)
+		t.Attributed += run.Attributed
+		t.AttributedTTFT += run.AttributedTTFT
+		w.covered[at] = max(w.covered[at], run.End)
 	}
 }
 
 // reparent moves a stage with explicit times out of any parent that was never open with it.
-func (r *Record) reparent(in *StageRun) {
-	for in.Parent != noStage {
-		p := &r.stages[in.Parent]
-		if overlaps := in.Start < p.End && p.Start < in.End; overlaps || p.Start <= in.Start && in.End <= p.End {
+func (r *Record) reparent(run *StageRun) {
+	for run.Parent != noStage {
+		p := &r.stages[run.Parent]
+		overlaps := run.Start < p.End && p.Start < run.End
+		if overlaps || p.Start <= run.Start && run.End <= p.End {
 			return
 		}
-		in.Parent = p.Parent
+		run.Parent = p.Parent
 	}
 }

@@ -37,11 +37,12 @@ func (r *Record) UnmarshalBinary(b []byte) error {
 	return nil
 }
 
-// flags and counts give the order of those fields in the encoding.
+// flags lists the fields that are stored as booleans, in the order of the encoding.
 func (r *Record) flags() [6]*bool {
 	return [...]*bool{&r.Nested, &r.Streamed, &r.Cold, &r.Sampled, &r.chunks.begun, &r.chunks.answered}
 }
 
+// counts lists the counts of version 1, in the order of the encoding.
 func (r *Record) counts() [7]*int {
 	return [...]*int{&r.InputTokens, &r.OutputTokens, &r.HiddenTokens, &r.Chunks, &r.Code, &r.Retransmits, &r.DroppedStages}
 }
@@ -69,10 +70,10 @@ func (r *Record) appendBody(b []byte) []byte {
 	}
 	b = wire.AppendLen(b, len(r.stages))
 	for i := range r.stages {
-		in := &r.stages[i]
-		b = wire.AppendBool(wire.AppendInt(wire.AppendBytes(b, in.Name), in.Parent), in.Open)
-		b = appendRange(b, in.Start, in.End)
-		b = wire.AppendInt(wire.AppendInt(b, in.End-in.Start-in.Attributed), in.AttributedTTFT)
+		run := &r.stages[i]
+		b = wire.AppendBool(wire.AppendInt(wire.AppendBytes(b, run.Name), run.Parent), run.Open)
+		b = appendRange(b, run.Start, run.End)
+		b = wire.AppendInt(wire.AppendInt(b, run.End-run.Start-run.Attributed), run.AttributedTTFT)
 	}
 	b = wire.AppendLen(b, len(r.waits))
 	for _, w := range r.waits {

@@ -7,6 +7,8 @@ import "time"
 // the request's start, and are clipped to the request.
 //
 // The zero value is ready. A Builder is for one goroutine, and reuses its memory for each Record.
+//
+// It is for readers of large logs; most programs do not need it. [Tracer.StartAt] replays a few requests.
 type Builder struct {
 	state state
 }
@@ -44,9 +46,9 @@ func (b *Builder) AddChunks(first, last time.Duration, n int) {
 	if n <= 0 {
 		return
 	}
-	var nobody *Request // there is no Tracer to count anomalies
-	nobody.addChunk(&b.state, first, true)
-	nobody.addLaterChunks(&b.state, last, n-1)
+	var none *Request // A nil Request counts no anomalies, and there is no Tracer to count them in.
+	none.addChunk(&b.state, first, true)
+	none.addLaterChunks(&b.state, last, n-1)
 }
 
 // Record returns the finished Record. Call it once after each [Builder.Begin]. The Record is valid
@@ -54,6 +56,6 @@ func (b *Builder) AddChunks(first, last time.Duration, n int) {
 func (b *Builder) Record() *Record {
 	st := &b.state
 	st.Total = max(st.Total, 0)
-	st.settle(&st.sweep)
+	st.finalize(&st.sweep)
 	return &st.Record
 }

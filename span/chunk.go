@@ -1,10 +1,7 @@
 package span
 
 import (
-	"slices"
 	"time"
-
-	"github.com/inferlat/inferlat/quantile"
 )
 
 // Chunk records that a piece of the answer, text or a tool call, was produced now.
@@ -16,8 +13,8 @@ func (r *Request) ReasoningChunk() { r.chunkNow(false) }
 
 func (r *Request) chunkNow(answer bool) {
 	if st := r.lock(); st != nil {
-		st.ownChunks()
-		r.addChunk(st, time.Since(r.start), answer) // read under the lock, so that chunks stay in order
+		st.dropInferredChunks()
+		r.addChunk(st, time.Since(r.start), answer) // Reading the clock under the lock keeps the chunks in order.
 		r.mu.Unlock()
 	}
 }
@@ -29,7 +26,7 @@ func (r *Request) ChunkAt(t time.Time) { r.ChunkRange(t, t, 1) }
 // ReasoningChunkAt is [Request.ReasoningChunk] at a known time.
 func (r *Request) ReasoningChunkAt(t time.Time) {
 	if st := r.lock(); st != nil {
-		st.ownChunks()
+		st.dropInferredChunks()
 		r.addChunkAt(st, &t, false)
 		r.mu.Unlock()
 	}
@@ -49,14 +46,16 @@ func (r *Request) ChunkRange(first, last time.Time, n int) {
 	if n <= 0 {
 		return
 	}
-	st.ownChunks()
-	switch {
-	case !r.addChunkAt(st, &first, true), n == 1:
-	case !plausible(&last):
-		r.Note(BadTime)
-	default:
-		r.addLaterChunks(st, last.Sub(r.start), n-1)
+	st.dropInferredChunks()
+	added := r.addChunkAt(st, &first, true)
+	if !added || n == 1 {
+		return
 	}
+	if !isPlausible(&last) {
+		r.Note(BadTime)
+		return
+	}
+	r.addLaterChunks(st, last.Sub(r.start), n-1)
 }
 
 // addLaterChunks adds n chunks after the first, of which only the last one's time is known.
@@ -71,15 +70,16 @@ func (r *Request) addLaterChunks(st *state, last time.Duration, n int) {
 	}
 }
 
-// ownChunks discards what middleware inferred, the first time that the handler reports a chunk.
-func (st *state) ownChunks() {
-	if st.own&ownChunks == 0 {
-		st.own |= ownChunks
+// dropInferredChunks discards what middleware inferred, the first time that the handler reports a chunk.
+func (st *state) dropInferredChunks() {
+	if st.handlerSet&setChunks == 0 {
+		st.handlerSet |= setChunks
 		st.Chunks = 0
 		st.chunks.reset()
 	}
 }
 
+// inOrder returns at, or the time of the last chunk if at lies before that.
 func (r *Request) inOrder(st *state, at time.Duration) time.Duration {
 	if at < st.chunks.last {
 		r.Note(BadTime)
@@ -88,10 +88,10 @@ func (r *Request) inOrder(st *state, at time.Duration) time.Duration {
 	return at
 }
 
-// addChunkAt adds a chunk, unless its time is missing.
+// addChunkAt adds a chunk and reports true, unless its time is not a plausible date.
 func (r *Request) addChunkAt(st *state, t *time.Time, answer bool) bool {
 	st.Streamed = true
-	if !plausible(t) {
+	if !isPlausible(t) {
 		r.Note(BadTime)
 		return false
 	}
@@ -99,6 +99,7 @@ func (r *Request) addChunkAt(st *state, t *time.Time, answer bool) bool {
 	return true
 }
 
+// addChunk adds a chunk at an offset from the request's start. answer is false for reasoning.
 func (r *Request) addChunk(st *state, at time.Duration, answer bool) {
 	c := &st.chunks
 	if at < c.last {
@@ -111,7 +112,9 @@ func (r *Request) addChunk(st *state, at time.Duration, answer bool) {
 		c.answered, c.firstAnswer = true, at
 	}
 	if !c.begun {
-		c.begun, c.first, c.last, c.run, st.Streamed = true, at, at, 1, true
+		c.begun, st.Streamed = true, true
+		c.first, c.last = at, at
+		c.run = 1
 		return
 	}
 	g := gap{c.last, at - c.last}
@@ -123,81 +126,8 @@ func (r *Request) addChunk(st *state, at time.Duration, answer bool) {
 	if c.kept < len(c.longest) || g.length > c.longest[len(c.longest)-1].length {
 		c.keep(g)
 	}
-	if len(c.gaps) == maxLooseGaps {
+	if len(c.gaps) == maxBufferedGaps {
 		c.fold()
 	}
 	c.gaps = append(c.gaps, g.length)
-}
-
-const (
-	maxLooseGaps = 256
-
-	// A burst is at least burstSize chunks, each less than burstGap after the one before. That is
-	// faster than models decode, and more than speculative decoding or deliberate batching emits.
-	burstSize = 8
-	burstGap  = 250 * time.Microsecond
-)
-
-// A chunkLog sums up a stream in bounded memory. Its times count from the request's start.
-type chunkLog struct {
-	begun, answered          bool
-	first, last, firstAnswer time.Duration
-
-	gaps   []time.Duration  // the latest ones
-	folded *quantile.Sketch // the rest, if there ever were any
-
-	longest [4]gap // longest first; more than one, since queue time may be taken out of some
-	kept    int
-
-	run, inBursts int
-}
-
-type gap struct{ from, length time.Duration }
-
-func (c *chunkLog) keep(g gap) {
-	c.kept = min(c.kept+1, len(c.longest))
-	i := c.kept - 1
-	for ; i > 0 && c.longest[i-1].length < g.length; i-- {
-		c.longest[i] = c.longest[i-1]
-	}
-	c.longest[i] = g
-}
-
-func (c *chunkLog) endBurst() {
-	if c.run >= burstSize {
-		c.inBursts += c.run
-	}
-	c.run = 0
-}
-
-func (c *chunkLog) fold() {
-	if c.folded == nil {
-		c.folded = new(quantile.Sketch)
-	}
-	for _, d := range c.gaps {
-		c.folded.Add(d)
-	}
-	c.gaps = c.gaps[:0]
-}
-
-// settle closes the log of a request that took total.
-func (c *chunkLog) settle(total time.Duration) {
-	c.endBurst()
-	c.first, c.last, c.firstAnswer = min(c.first, total), min(c.last, total), min(c.firstAnswer, total)
-}
-
-func (c *chunkLog) reset() {
-	if c.folded != nil {
-		c.folded.Reset()
-	}
-	*c = chunkLog{gaps: c.gaps[:0], folded: c.folded}
-}
-
-func (c *chunkLog) clone() chunkLog {
-	d := *c
-	d.gaps, d.folded = slices.Clone(c.gaps), nil
-	if c.folded != nil && c.folded.Count() > 0 {
-		d.folded = c.folded.Clone()
-	}
-	return d
 }

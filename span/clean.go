@@ -18,14 +18,14 @@ func (t *Tracer) clean(rec *Record) {
 	t.cleanValues(rec)
 }
 
-// cleanValues leaves out the names, which a Request checks as they are set.
+// cleanValues is clean for all but the names and labels, which a Request checks as they are set.
 func (t *Tracer) cleanValues(rec *Record) {
 	// A negative count sets the high bits too, so one comparison finds any that is out of range.
 	tokens := rec.InputTokens | rec.OutputTokens | rec.HiddenTokens | rec.CachedTokens
 	if uint(tokens|rec.Chunks|rec.Choices|rec.Code|rec.Retransmits|rec.DroppedStages) > maxCount {
 		t.clampCounts(rec)
 	}
-	rec.Empty = rec.Empty && rec.Chunks == 0 // the handler may have reported chunks of its own
+	rec.Empty = rec.Empty && rec.Chunks == 0 // The handler may have reported chunks of its own.
 	if rec.Outcome > Invalid {
 		rec.Outcome = Error
 		t.note(BadValue)
@@ -41,7 +41,7 @@ func (t *Tracer) cleanValues(rec *Record) {
 		rec.Total, rec.RTT = max(rec.Total, 0), max(rec.RTT, 0)
 		t.note(BadTime)
 	}
-	if !plausible(&rec.Start) {
+	if !isPlausible(&rec.Start) {
 		if !rec.Start.IsZero() {
 			t.note(BadTime)
 		}
@@ -80,15 +80,15 @@ func (t *Tracer) name(s string) string {
 	return text.Name(s)
 }
 
-// plausible reports whether t lies in the years 1000 to 8999. The zero Time does not.
-func plausible(t *time.Time) bool {
+// isPlausible reports whether t lies in the years 1000 to 8999. The zero Time does not.
+func isPlausible(t *time.Time) bool {
 	const first, last = -30610224000, 221845392000
 	return t.Unix() >= first && t.Unix() < last
 }
 
-// misdated reports, and counts, a time that lies well ahead of the traffic that t sees as it happens.
+// isMisdated reports, and counts, a time that lies well ahead of the traffic that t sees as it happens.
 // One such time would move every window past that traffic. A pure replay may run ahead of the clock.
-func (t *Tracer) misdated(at time.Time) bool {
+func (t *Tracer) isMisdated(at time.Time) bool {
 	if t == nil || !t.live.Load() || time.Until(at) <= time.Minute {
 		return false
 	}
@@ -110,6 +110,7 @@ func (t *Tracer) onOwnClock(at time.Time) time.Time {
 	return now.Add(at.Sub(now))
 }
 
+// markLive notes that some request took its time from the clock, so the traffic is not just a replay.
 func (t *Tracer) markLive() {
 	if t != nil && !t.live.Load() {
 		t.live.Store(true)

@@ -38,9 +38,9 @@ func (s *Stage) context(parent context.Context) context.Context {
 	return context.WithValue(parent, contextKey{}, (*stageContext)(s))
 }
 
-// A stageContext is a Stage seen as its request's context with the stage in it. That saves an
-// allocation for as long as nothing else has been added to that context, so it is never the context
-// of a traced request, whose stages each add a span.
+// A stageContext is a Stage that acts as a context: the one that its request was started from, with the
+// stage added. That saves the allocation of context.WithValue. It only works while nothing else has been
+// added to the context, so a traced request, whose stages each add a span, does not use it directly.
 type stageContext Stage
 
 func (c *stageContext) Deadline() (time.Time, bool) { return c.request.ctx.Deadline() }

@@ -4,6 +4,8 @@ import "time"
 
 // Inferred is what middleware has read from a response. A zero field says nothing.
 // The fields mean what those of a [Record] do.
+//
+// It is for adapters; most programs do not need it.
 type Inferred struct {
 	Op, Model                               string
 	InputTokens, OutputTokens, HiddenTokens int
@@ -21,9 +23,11 @@ type Inferred struct {
 	FromCall bool
 }
 
-// Infer is for middleware. It sets what the handler has not, and the handler can still overrule
-// it. A later value replaces an earlier one, but the first failure stands, and an estimate never
-// replaces a count.
+// Infer sets those of the given fields that the handler has not set itself, and the handler can still
+// overrule them. A later value replaces an earlier one, but the first failure stands, and an estimate
+// never replaces a count.
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) Infer(in Inferred) {
 	if r == nil {
 		return
@@ -34,16 +38,16 @@ func (r *Request) Infer(in Inferred) {
 	if st == nil {
 		return
 	}
-	if in.Op != "" && st.own&ownOp == 0 {
+	if in.Op != "" && st.handlerSet&setOp == 0 {
 		r.tracer.rename(&st.Op, in.Op)
 	}
-	if in.Model != "" && st.own&ownModel == 0 {
+	if in.Model != "" && st.handlerSet&setModel == 0 {
 		r.tracer.rename(&st.Model, in.Model)
 	}
 	if in.InputTokens|in.CachedTokens|in.OutputTokens|in.HiddenTokens != 0 {
 		st.inferTokens(&in)
 	}
-	infer(&st.Choices, in.Choices, st.own&ownChunks)
+	infer(&st.Choices, in.Choices, st.handlerSet&setChunks)
 	infer(&st.Streamed, in.Streamed, 0)
 	infer(&st.Empty, in.Empty, 0)
 	infer(&st.Unread, in.Unread, 0)
@@ -51,17 +55,19 @@ func (r *Request) Infer(in Inferred) {
 	infer(&st.Code, in.Code, 0)
 	infer(&st.RTT, in.RTT, 0)
 	infer(&st.Retransmits, in.Retransmits, 0)
-	if in.Outcome != OK && st.Outcome == OK && st.own&ownOutcome == 0 {
+	if in.Outcome != OK && st.Outcome == OK && st.handlerSet&setOutcome == 0 {
 		st.Outcome, st.Err = in.Outcome, in.Err
 	}
 }
 
+// inferTokens takes the token counts of in, which it may change.
 func (st *state) inferTokens(in *Inferred) {
-	summed := st.own&fromCalls != 0
+	summed := st.handlerSet&fromCalls != 0
 	switch {
-	case in.InputEstimated && st.InputTokens != 0 && !st.InputEstimated:
-		in.InputTokens = 0
 	case in.InputEstimated:
+		if st.InputTokens != 0 && !st.InputEstimated {
+			in.InputTokens = 0 // An estimate never replaces a count.
+		}
 	case in.FromCall && summed:
 		add := func(a, b int) int { return int(min(int64(a)+int64(b), maxCount)) }
 		if in.InputTokens != 0 && !st.InputEstimated {
@@ -70,32 +76,35 @@ func (st *state) inferTokens(in *Inferred) {
 		in.CachedTokens = add(in.CachedTokens, st.CachedTokens)
 		in.OutputTokens, in.HiddenTokens = add(in.OutputTokens, st.OutputTokens), add(in.HiddenTokens, st.HiddenTokens)
 	case summed:
-		return
+		return // The sum over the calls stands, whatever the request's own response says.
 	case in.FromCall && (in.InputTokens != 0 || in.OutputTokens != 0):
-		st.own |= fromCalls
+		st.handlerSet |= fromCalls
 	}
-	if in.InputTokens != 0 && st.own&ownInput == 0 {
+	if in.InputTokens != 0 && st.handlerSet&setInput == 0 {
 		st.InputTokens, st.InputEstimated = in.InputTokens, in.InputEstimated
 	}
-	infer(&st.CachedTokens, in.CachedTokens, st.own&ownCached)
-	infer(&st.OutputTokens, in.OutputTokens, st.own&ownOutput)
-	if st.own&ownOutput == 0 || st.OutputTokens == in.OutputTokens {
-		infer(&st.HiddenTokens, in.HiddenTokens, st.own&ownHidden)
+	infer(&st.CachedTokens, in.CachedTokens, st.handlerSet&setCached)
+	infer(&st.OutputTokens, in.OutputTokens, st.handlerSet&setOutput)
+	if st.handlerSet&setOutput == 0 || st.OutputTokens == in.OutputTokens {
+		infer(&st.HiddenTokens, in.HiddenTokens, st.handlerSet&setHidden)
 	}
 }
 
-func infer[T comparable](into *T, v T, own field) {
+// infer stores v, unless it is zero or handlerSet has a bit set.
+func infer[T comparable](into *T, v T, handlerSet fieldSet) {
 	var zero T
-	if own == 0 && v != zero {
+	if handlerSet == 0 && v != zero {
 		*into = v
 	}
 }
 
-// InferChunk is for middleware that saw a chunk pass at t; answer is false for reasoning. If the
+// InferChunk records a chunk that middleware saw pass at t; answer is false for reasoning. If the
 // handler reports any chunk itself, only its chunks count, so that none is counted twice.
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) InferChunk(t time.Time, answer bool) {
 	if st := r.lock(); st != nil {
-		if st.own&ownChunks == 0 {
+		if st.handlerSet&setChunks == 0 {
 			r.addChunkAt(st, &t, answer)
 		}
 		r.mu.Unlock()
@@ -104,17 +113,20 @@ func (r *Request) InferChunk(t time.Time, answer bool) {
 
 // InferChunkAfter is [Request.InferChunk] for a time that counts from [Request.Started], which spares
 // middleware the arithmetic on a time.Time for every token.
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) InferChunkAfter(elapsed time.Duration, answer bool) {
 	if st := r.lock(); st != nil {
-		if st.own&ownChunks == 0 {
+		if st.handlerSet&setChunks == 0 {
 			r.addChunk(st, elapsed, answer)
 		}
 		r.mu.Unlock()
 	}
 }
 
-// Started is for middleware. It returns the time from which the request's times count, or the zero
-// Time for a nil Request.
+// Started returns the time from which the request's times count, or the zero Time for a nil Request.
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) Started() time.Time {
 	if r == nil {
 		return time.Time{}

@@ -10,39 +10,39 @@ import (
 )
 
 const (
-	seats       = 2048
-	seatProbes  = 8
-	maxOverflow = 16384
+	slots       = 2048
+	slotProbes  = 8     // how many slots a request tries before it goes to the overflow
+	maxOverflow = 16384 // the most requests that the overflow lists
 )
 
-// A flightTable lists the requests in flight. The first 2,000 or so each take a seat, which needs no
-// lock. A recycled state goes back to the seat that it had, so each core keeps to a few cache lines
-// of its own. A request that finds no seat goes to the overflow.
+// A flightTable lists the requests in flight. The first 2,000 or so each take a slot, which needs no
+// lock. A recycled state goes back to the slot that it had, so each core keeps to a few cache lines
+// of its own. A request that finds no slot goes to the overflow.
 type flightTable struct {
-	seats    [seats]atomic.Pointer[Request]
+	slots    [slots]atomic.Pointer[Request]
 	next     atomic.Uint32
 	overflow overflow
 }
 
-// suggest returns a seat for a new state, two cache lines on from the last.
-func (f *flightTable) suggest() uint32 { return f.next.Add(17) % seats }
+// nextSlot returns a slot for a state to try, two cache lines on from the last one that it returned.
+func (f *flightTable) nextSlot() uint32 { return f.next.Add(17) % slots }
 
 func (f *flightTable) add(r *Request, st *state) {
-	// Once r is in a seat, a reader may peek at its state.
-	st.seated = true
-	for range seatProbes {
-		if f.seats[st.seat].CompareAndSwap(nil, r) {
+	// This is set first, because a reader may look at the state as soon as r is in a slot.
+	st.hasSlot = true
+	for range slotProbes {
+		if f.slots[st.slot].CompareAndSwap(nil, r) {
 			return
 		}
-		st.seat = f.suggest()
+		st.slot = f.nextSlot()
 	}
-	st.seated = false
+	st.hasSlot = false
 	f.overflow.add(r)
 }
 
 func (f *flightTable) remove(r *Request, st *state) {
-	if st.seated {
-		f.seats[st.seat].Store(nil)
+	if st.hasSlot {
+		f.slots[st.slot].Store(nil)
 		return
 	}
 	f.overflow.remove(r)
@@ -50,8 +50,8 @@ func (f *flightTable) remove(r *Request, st *state) {
 
 // all yields each listed request, with the number of requests that it stands for.
 func (f *flightTable) all(yield func(*Request, int) bool) {
-	for i := range f.seats {
-		r := f.seats[i].Load()
+	for i := range f.slots {
+		r := f.slots[i].Load()
 		if r != nil && !yield(r, 1) {
 			return
 		}
@@ -63,7 +63,7 @@ func (f *flightTable) all(yield func(*Request, int) bool) {
 	}
 }
 
-// An overflow lists the requests that found no seat. It keeps them alive, and a program may never end
+// An overflow lists the requests that found no slot. It keeps them alive, and a program may never end
 // them, so past maxOverflow it holds a random sample. A request that is listed with a chance of 1 in
 // n has the weight n, which keeps sums over the list right on average.
 type overflow struct {
@@ -72,7 +72,7 @@ type overflow struct {
 	halvings int // a new request is listed with a chance of one half to this power
 }
 
-type weighted struct {
+type weightedRequest struct {
 	request *Request
 	weight  int
 }
@@ -116,12 +116,12 @@ func (o *overflow) remove(r *Request) {
 	delete(o.weights, r)
 }
 
-func (o *overflow) list() []weighted {
+func (o *overflow) list() []weightedRequest {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	list := make([]weighted, 0, len(o.weights))
+	list := make([]weightedRequest, 0, len(o.weights))
 	for r, weight := range o.weights {
-		list = append(list, weighted{r, weight})
+		list = append(list, weightedRequest{r, weight})
 	}
 	return list
 }
@@ -155,6 +155,8 @@ func (t *Tracer) InFlight(n int) []*Record {
 //
 // It is much cheaper than [Tracer.InFlight]: the Record is valid only until the next one, and has
 // nothing to give to [Record.AddGapsTo].
+//
+// It is for adapters; most programs do not need it.
 func (t *Tracer) AllInFlight(now time.Time) iter.Seq2[*Record, int] {
 	return func(yield func(*Record, int) bool) {
 		if t == nil {
@@ -167,9 +169,9 @@ func (t *Tracer) AllInFlight(now time.Time) iter.Seq2[*Record, int] {
 				continue
 			}
 			rec.Total = max(now.Sub(r.start), 0)
-			(*Tracer)(nil).cleanValues(&rec) // anomalies are counted once, at the end
+			(*Tracer)(nil).cleanValues(&rec) // With no Tracer, anomalies are left to be counted at the end.
 			scratch.known = 0
-			rec.settle(&scratch)
+			rec.finalize(&scratch)
 			if !yield(&rec, weight) {
 				return
 			}

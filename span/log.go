@@ -126,8 +126,8 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	if r.TraceID.IsValid() {
 		j.TraceID = r.TraceID.String()
 	}
-	for _, in := range r.stages {
-		j.Stages = append(j.Stages, jsonStage{in.Name, in.Parent, ms(in.Start), ms(in.End), ms(in.Attributed), in.Open})
+	for _, run := range r.stages {
+		j.Stages = append(j.Stages, jsonStage{run.Name, run.Parent, ms(run.Start), ms(run.End), ms(run.Attributed), run.Open})
 	}
 	return json.Marshal(j)
 }

@@ -12,8 +12,8 @@ import (
 
 const scopeName = "github.com/inferlat/inferlat"
 
-// unknown is the GenAI conventions' value for a name that is not known.
-const unknown = "_OTHER"
+// unknownName is the GenAI conventions' value for a name that is not known.
+const unknownName = "_OTHER"
 
 // tracing is the OpenTelemetry side of a request whose span is recording.
 // Calls into OpenTelemetry can be slow, so none is made with the request's lock held.
@@ -41,6 +41,7 @@ func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) conte
 	return t.joinTrace(ctx, s, st, inRequest)
 }
 
+// joinTrace adopts s, the span in ctx, or starts one under it, and gives the request the trace's ids.
 func (t *Tracer) joinTrace(ctx context.Context, s trace.Span, st *state, inRequest bool) context.Context {
 	otel := t.otel
 	if s.IsRecording() {
@@ -73,29 +74,27 @@ func spanName(op string) string { return cmp.Or(op, "request") }
 
 // startSpanAndUnlock starts the span of a stage that was begun from ctx, in stage outer.
 func (s *Stage) startSpanAndUnlock(ctx context.Context, st *state, outer int) context.Context {
-	r, in, otel := s.request, st.stages[s.index], st.otel
-	parent := in.Parent
-	for parent != noStage && !st.stages[parent].Open && st.stages[parent].End <= in.Start {
-		parent = st.stages[parent].Parent
-	}
+	r, run, otel := s.request, st.stages[s.index], st.otel
+	parent := st.openAncestor(run.Parent, run.Start)
 	stale, current := st.spanOf(outer), st.spanOf(parent)
 	st.stageSpans = append(st.stageSpans, nil)
 	r.mu.Unlock()
 
+	// If the stage in ctx has ended, the new span goes under the stage that is still open around it.
 	if parent != outer && trace.SpanContextFromContext(ctx).Equal(stale.SpanContext()) {
 		ctx = trace.ContextWithSpan(ctx, current)
 	}
-	start := r.start.Add(max(in.Start, 0))
-	ctx, own := otel.Start(ctx, in.Name, trace.WithTimestamp(start))
+	start := r.start.Add(max(run.Start, 0))
+	ctx, stageSpan := otel.Start(ctx, run.Name, trace.WithTimestamp(start))
 
 	r.mu.Lock()
 	ended := r.state == nil
 	if !ended {
-		st.stageSpans[s.index] = own
+		st.stageSpans[s.index] = stageSpan
 	}
 	r.mu.Unlock()
 	if ended {
-		own.End(trace.WithTimestamp(start))
+		stageSpan.End(trace.WithTimestamp(start))
 	}
 	return ctx
 }
@@ -107,25 +106,26 @@ func (st *state) spanOf(stage int) trace.Span {
 	return st.stageSpans[stage]
 }
 
+// endSpanAndUnlock ends the span of a stage that has just ended.
 func (s *Stage) endSpanAndUnlock(st *state) {
-	own, end := st.stageSpans[s.index], max(st.stages[s.index].End, 0)
+	stageSpan, end := st.stageSpans[s.index], max(st.stages[s.index].End, 0)
 	s.request.mu.Unlock()
-	own.End(trace.WithTimestamp(s.request.start.Add(end)))
+	stageSpan.End(trace.WithTimestamp(s.request.start.Add(end)))
 }
 
 // endSpans describes the finished request on its span, and ends the spans that are still open.
 func (st *state) endSpans(provider string) {
 	end := trace.WithTimestamp(st.EndTime())
-	for i, own := range st.stageSpans {
-		if own != nil && st.stages[i].Open {
-			own.End(end)
+	for i, stageSpan := range st.stageSpans {
+		if stageSpan != nil && st.stages[i].Open {
+			stageSpan.End(end)
 		}
 	}
 	st.span.SetAttributes(st.attributes(provider)...)
 	if ttft, ok := st.TTFT(); ok {
 		st.span.AddEvent("first_chunk", trace.WithTimestamp(st.Start.Add(ttft)))
 	}
-	if st.faulted() {
+	if st.isSpanError() {
 		st.span.SetStatus(codes.Error, st.Outcome.String())
 	}
 	if !st.adopted {
@@ -134,8 +134,8 @@ func (st *state) endSpans(provider string) {
 	}
 }
 
-// faulted follows OpenTelemetry's rule that a 4xx status, a 429 too, is an error only on the caller's span.
-func (r *Record) faulted() bool {
+// isSpanError follows OpenTelemetry's rule that a 4xx status, a 429 too, is an error only on the caller's span.
+func (r *Record) isSpanError() bool {
 	const grpcUnavailable = 14
 	switch {
 	case r.Outcome == OK || r.Outcome == Canceled:
@@ -160,7 +160,7 @@ func (r *Record) attributes(provider string) []attribute.KeyValue {
 		add(ok, attribute.Float64(key, d.Seconds()))
 	}
 	ofModel := r.Model != "" || r.InputTokens > 0 || r.OutputTokens > 0 || r.Streamed
-	add(ofModel, attribute.String("gen_ai.operation.name", cmp.Or(r.Op, unknown)))
+	add(ofModel, attribute.String("gen_ai.operation.name", cmp.Or(r.Op, unknownName)))
 	add(ofModel, attribute.String("gen_ai.provider.name", provider))
 	add(r.Streamed, attribute.Bool("gen_ai.request.stream", true))
 	seconds("gen_ai.response.time_to_first_chunk", r.TTFT)
@@ -169,7 +169,7 @@ func (r *Record) attributes(provider string) []attribute.KeyValue {
 	add(r.InputTokens > 0 && !r.InputEstimated, attribute.Int("gen_ai.usage.input_tokens", r.InputTokens))
 	add(r.CachedTokens > 0, attribute.Int("gen_ai.usage.cache_read.input_tokens", r.CachedTokens))
 	add(r.OutputTokens > 0, attribute.Int("gen_ai.usage.output_tokens", r.OutputTokens))
-	add(r.faulted(), attribute.String("error.type", r.Outcome.String()))
+	add(r.isSpanError(), attribute.String("error.type", r.Outcome.String()))
 	add(r.Class != "", attribute.String("inferlat.class", r.Class))
 	for _, l := range r.Labels {
 		attrs = append(attrs, attribute.String("inferlat.label."+l.Key, l.Value))

@@ -60,16 +60,16 @@ func (r *Record) Waterfall() string {
 	type row struct{ label, bar, figure string }
 	var rows []row
 	children := map[int][]int{}
-	for i, in := range r.stages {
-		children[in.Parent] = append(children[in.Parent], i)
+	for i, run := range r.stages {
+		children[run.Parent] = append(children[run.Parent], i)
 	}
 	var visit func(parent, depth int)
 	visit = func(parent, depth int) {
 		slices.SortStableFunc(children[parent], func(a, b int) int { return cmp.Compare(r.stages[a].Start, r.stages[b].Start) })
 		for _, i := range children[parent] {
-			if in := r.stages[i]; len(rows) < maxRows {
-				label := text.Fit(strings.Repeat("  ", min(depth, 8))+in.Name, labelWidth)
-				rows = append(rows, row{label, r.bar(in.Start, in.End, "="), text.Duration(in.End - in.Start)})
+			if run := r.stages[i]; len(rows) < maxRows {
+				label := text.Fit(strings.Repeat("  ", min(depth, 8))+run.Name, labelWidth)
+				rows = append(rows, row{label, r.bar(run.Start, run.End, "="), text.Duration(run.End - run.Start)})
 				visit(i, depth+1)
 			}
 		}

@@ -53,7 +53,7 @@ type Record struct {
 	SpanID  trace.SpanID
 	Sampled bool // the trace is kept
 
-	DroppedStages int // those past the 1,024th
+	DroppedStages int // how many stages came after the 1,024th, and were not kept
 
 	stages []StageRun
 	totals []StageTotal
@@ -62,7 +62,7 @@ type Record struct {
 	chunks chunkLog
 	span   trace.Span
 
-	lastOutput time.Duration // see Request.InferOutput; only a copy of a request in flight has it
+	lastOutput time.Duration // when output last passed that was not a chunk; only a copy of a request in flight has it
 }
 
 // A StageRun is one run of a stage. Its times count from the request's start.

@@ -13,12 +13,13 @@ import (
 // when nothing has any effect. Every method accepts a nil Request.
 type Request struct {
 	mu     sync.Mutex
-	state  *state // nil once ended
+	state  *state // nil once the request has ended
 	tracer *Tracer
-	start  time.Time
-	ctx    context.Context // the one that it was started from, with its OpenTelemetry span
+	start  time.Time       // the time from which all the request's offsets count
+	ctx    context.Context // the context that the request was started from, with its OpenTelemetry span
 
-	// Most requests have few stages. Holding their handles here leaves one allocation in all.
+	// root stands for the request itself in a context. Most requests have few stages, and holding the
+	// handles of those in inline leaves one allocation for the whole request.
 	root   Stage
 	inline [6]Stage
 }
@@ -27,41 +28,44 @@ type Request struct {
 type state struct {
 	Record
 	tracing
-	own    field // what the handler set itself, which inference leaves alone
-	sweep  sweep
-	seat   uint32
-	seated bool
+	handlerSet fieldSet // what the handler has set itself, which Infer leaves alone
+	sweep      sweep
 
-	outputAt time.Duration // see Request.InferOutput
+	slot    uint32 // the state's place in the Tracer's table of requests in flight
+	hasSlot bool   // false if the table was full, and the request is in its overflow
+
+	outputAt time.Duration // when output last passed that was not a chunk; see Request.InferOutput
 }
 
-type field uint16
+// A fieldSet has a bit for each part of a Record that both a handler and middleware can set.
+type fieldSet uint16
 
 const (
-	ownOp field = 1 << iota
-	ownModel
-	ownInput
-	ownOutput
-	ownHidden
-	ownOutcome
-	ownChunks
-	ownCached
-	fromCalls // not the handler, but calls have set the token counts
+	setOp fieldSet = 1 << iota
+	setModel
+	setInput
+	setOutput
+	setHidden
+	setOutcome
+	setChunks
+	setCached
+	fromCalls // The token counts are a sum over the request's calls, and not from the handler.
 )
 
-// reset empties st but for the memory of its slices. Field by field is several times faster than
-// assigning a Record, and the next start sets Kind, Nested, Op and Start.
+// reset empties st for its next request, but keeps the memory of its slices. It goes field by field,
+// which is several times faster than assigning a Record. The next start sets Kind, Nested, Op and Start.
 func (st *state) reset() {
-	if st.Model != "" || st.Class != "" || st.Err != nil { // a pointer costs a write barrier
+	if st.Model != "" || st.Class != "" || st.Err != nil {
 		st.Model, st.Class, st.Err = "", "", nil
 	}
-	st.Outcome, st.Streamed, st.Cold, st.Sampled, st.own = OK, false, false, false, 0
+	st.Outcome, st.Code, st.handlerSet = OK, 0, 0
+	st.Streamed, st.Cold, st.Empty, st.Unread, st.InputEstimated = false, false, false, false, false
 	st.Total, st.RTT, st.outputAt = 0, 0, 0
-	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.Chunks, st.Code, st.Retransmits, st.DroppedStages = 0, 0, 0, 0, 0, 0, 0
-	st.Empty, st.Unread, st.InputEstimated, st.CachedTokens, st.Choices = false, false, false, 0, 0
-	st.TraceID, st.SpanID = trace.TraceID{}, trace.SpanID{}
-	st.stages = st.stages[:0] // one at a time, which writes only the lengths
+	st.InputTokens, st.OutputTokens, st.HiddenTokens, st.CachedTokens = 0, 0, 0, 0
+	st.Chunks, st.Choices, st.Retransmits, st.DroppedStages = 0, 0, 0, 0
+	st.TraceID, st.SpanID, st.Sampled = trace.TraceID{}, trace.SpanID{}, false
 	st.Labels = st.Labels[:0]
+	st.stages = st.stages[:0]
 	st.totals = st.totals[:0]
 	st.waits = st.waits[:0]
 	st.waited = waitTotals{}
@@ -74,7 +78,7 @@ func (st *state) reset() {
 	}
 }
 
-// lock returns the state with r.mu held, or nil, with the loss counted, if the request has ended.
+// lock returns the state with r.mu held. If the request has ended, it counts [AfterEnd] and returns nil.
 func (r *Request) lock() *state {
 	if r == nil {
 		return nil
@@ -88,20 +92,21 @@ func (r *Request) lock() *state {
 	return r.state
 }
 
-func (r *Request) set(f field, change func(*state)) {
+// set makes a change for the handler, and notes that the handler has set f.
+func (r *Request) set(f fieldSet, change func(*state)) {
 	if st := r.lock(); st != nil {
-		st.own |= f
+		st.handlerSet |= f
 		change(st)
 		r.mu.Unlock()
 	}
 }
 
 // SetOp renames the operation, for when it is known only after routing.
-func (r *Request) SetOp(op string) { r.set(ownOp, func(st *state) { r.tracer.rename(&st.Op, op) }) }
+func (r *Request) SetOp(op string) { r.set(setOp, func(st *state) { r.tracer.rename(&st.Op, op) }) }
 
 // SetModel names the model. Each name makes a series, so never pass one unchecked from a client.
 func (r *Request) SetModel(name string) {
-	r.set(ownModel, func(st *state) { r.tracer.rename(&st.Model, name) })
+	r.set(setModel, func(st *state) { r.tracer.rename(&st.Model, name) })
 }
 
 // SetClass puts the request in a class, such as a priority tier, that an objective can pick.
@@ -111,52 +116,53 @@ func (r *Request) SetClass(class string) {
 
 // SetInputTokens sets the length of the prompt. 0 means unknown.
 func (r *Request) SetInputTokens(n int) {
-	r.set(ownInput, func(st *state) { st.InputTokens, st.InputEstimated = n, false })
+	r.set(setInput, func(st *state) { st.InputTokens, st.InputEstimated = n, false })
 }
 
 // SetCachedTokens says how many of the input tokens came from a prompt cache.
-func (r *Request) SetCachedTokens(n int) { r.set(ownCached, func(st *state) { st.CachedTokens = n }) }
+func (r *Request) SetCachedTokens(n int) { r.set(setCached, func(st *state) { st.CachedTokens = n }) }
 
 // SetOutputTokens sets the length of the answer. 0 means unknown.
 func (r *Request) SetOutputTokens(n int) {
-	r.set(ownOutput, func(st *state) {
+	r.set(setOutput, func(st *state) {
 		st.OutputTokens = n
-		if st.own&ownHidden == 0 {
-			st.HiddenTokens = 0 // it was part of another count
+		if st.handlerSet&setHidden == 0 {
+			st.HiddenTokens = 0 // The hidden tokens were part of the count that n replaces.
 		}
 	})
 }
 
 // SetHiddenTokens says how many of the output tokens were reasoning that was never streamed, which
 // TPOT leaves out.
-func (r *Request) SetHiddenTokens(n int) { r.set(ownHidden, func(st *state) { st.HiddenTokens = n }) }
+func (r *Request) SetHiddenTokens(n int) { r.set(setHidden, func(st *state) { st.HiddenTokens = n }) }
 
 // MarkColdStart says that the request paid for loading or warming something up.
 func (r *Request) MarkColdStart() { r.set(0, func(st *state) { st.Cold = true }) }
 
-// MarkStreamed says that the answer is a model's stream, as any chunk does. If none follows, the
-// request has no response time and cannot meet a budget for one.
+// MarkStreamed says that the answer is a model's stream. Recording a chunk says so too. If no chunk
+// follows, the request has no response time and cannot meet a budget for one.
 func (r *Request) MarkStreamed() { r.set(0, func(st *state) { st.Streamed = true }) }
 
 // Fail sets the outcome to [OutcomeOf] err. A nil err does nothing, and the first failure stands.
 func (r *Request) Fail(err error) {
 	if r != nil && err != nil {
-		r.conclude(OutcomeOf(err), err)
+		r.setOutcomeAndErr(OutcomeOf(err), err)
 	}
 }
 
-// SetOutcome is [Request.Fail] without an error. With OK it only overrules the middleware.
-func (r *Request) SetOutcome(o Outcome) { r.conclude(o, nil) }
+// SetOutcome is [Request.Fail] without an error. Setting OK overrules a failure that middleware has
+// inferred, but not one that the handler has set.
+func (r *Request) SetOutcome(o Outcome) { r.setOutcomeAndErr(o, nil) }
 
-func (r *Request) conclude(o Outcome, err error) {
+func (r *Request) setOutcomeAndErr(o Outcome, err error) {
 	r.set(0, func(st *state) {
-		if st.own&ownOutcome == 0 || st.Outcome == OK {
+		if st.handlerSet&setOutcome == 0 || st.Outcome == OK {
 			st.Outcome, st.Err = o, err
 			if o == OK {
 				st.Err = nil
 			}
 		}
-		st.own |= ownOutcome
+		st.handlerSet |= setOutcome
 	})
 }
 
@@ -168,9 +174,9 @@ func (r *Request) Now() time.Time {
 	return r.start.Add(time.Since(r.start))
 }
 
-// offset returns the time from the request's start to t, or to now if t is missing.
+// offset returns the time from the request's start to t, or to now if t is not a plausible date.
 func (r *Request) offset(t *time.Time) time.Duration {
-	if !plausible(t) {
+	if !isPlausible(t) {
 		r.Note(BadTime)
 		return time.Since(r.start)
 	}
@@ -178,14 +184,15 @@ func (r *Request) offset(t *time.Time) time.Duration {
 }
 
 // End ends the request and any stage still open, and runs the sinks. Later calls do nothing, so it
-// is safe to defer; deferred itself, it makes a panic an [Error] and passes it on. It does not look
-// at the context: pass a context's error to [Request.Fail].
+// is safe to defer. With "defer req.End()", a panic gives the request the outcome [Error] and then goes on.
+// End does not look at the context: pass a context's error to [Request.Fail].
 func (r *Request) End() {
 	st := r.detach()
 	if st == nil {
 		return
 	}
-	total, panicked := time.Since(r.start), recover()
+	total := time.Since(r.start)
+	panicked := recover()
 	if panicked != nil && st.Outcome == OK {
 		st.Outcome, st.Err = Error, errPanic
 	}
@@ -204,12 +211,16 @@ func (r *Request) EndAt(t time.Time) {
 		return
 	}
 	total := r.offset(&t)
-	if moved := !st.Start.Equal(r.start); !moved && r.tracer.misdated(t) {
+	// A request whose start was misdated has been moved to the present already, and keeps its length.
+	moved := !st.Start.Equal(r.start)
+	if !moved && r.tracer.isMisdated(t) {
 		total = time.Since(r.start)
 	}
 	r.tracer.finish(r, st, total)
 }
 
+// detach takes the state away from r, so that nothing can change it any more. It returns nil if the
+// request has ended already.
 func (r *Request) detach() *state {
 	if r == nil {
 		return nil
@@ -235,7 +246,7 @@ func (r *Request) Peek() *Record {
 	rec.Total, rec.lastOutput = time.Since(r.start), r.state.outputAt
 	r.mu.Unlock()
 
-	(*Tracer)(nil).cleanValues(rec) // anomalies are counted once, at the end
-	rec.settle(new(sweep))
+	(*Tracer)(nil).cleanValues(rec) // With no Tracer, anomalies are left to be counted at the end.
+	rec.finalize(new(sweep))
 	return rec
 }

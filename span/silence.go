@@ -7,8 +7,10 @@ import "time"
 // and output that is not a chunk ends the wait too.
 func (r *Record) Silence() time.Duration { return max(r.Total-max(r.chunks.last, r.lastOutput), 0) }
 
-// InferOutput is for middleware that saw output pass at t which it cannot read as a model's, such as an
+// InferOutput notes that middleware saw output pass at t which it cannot read as a model's, such as an
 // application's own events. That keeps the request from looking stuck, and enters no measure.
+//
+// It is for adapters; most programs do not need it.
 func (r *Request) InferOutput(t time.Time) {
 	if r == nil {
 		return

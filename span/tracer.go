@@ -27,6 +27,8 @@ func (f SinkFunc) Observe(r *Record) { f(r) }
 
 // A LiveSink is a Sink that also hears of a request's start. For a request that it starts, a Tracer
 // calls Started and later Ended, in place of Observe. Observe is left for those that arrive whole.
+//
+// It is for adapters; most programs need only a [Sink].
 type LiveSink interface {
 	Sink
 	Started(*Record) // only Kind, Nested, Op, Start and the trace's ids are set
@@ -43,14 +45,14 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 
 	// Provider is the gen_ai.provider.name of the spans of a model's requests, such as "openai".
-	// "" means "_OTHER".
+	// If it is empty, the spans say "_OTHER", which is the conventions' word for unknown.
 	Provider string
 }
 
 // A Tracer starts requests and hands the finished ones to its sinks. Make one with [NewTracer].
 // Any number of goroutines may use it, and a nil Tracer records nothing.
 type Tracer struct {
-	onStart, onEnd, onObserve []func(*Record) // the sinks' methods
+	onStart, onEnd, onObserve []func(*Record) // the methods of the sinks, to call at each of these times
 
 	otel      trace.Tracer
 	provider  string
@@ -65,14 +67,17 @@ type Tracer struct {
 // NewTracer returns a Tracer. Nil sinks are ignored.
 func NewTracer(cfg Config) *Tracer {
 	t := &Tracer{created: time.Now()}
-	t.provider = cmp.Or(t.name(cfg.Provider), unknown)
+	t.provider = cmp.Or(t.name(cfg.Provider), unknownName)
 	for _, s := range cfg.Sinks {
 		switch s := s.(type) {
 		case nil:
 		case LiveSink:
-			t.onStart, t.onEnd, t.onObserve = append(t.onStart, s.Started), append(t.onEnd, s.Ended), append(t.onObserve, s.Observe)
+			t.onStart = append(t.onStart, s.Started)
+			t.onEnd = append(t.onEnd, s.Ended)
+			t.onObserve = append(t.onObserve, s.Observe)
 		default:
-			t.onEnd, t.onObserve = append(t.onEnd, s.Observe), append(t.onObserve, s.Observe)
+			t.onEnd = append(t.onEnd, s.Observe)
+			t.onObserve = append(t.onObserve, s.Observe)
 		}
 	}
 	if cfg.TracerProvider != nil {
@@ -109,10 +114,10 @@ func (t *Tracer) StartCallAt(ctx context.Context, op string, at time.Time) (cont
 
 func (t *Tracer) startAt(ctx context.Context, kind Kind, op string, at time.Time) (context.Context, *Request) {
 	switch {
-	case !plausible(&at):
+	case !isPlausible(&at):
 		t.note(BadTime)
 		at = time.Now()
-	case t.misdated(at):
+	case t.isMisdated(at):
 		return t.start(ctx, kind, op, &at, new(time.Now()))
 	}
 	start := t.onOwnClock(at)
@@ -123,7 +128,7 @@ func (t *Tracer) newState() *state {
 	if st, ok := t.states.Get().(*state); ok {
 		return st
 	}
-	return &state{Record: Record{stages: make([]StageRun, 0, 8)}, seat: t.inFlight.suggest()}
+	return &state{Record: Record{stages: make([]StageRun, 0, 8)}, slot: t.inFlight.nextSlot()}
 }
 
 // start begins a request whose times count from origin, and whose Record has the given start.
@@ -142,9 +147,11 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 
 	ctx = t.startSpan(ctx, st, outer != nil)
 	r := new(Request)
-	r.state, r.tracer, r.start, r.ctx, r.root = st, t, *origin, ctx, Stage{r, noStage}
-	t.tell(t.onStart, &st.Record)
-	traced := st.span != nil
+	r.state, r.tracer = st, t
+	r.start, r.ctx = *origin, ctx
+	r.root = Stage{r, noStage}
+	t.notify(t.onStart, &st.Record)
+	traced := st.span != nil // Once the request is listed as in flight, st may only be read under its lock.
 	t.inFlight.add(r, st)
 	if traced {
 		return context.WithValue(ctx, contextKey{}, (*stageContext)(&r.root)), r
@@ -152,8 +159,8 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	return (*stageContext)(&r.root), r
 }
 
-// nests reports whether a request that starts now is a call inside another, and counts a call that
-// should have been.
+// nests reports whether a request that starts now is a call inside another. In a process that
+// serves requests, a call outside any is counted as an [UnlinkedCall].
 func (t *Tracer) nests(ctx context.Context, kind Kind, outer *Request) bool {
 	if kind == Served {
 		if !t.serves.Load() {
@@ -177,18 +184,18 @@ func (t *Tracer) Observe(rec *Record) {
 		return
 	}
 	st := t.newState()
-	own := st.Record // rec's slices must not end up in the pool
+	pooled := st.Record // This is put back afterwards, since rec's slices must not end up in the pool.
 	st.Record = *rec
 	t.clean(&st.Record)
 	if rec.Start.IsZero() {
 		t.markLive()
-	} else if t.misdated(st.EndTime()) {
+	} else if t.isMisdated(st.EndTime()) {
 		st.Start = time.Now().Add(-st.Total)
 	} else {
 		st.Start = t.onOwnClock(st.Start)
 	}
-	t.tell(t.onObserve, &st.Record)
-	st.Record = own
+	t.notify(t.onObserve, &st.Record)
+	st.Record = pooled
 	t.states.Put(st)
 }
 
@@ -200,8 +207,8 @@ func (t *Tracer) finish(r *Request, st *state, total time.Duration) {
 		t.note(BadTime)
 	}
 	t.cleanValues(&st.Record)
-	st.settle(&st.sweep)
-	t.tell(t.onEnd, &st.Record)
+	st.finalize(&st.sweep)
+	t.notify(t.onEnd, &st.Record)
 	if st.span != nil {
 		st.endSpans(t.provider)
 	}
@@ -209,12 +216,13 @@ func (t *Tracer) finish(r *Request, st *state, total time.Duration) {
 	t.states.Put(st)
 }
 
-func (t *Tracer) tell(sinks []func(*Record), rec *Record) {
+func (t *Tracer) notify(sinks []func(*Record), rec *Record) {
 	for _, sink := range sinks {
 		t.call(sink, rec)
 	}
 }
 
+// call calls one sink, and contains its panic if it has one.
 func (t *Tracer) call(sink func(*Record), rec *Record) {
 	returned := false
 	defer func() {

@@ -117,7 +117,7 @@ func (v View) LongestGap() (time.Duration, bool) {
 	for _, g := range c.longest[:c.kept] {
 		longest = max(longest, v.Between(g.from, g.from+g.length))
 	}
-	if forgotten := v.record.Chunks-1 > c.kept; forgotten {
+	if v.record.Chunks-1 > c.kept { // A gap that was not kept may be as long as the shortest that was.
 		longest = max(longest, c.longest[len(c.longest)-1].length)
 	}
 	if !c.begun || v.record.Outcome == OK {
@@ -141,8 +141,8 @@ func (v View) StageTime(name string) (time.Duration, bool) {
 	}
 	runs := make([]gap, 0, 8)
 	for i := range r.stages {
-		if in := &r.stages[i]; in.Name == name {
-			runs = append(runs, gap{in.Start, in.End - in.Start})
+		if run := &r.stages[i]; run.Name == name {
+			runs = append(runs, gap{run.Start, run.End - run.Start})
 		}
 	}
 	slices.SortFunc(runs, func(a, b gap) int { return cmp.Compare(a.from, b.from) })

@@ -32,8 +32,8 @@ const (
 
 func (c *connection) trace() *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
-		GetConn:           c.ask,
-		GotConn:           c.got,
+		GetConn:           c.getConn,
+		GotConn:           c.gotConn,
 		DNSStart:          func(httptrace.DNSStartInfo) { c.begin(resolving, span.DNS) },
 		DNSDone:           func(httptrace.DNSDoneInfo) { c.end(resolving) },
 		ConnectStart:      func(_, _ string) { c.begin(connecting, span.Connect) },
@@ -43,7 +43,7 @@ func (c *connection) trace() *httptrace.ClientTrace {
 	}
 }
 
-func (c *connection) ask(string) {
+func (c *connection) getConn(string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.call != nil && c.asked.IsZero() {
@@ -70,7 +70,7 @@ func (c *connection) end(phase int) {
 	}
 }
 
-func (c *connection) got(info httptrace.GotConnInfo) {
+func (c *connection) gotConn(info httptrace.GotConnInfo) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.call == nil {

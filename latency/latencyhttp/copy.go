@@ -18,19 +18,19 @@ func (w writer) ReadFrom(src io.Reader) (n int64, err error) {
 		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	passed, unwatched := x.watcher.Progress()
-	t := &tap{x: x, src: src, done: unwatched}
-	if passed == 0 && x.r.TLS == nil && x.spills() {
-		t.untilFlush = sniffLen
+	source := &watchedSource{x: x, src: src, done: unwatched}
+	if passed == 0 && x.r.TLS == nil && x.sendsWhenFull() {
+		source.untilFlush = sniffLen
 	}
 
-	if !t.done {
-		n, err = dst.ReadFrom(t)
-		if t.err == nil || errors.Is(t.err, io.EOF) { // so any error is the writer's
-			t.settle(err)
+	if !source.done {
+		n, err = dst.ReadFrom(source)
+		if source.err == nil || errors.Is(source.err, io.EOF) { // The source has not failed, so any error is the writer's.
+			source.finishPiece(err)
 		} else {
-			t.settle(nil)
+			source.finishPiece(nil)
 		}
-		if err != nil || t.err != nil || !t.done {
+		if err != nil || source.err != nil || !source.done {
 			return n, err
 		}
 	}
@@ -39,13 +39,14 @@ func (w writer) ReadFrom(src io.Reader) (n int64, err error) {
 	return n + rest, err
 }
 
-// A tap watches a copy from its source. What one Read returns has been written by the next.
-type tap struct {
+// A watchedSource stands in for the source of a copy to the response. It cannot see the writes, but by the
+// time of each Read, the copier has written what the last one returned.
+type watchedSource struct {
 	x          *exchange
 	src        io.Reader
 	err        error // the source's
-	untilFlush int
-	done       bool // the rest needs no watching
+	untilFlush int   // the bytes that net/http will take before it flushes by itself, or 0
+	done       bool  // the rest needs no watching
 
 	// These describe the piece that is being written.
 	piece   []byte
@@ -53,37 +54,37 @@ type tap struct {
 	flushes bool
 }
 
-func (t *tap) Read(p []byte) (n int, err error) {
-	t.settle(nil)
-	if t.done {
+func (s *watchedSource) Read(p []byte) (n int, err error) {
+	s.finishPiece(nil)
+	if s.done {
 		return 0, io.EOF
 	}
-	n, t.err = t.src.Read(p)
+	n, s.err = s.src.Read(p)
 	if n > 0 {
-		t.flushes = t.untilFlush > 0 && n >= t.untilFlush
-		t.untilFlush = max(t.untilFlush-n, 0)
-		t.began = t.x.before(n)
-		if t.flushes {
-			t.began = t.x.watcher.Elapsed()
+		s.flushes = s.untilFlush > 0 && n >= s.untilFlush
+		s.untilFlush = max(s.untilFlush-n, 0)
+		s.began = s.x.beginWrite(n)
+		if s.flushes {
+			s.began = s.x.watcher.Elapsed()
 		}
-		t.piece = append(t.piece, p[:n]...) // p is the copier's, and may be reused before the next Read
+		s.piece = append(s.piece, p[:n]...) // p is the copier's, and may be reused before the next Read
 	}
-	return n, t.err
+	return n, s.err
 }
 
-// settle ends the writing of the last piece.
-func (t *tap) settle(err error) {
-	if len(t.piece) == 0 {
+// finishPiece notes that the last piece has been written, or that writing it failed with err.
+func (s *watchedSource) finishPiece(err error) {
+	if len(s.piece) == 0 {
 		return
 	}
-	now := t.x.after(t.began, err)
+	now := s.x.endWrite(s.began, err)
 	if err == nil {
-		t.x.wrote(t.piece, t.began, now)
+		s.x.wrote(s.piece, s.began, now)
 	}
-	if err == nil && t.flushes {
-		t.x.flushed(t.began, now)
+	if err == nil && s.flushes {
+		s.x.flushed(s.began, now)
 	}
-	t.piece = t.piece[:0]
-	passed, unwatched := t.x.watcher.Progress()
-	t.done = unwatched && passed >= sniffLen
+	s.piece = s.piece[:0]
+	passed, unwatched := s.x.watcher.Progress()
+	s.done = unwatched && passed >= sniffLen
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// net/http takes this much without touching the connection, and sends by itself from twice as much.
+// serverBuffer is how many bytes net/http takes from a handler without touching the connection. Once it
+// has twice as many, it sends them without waiting for a flush.
 const serverBuffer = 2048
 
 // An exchange is a served request, and tells its Watcher what net/http does with the response.
@@ -84,6 +85,7 @@ func (x *exchange) checkContext() {
 	}
 }
 
+// contextEnded works out who ended the context: a deadline, the server or the client.
 func (x *exchange) contextEnded(err error) {
 	switch {
 	case !errors.Is(err, context.Canceled):
@@ -104,9 +106,10 @@ const untimed = time.Duration(math.MinInt64)
 // Until that much has been sent, a flush returns at once however slow the client is.
 const inTransit = 60 << 10
 
-// before begins a write of size bytes, and returns the time if it can block.
-func (x *exchange) before(size int) (began time.Duration) {
-	x.checkContext() // now, since a client may leave as soon as it has read this step
+// beginWrite is called before a write of size bytes. It returns the time if the write can block, and
+// otherwise untimed.
+func (x *exchange) beginWrite(size int) (began time.Duration) {
+	x.checkContext() // This must come first, since a client may leave as soon as it has read these bytes.
 	x.commit(http.StatusOK)
 	if int(x.unflushed)+size > serverBuffer {
 		return x.watcher.Elapsed()
@@ -114,8 +117,9 @@ func (x *exchange) before(size int) (began time.Duration) {
 	return untimed
 }
 
-// flush times the first flush, which finds a writer that is slow in itself. It times a later one if
-// the connection may be full, if one has waited, or in a gateway.
+// flush flushes the response. Finding out how long a flush blocks takes a second reading of the clock, so
+// that is done only where it may block: for the first flush, which shows a writer that is slow in itself,
+// once the connection may be full, after any flush has waited, and in a gateway.
 func (x *exchange) flush() error {
 	x.checkContext()
 	began := untimed
@@ -137,8 +141,9 @@ func (x *exchange) flush() error {
 	return nil
 }
 
-// after ends the write that before began, and returns the time if that one did.
-func (x *exchange) after(began time.Duration, err error) (now time.Duration) {
+// endWrite is called after a write, with what beginWrite returned. It returns the time, or 0 if the write
+// was untimed.
+func (x *exchange) endWrite(began time.Duration, err error) (now time.Duration) {
 	if began != untimed {
 		now = x.watcher.Elapsed()
 		x.watcher.Blocked(began, now)
@@ -149,12 +154,12 @@ func (x *exchange) after(began time.Duration, err error) (now time.Duration) {
 	return now
 }
 
-// wrote takes bytes that the server has accepted. If they fill its buffer, it sends by itself what
-// was written before, while the end of these may still wait.
+// wrote takes bytes that the server has accepted. If they overflow its buffer, the server sends what
+// was written earlier without a flush, while the end of p may still wait in the buffer.
 func (x *exchange) wrote(p []byte, began, now time.Duration) {
 	waiting := int(x.unflushed) + len(p)
-	spills := waiting > 2*serverBuffer && x.spills()
-	if spills {
+	overflows := waiting > 2*serverBuffer && x.sendsWhenFull()
+	if overflows {
 		waiting, x.room = 0, 0
 		if x.streaming {
 			x.flushed(began, now)
@@ -162,12 +167,12 @@ func (x *exchange) wrote(p []byte, began, now time.Duration) {
 	}
 	x.unflushed = uint16(min(waiting, inTransit))
 	x.streaming = x.watcher.Write(p)
-	if spills && x.streaming && len(p) > 4*serverBuffer {
+	if overflows && x.streaming && len(p) > 4*serverBuffer {
 		x.flushed(began, now)
 	}
 }
 
-// flushed says that all that was written was sent in the step between two times.
+// flushed notes that all that had been written was sent, by a write or flush between the two times.
 func (x *exchange) flushed(began, now time.Duration) {
 	x.room -= min(x.unflushed, x.room)
 	x.unflushed = 0
@@ -180,20 +185,21 @@ func (x *exchange) flushed(began, now time.Duration) {
 	}
 }
 
+// firstFlush names the op, which the router knows by now, and works out how much the connection can hold.
 func (x *exchange) firstFlush() {
 	x.flushedOnce = true
-	if !x.routed.Load() && x.handler.op == nil { // for the list of requests in flight
+	if !x.routed.Load() && x.handler.op == nil {
 		x.Request.Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
 	}
 	switch x.Value(http.LocalAddrContextKey).(type) {
-	case *net.TCPAddr, nil: // others, such as a pipe in memory, may hold nothing
+	case *net.TCPAddr, nil: // Other connections, such as a pipe in memory, may hold nothing.
 		passed, _ := x.watcher.Progress()
 		x.room = uint16(max(inTransit-passed, 0))
 	}
 }
 
-// spills reports whether a full buffer goes out unasked, as on net/http's own server.
-func (x *exchange) spills() bool {
+// sendsWhenFull reports whether a full buffer is sent without a flush, as it is by net/http's own server.
+func (x *exchange) sendsWhenFull() bool {
 	return !x.encoded && x.Value(http.ServerContextKey) != nil
 }
 
@@ -218,7 +224,7 @@ func (x *exchange) writeTimedOut(err error) {
 // end ends the request. err is what stopped the handler, or nil if it returned.
 func (x *exchange) end(err error) {
 	var op string
-	defer func() { x.finish(op, err) }() // even if the user's op function panics
+	defer func() { x.finish(op, err) }() // The request ends even if the user's op function panics.
 	op = x.handler.opOf(&x.r)
 }
 

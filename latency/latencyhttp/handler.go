@@ -61,7 +61,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.next.ServeHTTP(w, r)
 		return
 	}
-	can, outer := inspect(w, h.rec)
+	can, outer := inspectWriter(w, h.rec)
 	if outer == nil {
 		outer = h.outerExchange(r)
 	}
@@ -77,7 +77,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.Context = withRemoteParent(r)
 	ctx, request := h.start(x, r)
 	x.Request = request
-	x.r = *r.WithContext(ctx) // in the same allocation
+	x.r = *r.WithContext(ctx) // The copy lives in the exchange's allocation.
 	x.watcher.Serve(ctx, h.monitor, &x.Relay)
 	x.watcher.Expect(r.Method)
 	x.noteWriteTimeout()
@@ -85,7 +85,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		watchRequestBody(&x.r, &x.watcher)
 	}
 
-	stopped := outcome.ErrPanic // also if the handler leaves through runtime.Goexit
+	stopped := outcome.ErrPanic // This stands unless next returns, so it also covers runtime.Goexit.
 	defer func() {
 		var v any
 		if stopped != nil {
@@ -109,9 +109,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.label(request, r)
 	h.next.ServeHTTP(x.writer(can), &x.r)
 	stopped = nil
-	if !x.begun && isAdapted(r) {
+	if !x.begun && isFromFasthttp(r) {
 		request.Note(span.HandlerNotSeen)
-		request.Infer(span.Inferred{Streamed: true, Unread: true}) // so that its time of nothing meets no budget
+		request.Infer(span.Inferred{Streamed: true, Unread: true}) // Its time of nearly 0 must not meet a budget.
 	}
 }
 
@@ -125,7 +125,7 @@ func (h *handler) outerExchange(r *http.Request) *exchange {
 	if r.Method != outer.r.Method || r.RequestURI != outer.r.RequestURI {
 		return nil
 	}
-	if r.RequestURI == "" && !strings.HasSuffix(pathOf(&outer.r), pathOf(r)) { // no server made them, as in a test
+	if r.RequestURI == "" && !strings.HasSuffix(pathOf(&outer.r), pathOf(r)) { // No server made these requests, as in a test.
 		return nil
 	}
 	return outer
@@ -159,6 +159,7 @@ func withRemoteParent(r *http.Request) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
 }
 
+// start begins the request, at the time when a proxy received it if that is trusted.
 func (h *handler) start(ctx context.Context, r *http.Request) (context.Context, *span.Request) {
 	op, stamp := h.opOf(r), ""
 	if op == "" && h.mux != nil && r.Method != http.MethodConnect && r.URL != nil {

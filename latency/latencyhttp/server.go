@@ -87,9 +87,9 @@ func parentOf(ctx context.Context) context.Context {
 	return parent
 }
 
-// isAdapted reports whether r is fasthttp's stand-in for a request, whose context is its RequestCtx.
+// isFromFasthttp reports whether r is fasthttp's stand-in for a request, whose context is its RequestCtx.
 // Fiber runs net/http middleware with one around an empty handler, and the real handler only afterwards.
-func isAdapted(r *http.Request) bool {
+func isFromFasthttp(r *http.Request) bool {
 	_, ok := r.Context().(interface{ ConnRequestNum() uint64 })
 	return ok
 }

@@ -38,7 +38,7 @@ func Transport(rec *latency.Recorder, base http.RoundTripper, opts ...TransportO
 	}
 	t := &transport{rec: rec, base: base}
 	if inner, ok := base.(*transport); ok && inner.rec == rec {
-		*t = *inner // wrapped twice, counted once
+		*t = *inner // A transport that is wrapped twice still counts each call once.
 	}
 	for _, opt := range opts {
 		if opt != nil {

@@ -9,9 +9,9 @@ import (
 	"github.com/inferlat/inferlat/latency"
 )
 
-// abilities are the optional methods that handlers test for to decide what to do, so that a
+// capabilities are the optional methods that handlers test for to decide what to do, so that a
 // wrapper must have them only if the writer behind it does.
-type abilities struct{ flush, hijack, push bool }
+type capabilities struct{ flush, hijack, push bool }
 
 type (
 	unwrapper     interface{ Unwrap() http.ResponseWriter }
@@ -25,17 +25,17 @@ type (
 	}
 )
 
-// inspect looks through w and the writers that it wraps. It returns the exchange of a Handler
+// inspectWriter looks through w and the writers that it wraps. It returns the exchange of a Handler
 // with the same Recorder, if it meets one.
-func inspect(w http.ResponseWriter, rec *latency.Recorder) (can abilities, outer *exchange) {
-	switch w.(type) { // one look-up settles the server's own writers
+func inspectWriter(w http.ResponseWriter, rec *latency.Recorder) (can capabilities, outer *exchange) {
+	switch w.(type) { // The server's own writers wrap nothing, so one type switch settles them.
 	case unwrapper:
 	case flushHijacker:
-		return abilities{flush: true, hijack: true}, nil
+		return capabilities{flush: true, hijack: true}, nil
 	case flushPusher:
-		return abilities{flush: true, push: true}, nil
+		return capabilities{flush: true, push: true}, nil
 	case http.Flusher:
-		return abilities{flush: true}, nil
+		return capabilities{flush: true}, nil
 	}
 	_, can.push = w.(http.Pusher)
 	for w != nil {
@@ -70,8 +70,9 @@ type (
 	http2Writer  struct{ flushWriter }
 )
 
-func (x *exchange) writer(can abilities) http.ResponseWriter {
-	switch w := (writer{x}); {
+func (x *exchange) writer(can capabilities) http.ResponseWriter {
+	w := writer{x}
+	switch {
 	case can.flush && can.hijack:
 		return http1Writer{flushWriter{w}}
 	case can.flush && can.push:
@@ -98,7 +99,8 @@ func (w writer) WriteHeader(status int) {
 }
 
 func (w writer) Write(p []byte) (int, error) {
-	if x := w.x; x.streaming && int(x.unflushed)+len(p) <= serverBuffer { // the usual event, which only fills the buffer
+	x := w.x
+	if x.streaming && int(x.unflushed)+len(p) <= serverBuffer { // This is the usual event, which only goes into the buffer.
 		x.checkContext()
 		n, err := x.w.Write(p)
 		if err != nil {
@@ -109,11 +111,11 @@ func (w writer) Write(p []byte) (int, error) {
 		x.watcher.Write(p)
 		return n, nil
 	}
-	began := w.x.before(len(p))
-	n, err := w.x.w.Write(p)
-	now := w.x.after(began, err)
+	began := x.beginWrite(len(p))
+	n, err := x.w.Write(p)
+	now := x.endWrite(began, err)
 	if err == nil {
-		w.x.wrote(p, began, now)
+		x.wrote(p, began, now)
 	}
 	return n, err
 }

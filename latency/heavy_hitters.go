@@ -1,14 +1,14 @@
 package latency
 
-// contenders counts the requests of names that have no place of their own, in bounded memory. It is
+// heavyHitters counts the requests of names that have no place of their own, in bounded memory. It is
 // the Misra-Gries summary: a count is never too high, and a name that makes up more than one in
 // limit of all that it is given is always in it. The zero value is empty.
-type contenders[K comparable] struct {
+type heavyHitters[K comparable] struct {
 	counts map[K]uint64
 }
 
 // add counts a request of key and returns the count so far. keep gives the copy of key to hold on to.
-func (c *contenders[K]) add(key K, limit int, keep func(K) K) uint64 {
+func (c *heavyHitters[K]) add(key K, limit int, keep func(K) K) uint64 {
 	if c.counts == nil {
 		c.counts = map[K]uint64{}
 	}
@@ -29,7 +29,7 @@ func (c *contenders[K]) add(key K, limit int, keep func(K) K) uint64 {
 }
 
 // halve halves every count, that many times.
-func (c *contenders[K]) halve(times uint64) {
+func (c *heavyHitters[K]) halve(times uint64) {
 	for key, n := range c.counts {
 		if n>>times == 0 {
 			delete(c.counts, key)
@@ -39,4 +39,4 @@ func (c *contenders[K]) halve(times uint64) {
 	}
 }
 
-func (c *contenders[K]) remove(key K) { delete(c.counts, key) }
+func (c *heavyHitters[K]) remove(key K) { delete(c.counts, key) }
