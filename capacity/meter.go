@@ -17,14 +17,14 @@ type Meter struct {
 	created time.Time
 	batches *rolling.Batcher[flow] // its lock guards the rest
 
-	traffic  rolling.Stretches[flow]
+	traffic  rolling.Stretches[flow] // everything since the start
 	seconds  secondCounter
-	misdated uint64 // the most requests that a reading has left outside its period
+	misdated uint64 // the highest count so far of requests outside the period; see Misdated
 
 	recent    rolling.Ring[flow]
 	firstEnd  time.Time // roughly when the earliest request ended
 	latest    time.Time // the latest time of any batch
-	backdated flow      // arrivals that wait for their place in recent; see addToWindow
+	backdated flow      // arrivals that are held back from recent; see addToWindow
 }
 
 // MeterConfig sets up a [Meter].
@@ -42,7 +42,7 @@ func NewMeter(cfg MeterConfig) (*Meter, error) {
 	m := &Meter{created: time.Now(), recent: rolling.NewWindow[flow](window), seconds: newSecondCounter(window)}
 	m.traffic.Join = (*flow).add
 	m.batches = rolling.NewBatcher(m.recent.Grid, 8, m.flush)
-	m.batches.Narrow = m.second
+	m.batches.Narrow = m.secondAround
 	return m, nil
 }
 
@@ -54,43 +54,39 @@ func (m *Meter) Observe(rec *span.Record) {
 	}
 	start, end := m.batches.Offsets(&rec.Start, rec.Total)
 	if rec.Total < time.Second {
-		m.arrive(start, 1)
-	} else { // it arrived in an earlier second than the batches are for
+		m.countArrival(start, 1)
+	} else { // It arrived in an earlier second than it ended in, and a batch covers at most one second.
 		m.batches.Backdate(start, end, func(f *flow) { f.arrive(start, 1) })
 	}
-	m.leave(rec, end)
+	m.countEnd(rec, end)
 }
 
-// Started is for a span.Tracer to call; see span.LiveSink.
+// Started counts a request's arrival. It is for a span.Tracer to call; see span.LiveSink.
 func (m *Meter) Started(rec *span.Record) {
 	if rec != nil && !rec.Nested {
 		start, _ := m.batches.Offsets(&rec.Start, 0)
-		m.arrive(start, 0)
+		m.countArrival(start, 0)
 	}
 }
 
-// Ended is for a span.Tracer to call, after [Meter.Started].
+// Ended counts a request's end. It is for a span.Tracer to call, after [Meter.Started].
 func (m *Meter) Ended(rec *span.Record) {
 	if rec != nil && !rec.Nested {
 		_, end := m.batches.Offsets(&rec.Start, rec.Total)
-		m.leave(rec, end)
+		m.countEnd(rec, end)
 	}
 }
 
-// arrive counts an arrival. observed is 1 if the request has ended already, and otherwise 0.
-func (m *Meter) arrive(start time.Duration, observed uint64) {
+// countArrival counts a request that started at an offset.
+// observed is 1 if the request has ended already, and otherwise 0.
+func (m *Meter) countArrival(start time.Duration, observed uint64) {
 	cell := m.batches.Lock(start)
 	cell.Value.Data.arrive(start, observed)
 	cell.Unlock()
 }
 
-func (f *flow) arrive(start time.Duration, observed uint64) {
-	f.arrivals++
-	f.observed += observed
-	f.starts.add(sumOf(start))
-}
-
-func (m *Meter) leave(rec *span.Record, end time.Duration) {
+// countEnd counts a request that ended at an offset.
+func (m *Meter) countEnd(rec *span.Record, end time.Duration) {
 	cell := m.batches.Lock(end)
 	f := &cell.Value.Data
 	f.ended++
@@ -105,13 +101,15 @@ func (m *Meter) leave(rec *span.Record, end time.Duration) {
 	cell.Unlock()
 }
 
+// offset returns t as an offset on the Meter's grid.
 func (m *Meter) offset(t time.Time) time.Duration {
 	at, _ := m.batches.Offsets(&t, 0)
 	return at
 }
 
-// second returns the second that holds an offset. The first one to be asked for begins at it.
-func (m *Meter) second(at time.Duration) (from, to time.Duration) {
+// secondAround returns the second that holds an offset. It keeps each batch within one second.
+// Seconds are counted from the first offset that it is given, which is the first arrival.
+func (m *Meter) secondAround(at time.Duration) (from, to time.Duration) {
 	grid := &m.seconds.grid
 	if grid.Width() == 0 {
 		// A grid reaches 146 years each way, so it is kept near the present whatever the first date is.
@@ -122,9 +120,13 @@ func (m *Meter) second(at time.Duration) (from, to time.Duration) {
 	return from + phase, to + phase
 }
 
+// flush moves a batch into the Meter's totals, its seconds and its recent window.
 func (m *Meter) flush(when rolling.When, batch *flow) {
-	if batch.arrivals > 0 && !m.seconds.add(when.Middle, batch.arrivals) {
-		batch.late = batch.arrivals
+	if batch.arrivals > 0 {
+		counted := m.seconds.add(when.Middle, batch.arrivals)
+		if !counted {
+			batch.late = batch.arrivals
+		}
 	}
 	m.traffic.Add(when.Extent, when.Events).add(batch)
 	m.addToWindow(when, batch)
@@ -178,8 +180,8 @@ func (m *Meter) Rates() (r Rates) {
 	m.batches.Flushed(func() {
 		period := m.traffic.Period(m.created, time.Now())
 		all, inside, before := m.flows(period)
-		r = rates(&all, all.open(), period)
-		r.BusySeconds = inside.busySeconds(before.open(), m.offset(period.First), m.offset(period.Last))
+		r = rates(&all, all.inFlightChange(), period)
+		r.BusySeconds = inside.busySeconds(before.inFlightChange(), m.offset(period.First), m.offset(period.Last))
 		peak, tp99 := m.seconds.peaks(period, true)
 		// Each arrival that missed its second could have raised the peak by one.
 		if float64(inside.late) <= max(1, peak/20) {
@@ -190,6 +192,7 @@ func (m *Meter) Rates() (r Rates) {
 }
 
 // flows returns all that has happened, and the parts of it inside a period and before that.
+// It also brings m.misdated up to date.
 func (m *Meter) flows(period rolling.Extent) (all, inside, before flow) {
 	for _, stretch := range m.traffic.All() {
 		all.add(&stretch.Data)
@@ -220,7 +223,7 @@ func (m *Meter) Recent() Rates { return m.RecentAt(time.Now()) }
 func (m *Meter) RecentAt(t time.Time) (r Rates) {
 	m.batches.Flushed(func() {
 		m.placeBackdated(m.latest)
-		var sum, later flow
+		var sum, later flow // what is in the window, and what came after t
 		for slot, f := range m.recent.All() {
 			behind := m.recent.Index(t) - slot
 			if behind < 0 {
@@ -232,11 +235,13 @@ func (m *Meter) RecentAt(t time.Time) (r Rates) {
 		whole := m.traffic.Period(m.created, time.Now())
 		all, _, _ := m.flows(whole)
 		period := m.window(whole, t)
-		r = rates(&sum, all.open(), period)
-		carried := all.open() - later.open() - sum.open()
+		r = rates(&sum, all.inFlightChange(), period)
+		// Work back from the requests in flight now to those in flight when the window began.
+		carried := all.inFlightChange() - later.inFlightChange() - sum.inFlightChange()
 		r.BusySeconds = sum.busySeconds(carried, m.offset(period.First), m.offset(t))
 		peak, tp99 := m.seconds.peaks(period, false)
-		// If most arrivals were moved here from before the window, its own seconds say nothing.
+		// If the window holds more arrivals than its peak can explain, many were moved here from before
+		// the window. The counts of its own seconds are then too low, so the peak stays unknown.
 		if peak*(period.Length().Seconds()+2) >= float64(sum.arrivals) {
 			r.Peak, r.TP99 = peak, tp99
 		}
@@ -258,7 +263,7 @@ func (m *Meter) window(whole rolling.Extent, t time.Time) rolling.Extent {
 
 func rates(f *flow, inFlight int64, period rolling.Extent) Rates {
 	start := period.First.UTC()
-	end := start.Add(period.Length()) // Last, but for any step that the wall clock has made
+	end := start.Add(period.Length()) // This is period.Last, unless the wall clock was stepped.
 	return Rates{
 		Start: start, End: end, Arrivals: f.arrivals, Ended: f.ended, OK: f.ok,
 		InputTokens: f.inputTokens, OutputTokens: f.outputTokens, InFlight: uint64(max(inFlight, 0)),

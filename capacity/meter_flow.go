@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// A flow is what happened in some stretch of time.
+// A flow counts the requests that started and that ended in some stretch of time.
 type flow struct {
 	arrivals, ended, ok, inputTokens, outputTokens uint64
 
-	starts, ends timeSum // of the arrivals and of the ended requests, as offsets on the Meter's grid
+	starts, ends timeSum // the sums of the start times and of the end times, as offsets on the Meter's grid
 
 	observed uint64 // the arrivals that were only heard of at their end
 	late     uint64 // the arrivals that came too late to be counted in their second
@@ -27,16 +27,26 @@ func (f *flow) add(o *flow) {
 	f.late += o.late
 }
 
-// open returns by how many the requests in flight grew during f.
-func (f *flow) open() int64 { return int64(f.arrivals - f.ended) }
+// arrive counts an arrival at an offset. observed is 1 if the request has ended already, and otherwise 0.
+func (f *flow) arrive(start time.Duration, observed uint64) {
+	f.arrivals++
+	f.observed += observed
+	f.starts.add(sumOf(start))
+}
+
+// inFlightChange returns by how many the requests in flight grew during f.
+func (f *flow) inFlightChange() int64 { return int64(f.arrivals - f.ended) }
 
 // busySeconds returns the time that requests spent in flight between two offsets. f is all that
-// happened between them, and carried is the number of requests that were in flight at the first.
+// happened between them, and carried is the number of requests that were in flight at from.
+//
+// The time is the sum of all ends less the sum of all starts, where a carried request starts at from,
+// and one that is still in flight ends at to.
 func (f *flow) busySeconds(carried int64, from, to time.Duration) float64 {
 	busy := f.ends
 	busy.add(f.starts.negated())
-	busy.add(times(carried+f.open(), to))
-	busy.add(times(-carried, from))
+	busy.add(product(carried+f.inFlightChange(), to))
+	busy.add(product(-carried, from))
 	return max(busy.seconds(), 0)
 }
 
@@ -46,8 +56,8 @@ type timeSum struct{ high, low uint64 }
 
 func sumOf(d time.Duration) timeSum { return timeSum{high: uint64(d >> 63), low: uint64(d)} }
 
-// times returns n x d.
-func times(n int64, d time.Duration) timeSum {
+// product returns n x d.
+func product(n int64, d time.Duration) timeSum {
 	high, low := bits.Mul64(uint64(n), uint64(d))
 	// Mul64 reads a negative factor as 2^64 more than it is.
 	if n < 0 {

@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// pageSeconds is the number of seconds in a secondsPage.
 	pageSeconds = 60
 
 	// secondsKept is how far out of order arrivals may come and still be counted in their second.
@@ -20,14 +21,15 @@ const (
 )
 
 // A secondCounter counts the arrivals in each second. It keeps the latest seconds one by one, in
-// pages that exist only where there was traffic, and of the others only how busy they were.
+// pages that exist only where there was traffic. Of older seconds it keeps only a histogram.
 type secondCounter struct {
 	grid     rolling.Grid // its seconds count from the first arrival
 	maxPages int
 	pages    []*secondsPage    // in the order of time
-	earlier  map[uint64]uint64 // how many of the seconds before those had so many arrivals
+	earlier  map[uint64]uint64 // for each number of arrivals, how many seconds before the pages had it
 }
 
+// A secondsPage holds the arrivals in each of some consecutive seconds.
 type secondsPage struct {
 	first    int64 // the number of its first second
 	arrivals [pageSeconds]uint32
@@ -58,6 +60,7 @@ func (c *secondCounter) add(t time.Time, n uint64) bool {
 	return true
 }
 
+// dropOldestPage moves the seconds of the first page into the histogram.
 func (c *secondCounter) dropOldestPage() {
 	for _, n := range c.pages[0].arrivals {
 		if n > 0 {
@@ -73,7 +76,7 @@ func (c *secondCounter) peaks(period rolling.Extent, sinceStart bool) (peak, tp9
 	if len(c.pages) == 0 {
 		return 0, 0
 	}
-	seconds := map[uint64]uint64{}
+	seconds := map[uint64]uint64{} // for each number of arrivals, how many seconds had it
 	if sinceStart {
 		maps.Copy(seconds, c.earlier)
 	}
@@ -87,7 +90,7 @@ func (c *secondCounter) peaks(period rolling.Extent, sinceStart bool) (peak, tp9
 		}
 	}
 	total := uint64(last-first) + 1
-	above := total - exact.Rank(0.99, total)
+	above := total - exact.Rank(0.99, total) // how many seconds rank above the 99th percentile
 	for _, arrivals := range slices.Backward(slices.Sorted(maps.Keys(seconds))) {
 		peak = max(peak, float64(arrivals))
 		if seconds[arrivals] > above {

@@ -26,7 +26,8 @@ func (e *Extent) Include(o Extent) {
 // Overlaps reports whether e and o have an instant in common.
 func (e Extent) Overlaps(o Extent) bool { return !e.Last.Before(o.First) && !e.First.After(o.Last) }
 
-// Window returns the part of e that lies in the window of length d ending at end, as g draws it.
+// Window returns the time that the window of length d ending at end covers, in whole slots of g.
+// If e begins inside the window, the result begins there too.
 func (e Extent) Window(g *Grid, d time.Duration, end time.Time) Extent {
 	w := Extent{g.Start(g.Index(end) - g.Covering(d) + 1), end}
 	if e.First.After(w.First) && !e.First.After(end) {

@@ -7,7 +7,9 @@ import (
 
 const (
 	// Traffic that pauses for no longer than shortestGap is one stretch.
-	shortestGap  = time.Minute
+	shortestGap = time.Minute
+
+	// With more than maxStretches, the two that are closest in time become one.
 	maxStretches = 8
 )
 
@@ -113,9 +115,10 @@ func (s *Stretches[T]) Period(created, now time.Time) Extent {
 }
 
 // grow widens a period by the nearest stretch on each side, unless that side holds only strays.
+// live says that the period overlaps the time watched, so that the traffic is not a replay.
 func (s *Stretches[T]) grow(period Extent, live bool) Extent {
-	var before, inside, after uint64
-	var previous, next Extent
+	var before, inside, after uint64 // events, by where they lie
+	var previous, next Extent        // the nearest stretch on each side
 	grown := period
 	for _, stretch := range s.list {
 		switch {
@@ -133,7 +136,8 @@ func (s *Stretches[T]) grow(period Extent, live bool) Extent {
 		}
 	}
 
-	// A log may have long quiet spells. Live traffic has no reason to lie outside the time watched.
+	// Events within reach of the period are never strays. The reach is long for a log, which may have
+	// long quiet spells, and short for live traffic, which has no reason to lie outside the time watched.
 	reach := max(10*period.Length().Seconds(), time.Hour.Seconds())
 	if live {
 		reach = max(period.Length()/10, shortestGap).Seconds()

@@ -25,18 +25,10 @@ func NewWindow[T any](length time.Duration) Ring[T] {
 }
 
 // Finest returns the widest slot that fits a whole number of times into slots of both widths.
+// That is their greatest common divisor.
 func Finest(a, b time.Duration) time.Duration {
 	for b != 0 {
 		a, b = b, a%b
 	}
 	return a
 }
-
-// Middle returns the time half-way through slot i, which is safely inside any coarser grid's slot.
-func (g *Grid) Middle(i int64) time.Time { return g.Start(i).Add(g.width / 2) }
-
-// At is [Ring.Slot] for the slot that holds t.
-func (r *Ring[T]) At(t time.Time) *T { return r.Slot(r.Index(t), nil) }
-
-// Length returns the time that the ring spans.
-func (r *Ring[T]) Length() time.Duration { return time.Duration(r.Len()) * r.width }
