@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// A Budget is the time that a request may take, given its size. At the budget is within it.
+// A Budget is the time that a request may take, given its size. A request that takes exactly
+// its budget is within it.
 type Budget struct {
 	Base           time.Duration
 	Per1kInput     time.Duration // for each 1,000 input tokens, pro rata

@@ -1,9 +1,9 @@
 package slo
 
 import (
-	"math"
 	"time"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/rolling"
 )
 
@@ -26,8 +26,8 @@ func (b ErrorBudget) Remaining() float64 {
 // BurnRate returns the [Tally.BurnRate] of the last hour.
 func (b ErrorBudget) BurnRate() (float64, bool) { return b.LastHour.BurnRate(b.Target) }
 
-// Exhaustion returns how long the rest lasts at the last hour's burn rate and steady traffic, and 0
-// if there is no rest. It reports false if some is left and nothing is burning it.
+// Exhaustion returns how long the remaining budget lasts at the last hour's burn rate and steady
+// traffic, and 0 if none remains. It reports false if some remains and nothing is burning it.
 func (b ErrorBudget) Exhaustion() (time.Duration, bool) {
 	burn, _ := b.BurnRate()
 	switch left := b.Remaining(); {
@@ -36,23 +36,28 @@ func (b ErrorBudget) Exhaustion() (time.Duration, bool) {
 	case burn == 0:
 		return 0, false
 	default:
-		return time.Duration(min(math.Round(left*float64(b.Period)/burn), 1<<62)), true
+		return nanos.Round(left * float64(b.Period) / burn), true
 	}
 }
 
-// historyStep is the finest slot of a history, and divides the others.
-const historyStep = 10 * time.Second
+const (
+	// historyStep is the width of a history's finest slots. Its other widths are multiples of this.
+	historyStep = 10 * time.Second
 
-// A history holds an objective's binding tallies in fixed memory, finest first: an hour by the
-// 10 seconds, six hours by the minute, and the period in at most 720 steps.
+	// maxHistorySlots is the most slots in any ring of a history.
+	maxHistorySlots = 720
+)
+
+// A history holds an objective's binding tallies in fixed memory, in three rings: the last hour
+// in slots of 10 seconds, the last six hours in slots of a minute, and the objective's whole period.
 type history [3]rolling.Ring[Tally]
 
 func newHistory(now time.Time, period time.Duration) history {
-	const steps = 720
 	ring := func(width time.Duration, n int) rolling.Ring[Tally] {
 		return rolling.NewRing[Tally](rolling.GridAround(now, width), n)
 	}
-	width := (period + steps*historyStep - 1) / (steps * historyStep) * historyStep
+	// The period's slots are the narrowest multiple of historyStep that needs no more than maxHistorySlots.
+	width := (period + maxHistorySlots*historyStep - 1) / (maxHistorySlots * historyStep) * historyStep
 	return history{ring(historyStep, 360), ring(time.Minute, 360), ring(width, int(period/width))}
 }
 
@@ -62,6 +67,7 @@ func (h *history) add(at time.Time, t Tally) {
 	}
 }
 
+// addAt adds t to the slot that holds at, unless that slot has left the ring.
 func addAt(ring *rolling.Ring[Tally], at time.Time, t Tally) {
 	if t.Total() == 0 {
 		return

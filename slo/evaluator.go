@@ -29,39 +29,39 @@ type Config struct {
 // Make one with [NewEvaluator]. Any number of goroutines may use it.
 type Evaluator struct {
 	objectives []Objective
-	easy       time.Duration // a plain request that responds within this is good for them all
+	fastLimit  time.Duration // an ordinary request that responds within this meets every objective
 	created    time.Time
 
 	overdueAfter time.Duration
 	usualWaits   usualWaits
 
-	batches *rolling.Batcher[ledger] // its lock guards the rest
+	batches *rolling.Batcher[totals] // its lock guards the fields below
 
-	all       ledger
-	traffic   rolling.Stretches[struct{}]
-	recent    rolling.Ring[ledger]
-	histories []history
-	restored  bool
+	all       totals                      // since the Evaluator was made
+	traffic   rolling.Stretches[struct{}] // when there were requests, which gives Results.Period
+	recent    rolling.Ring[totals]
+	histories []history // by objective
+	restored  bool      // RestoreBudgets has succeeded
 }
 
-// A ledger holds the counts of some stretch of time. The zero value is empty.
-type ledger struct {
+// totals are the counts of all the objectives over some stretch of time. The zero value is empty.
+type totals struct {
 	counts []counts // by objective
-	good   uint64
+	good   uint64   // requests that ended ok and missed no objective
 
-	// In a batch:
+	// Only a batch uses these.
 	start time.Duration        // the offset of the earliest start
-	easy  [allKnown + 1]uint64 // requests that were too easy to judge, by what is known of their sizes
+	fast  [allKnown + 1]uint64 // requests within fastLimit, by their knownTokens; flush adds them to counts
 }
 
-func (l *ledger) add(o *ledger) {
-	if l.counts == nil {
-		l.counts = make([]counts, len(o.counts))
+func (t *totals) add(o *totals) {
+	if t.counts == nil {
+		t.counts = make([]counts, len(o.counts))
 	}
 	for i := range o.counts {
-		l.counts[i].add(&o.counts[i])
+		t.counts[i].add(&o.counts[i])
 	}
-	l.good += o.good
+	t.good += o.good
 }
 
 // NewEvaluator returns an Evaluator, or an error that names what is wrong with cfg.
@@ -81,9 +81,9 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 	}
 	now := time.Now()
 	e := &Evaluator{objectives: slices.Clone(cfg.Objectives), created: now, overdueAfter: cfg.OverdueAfter}
-	e.recent = rolling.NewRing[ledger](rolling.GridAround(now, window/rolling.WindowSlots), rolling.WindowSlots)
+	e.recent = rolling.NewRing[totals](rolling.GridAround(now, window/rolling.WindowSlots), rolling.WindowSlots)
 	e.batches = rolling.NewBatcher(rolling.GridAround(now, rolling.Finest(e.recent.Width(), historyStep)), 8, e.flush)
-	e.easy = easyTime(e.objectives)
+	e.fastLimit = fastLimitOf(e.objectives)
 	e.all.counts = make([]counts, len(e.objectives))
 	for _, o := range e.objectives {
 		e.histories = append(e.histories, newHistory(now, o.period()))
@@ -94,8 +94,9 @@ func NewEvaluator(cfg Config) (*Evaluator, error) {
 // Objectives returns a copy of the objectives.
 func (e *Evaluator) Objectives() []Objective { return slices.Clone(e.objectives) }
 
-// Observe judges a request as of its own end. If it is traced and over budget, its span gets the
-// attributes inferlat.slo.objective, .budget_seconds and .overrun_seconds, for the first such objective.
+// Observe judges a request, and counts it at the time that it ended. If the request is traced and over
+// budget, its span gets the attributes inferlat.slo.objective, .budget_seconds and .overrun_seconds,
+// for the first objective whose budget it ran over.
 func (e *Evaluator) Observe(rec *span.Record) {
 	var buf [32]Verdict
 	e.ObserveVerdicts(rec, buf[:])
@@ -115,17 +116,18 @@ func (e *Evaluator) ObserveVerdicts(rec *span.Record, buf []Verdict) []Verdict {
 	}
 	start, end := e.batches.Offsets(&rec.Start, rec.Total)
 	cell := e.batches.Lock(end)
-	l := &cell.Value.Data
-	if l.counts == nil {
-		*l = ledger{counts: make([]counts, len(e.objectives)), start: math.MaxInt64}
+	batch := &cell.Value.Data
+	if batch.counts == nil {
+		*batch = totals{counts: make([]counts, len(e.objectives)), start: math.MaxInt64}
 	}
-	l.start = min(l.start, start)
-	if d, ok := rec.ResponseTime(); ok && d <= e.easy && plain(rec) {
-		l.easy[sizesOf(rec, !rec.Streamed)]++
+	batch.start = min(batch.start, start)
+	responseTime, responded := rec.ResponseTime()
+	if responded && responseTime <= e.fastLimit && isOrdinary(rec) {
+		batch.fast[knownTokensOf(rec, !rec.Streamed)]++
 		cell.Unlock()
 		return nil
 	}
-	verdicts, overran, overrun := e.judge(l, rec, buf[:0])
+	verdicts, overran, overrun := e.judge(batch, rec, buf[:0])
 	cell.Unlock()
 	if overran != nil {
 		annotate(rec, overran, overrun)
@@ -136,18 +138,18 @@ func (e *Evaluator) ObserveVerdicts(rec *span.Record, buf []Verdict) []Verdict {
 	return verdicts
 }
 
-// judge counts rec in l, and appends its verdict on each objective. It also returns the first objective
-// whose budget it ran over, if there is one, with the Judgment.
-func (e *Evaluator) judge(l *ledger, rec *span.Record, verdicts []Verdict) (_ []Verdict, overran *Objective, overrun Judgment) {
+// judge counts rec in batch, and appends its verdict on each objective. It also returns the first
+// objective whose budget rec ran over, if there is one, and that objective's Judgment.
+func (e *Evaluator) judge(batch *totals, rec *span.Record, verdicts []Verdict) (_ []Verdict, overran *Objective, overrun Judgment) {
 	allGood := rec.Outcome == span.OK
 	for i := range e.objectives {
 		o := &e.objectives[i]
-		if o.plainlyGood(rec) {
-			l.counts[i].countGood(1, o.sized(sizesOf(rec, o.isTotal(rec))))
+		if o.surelyMeets(rec) {
+			batch.counts[i].countGood(1, o.hasTokenCounts(knownTokensOf(rec, o.isTotal(rec))))
 			verdicts = append(verdicts, Met)
 			continue
 		}
-		j := o.count(&l.counts[i], rec)
+		j := o.count(&batch.counts[i], rec)
 		verdicts = append(verdicts, j.Verdict)
 		if j.Verdict != Missed {
 			continue
@@ -158,11 +160,12 @@ func (e *Evaluator) judge(l *ledger, rec *span.Record, verdicts []Verdict) (_ []
 		}
 	}
 	if allGood && !rec.Nested {
-		l.good++
+		batch.good++
 	}
 	return verdicts, overran, overrun
 }
 
+// annotate tells a traced request's span which objective it missed, and by how much.
 func annotate(rec *span.Record, missed *Objective, j Judgment) {
 	if s := rec.Span(); s.IsRecording() {
 		s.SetAttributes(
@@ -173,11 +176,12 @@ func annotate(rec *span.Record, missed *Objective, j Judgment) {
 	}
 }
 
-func (e *Evaluator) flush(when rolling.When, batch *ledger) {
-	for known, n := range batch.easy {
+// flush moves a batch into the totals, the recent window and the error budgets.
+func (e *Evaluator) flush(when rolling.When, batch *totals) {
+	for known, n := range batch.fast {
 		batch.good += n
 		for i := range e.objectives {
-			batch.counts[i].countGood(n, e.objectives[i].sized(sizes(known)))
+			batch.counts[i].countGood(n, e.objectives[i].hasTokenCounts(knownTokens(known)))
 		}
 	}
 	at := when.Middle
@@ -185,15 +189,15 @@ func (e *Evaluator) flush(when rolling.When, batch *ledger) {
 	e.traffic.Add(rolling.Extent{First: firstStart, Last: firstStart}, when.Events)
 	e.traffic.Add(when.Extent, when.Events)
 	e.all.add(batch)
-	if l := e.recent.At(at); l != nil {
-		l.add(batch)
+	if slot := e.recent.At(at); slot != nil {
+		slot.add(batch)
 	}
 	for i := range batch.counts {
-		marks := &batch.counts[i].binding
-		e.histories[i].add(at, Tally{marks[good], marks[late] + marks[failed]})
+		binding := &batch.counts[i].binding
+		e.histories[i].add(at, Tally{Good: binding[good], Bad: binding[late] + binding[failed]})
 	}
 	clear(batch.counts)
-	*batch = ledger{counts: batch.counts, start: math.MaxInt64}
+	*batch = totals{counts: batch.counts, start: math.MaxInt64}
 }
 
 // Results are the objectives' standings over some period.
@@ -224,34 +228,39 @@ func (e *Evaluator) Recent() Results { return e.RecentAt(time.Now()) }
 // RecentAt is [Evaluator.Recent] for a replay that has reached t.
 func (e *Evaluator) RecentAt(t time.Time) (r Results) {
 	e.batches.Flushed(func() {
-		sum := ledger{counts: make([]counts, len(e.objectives))}
-		for _, l := range e.recent.Last(e.recent.Length(), t) {
-			sum.add(l)
+		sum := totals{counts: make([]counts, len(e.objectives))}
+		for _, slot := range e.recent.Last(e.recent.Length(), t) {
+			sum.add(slot)
 		}
 		r = e.results(&sum, e.traffic.Period(e.created, time.Now()).Window(&e.recent.Grid, e.recent.Length(), t))
 	})
 	return r
 }
 
-func (e *Evaluator) results(l *ledger, period rolling.Extent) Results {
-	r := Results{Objectives: make([]Status, len(e.objectives)), Good: l.good, Period: period.Length()}
+func (e *Evaluator) results(sum *totals, period rolling.Extent) Results {
+	r := Results{Objectives: make([]Status, len(e.objectives)), Good: sum.good, Period: period.Length()}
 	for i, o := range e.objectives {
-		r.Objectives[i] = l.counts[i].status(o, e.histories[i].budget(&o, period.Last))
+		r.Objectives[i] = sum.counts[i].status(o, e.histories[i].budget(&o, period.Last))
 	}
 	return r
 }
 
 // TallyAt returns an objective's binding tally over the window that ends at t, or false if there
 // is no such objective. Windows move in steps: of 10 s up to an hour, of a minute up to six hours,
-// and of a 720th of the objective's period beyond. None reaches back past the longest of those.
+// and of a 720th of the objective's period beyond. No window reaches back further than the period, or
+// six hours if that is longer.
+//
+// It is for alerts and exporters; most programs do not need it.
 func (e *Evaluator) TallyAt(objective string, window time.Duration, t time.Time) (tally Tally, ok bool) {
 	i := e.index(objective)
-	if i >= 0 {
-		e.batches.Flushed(func() { tally = e.histories[i].sum(window, t) })
+	if i < 0 {
+		return Tally{}, false
 	}
-	return tally, i >= 0
+	e.batches.Flushed(func() { tally = e.histories[i].sum(window, t) })
+	return tally, true
 }
 
+// index returns the position of the objective with that name, or -1.
 func (e *Evaluator) index(objective string) int {
 	return slices.IndexFunc(e.objectives, func(o Objective) bool { return o.Name == objective })
 }

@@ -46,7 +46,7 @@ type Fit struct {
 	// ColdPenalty is what cold starts need on top of Budget to meet the same target.
 	ColdPenalty time.Duration
 
-	Warm, Cold int // the samples behind each
+	Warm, Cold int // the numbers of samples behind Budget and behind ColdPenalty
 }
 
 // String returns a text such as "212ms + 14.8ms per 1k input tokens; 3.1s more for a cold start".
@@ -80,15 +80,16 @@ func FitBudget(samples []Sample, target float64) (Fit, error) {
 			warm = append(warm, s)
 		}
 	}
-	var varies [2]bool
-	parts := 1.0
+	var varies [2]bool // whether the input and the output tokens differ among the samples
+	parts := 1.0       // the base, and a cost for each count that varies
 	for i := range varies {
 		varies[i] = slices.ContainsFunc(warm, func(s Sample) bool { return s.sizes()[i] != warm[0].sizes()[i] })
 		if varies[i] {
 			parts++
 		}
 	}
-	if least := exact.Ceil(parts / exact.Complement(target)); float64(len(warm)) < least {
+	least := exact.Ceil(parts / exact.Complement(target))
+	if float64(len(warm)) < least {
 		return Fit{}, fmt.Errorf("slo: %s to fit a %s budget to, cold starts aside; want at least %.0f",
 			text.Count(len(warm), "sample"), text.Quantile(target), least)
 	}
@@ -104,8 +105,12 @@ func (s Sample) sizes() [2]float64 {
 	return [2]float64{float64(s.InputTokens) / 1000, float64(s.OutputTokens)}
 }
 
+// tokenCosts returns a budget with no base, whose costs are the slopes of a quantile regression on the
+// token counts that vary.
 func tokenCosts(samples []Sample, varies [2]bool, target float64) Budget {
-	rows, x, y := make([][3]float64, len(samples)), make([][]float64, len(samples)), make([]float64, len(samples))
+	rows := make([][3]float64, len(samples)) // a constant and the two counts; x points into these
+	x := make([][]float64, len(samples))
+	y := make([]float64, len(samples))
 	for i, s := range samples {
 		rows[i][0] = 1
 		for j, size := range s.sizes() {
@@ -129,9 +134,11 @@ func shortfall(b Budget, samples []Sample, target float64) time.Duration {
 	return max(d, threeDigits(float64(d), math.Ceil))
 }
 
+// threeDigits rounds nanoseconds to three significant digits, in the way that round does.
 func threeDigits(ns float64, round func(float64) float64) time.Duration {
+	ns = min(ns, 9e18) // This still fits in a Duration once it is rounded up.
 	unit := 1.0
-	for ns = min(ns, 9e18); ns/unit >= 1000; {
+	for ns/unit >= 1000 {
 		unit *= 10
 	}
 	return time.Duration(round(ns/unit)) * time.Duration(unit)

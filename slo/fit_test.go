@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/internal/seeded"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -26,7 +27,7 @@ func measuredPrompts(seed uint64, n int) []slo.Sample {
 	for i := range samples {
 		tokens := math.Floor(128 * math.Exp2(8*rng.Float64()))
 		millis := (60 + 8*tokens/1000) * math.Exp(0.25*rng.NormFloat64())
-		samples[i] = slo.Sample{Measured: time.Duration(millis * 1e6), InputTokens: int(tokens)}
+		samples[i] = slo.Sample{Measured: nanos.Round(millis * 1e6), InputTokens: int(tokens)}
 	}
 	return samples
 }

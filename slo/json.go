@@ -37,6 +37,8 @@ func ParseObjectives(b []byte) ([]Objective, error) {
 	return objectives, nil
 }
 
+// jsonObjective is an Objective as JSON has it. The conversions list the fields by position, so that a
+// field which is added to only one of the two types does not compile.
 type jsonObjective struct {
 	Name              string              `json:"name"`
 	Op                string              `json:"op,omitempty"`
@@ -77,6 +79,7 @@ func (o *Objective) UnmarshalJSON(b []byte) error {
 	return nil
 }
 
+// decode reads one objective without validating it.
 func (o *Objective) decode(b []byte) error {
 	var j jsonObjective
 	if err := strictjson.Decode(b, &j); err != nil {
@@ -100,7 +103,7 @@ func (b Budget) MarshalJSON() ([]byte, error) {
 	return json.Marshal(jsonBudget{strictjson.Duration(b.Base), strictjson.Duration(b.Per1kInput), strictjson.Duration(b.PerOutputToken)})
 }
 
-// UnmarshalJSON reads that object, or a fixed budget such as "200ms".
+// UnmarshalJSON reads the object that [Budget.MarshalJSON] writes, or a fixed budget such as "200ms".
 func (b *Budget) UnmarshalJSON(data []byte) error {
 	var j jsonBudget
 	var err error

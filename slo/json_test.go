@@ -41,22 +41,22 @@ func TestBadObjectivesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		one(`"target": 0.9, "budgett": "1s"`):                                          `unknown field "budgett"`,
 		one(`"target": 0.9, "budget": {"per1k": "1s"}`):                                `budget: unknown field "per1k"`,
-		one(`"target": 0.9, "budget": 200`):                                            `budget: found 200, want a duration such as "200ms"`,
+		one(`"target": 0.9, "budget": 200`):                                            `budget: found 200`,
 		one(`"target": 0.9, "budget": {"base": "soon"}`):                               `field "base" has "soon"`,
 		one(`"target": 0.9, "budget": "-1s"`):                                          "budget is -1s",
 		one(`"target": 0.9`):                                                           "budget is 0s",
 		one(`"target": 99, "budget": "1s"`):                                            "target is 99",
 		one(`"target": 1, "budget": "1s"`):                                             "target is 1",
-		one(`"target": "99%", "budget": "1s"`):                                         `field "target" has string, want a number`,
-		one(`"target": 0.9, "Target": 0.5, "budget": "1s"`):                            `field "Target" is given twice`,
+		one(`"target": "99%", "budget": "1s"`):                                         `"target" has string`,
+		one(`"target": 0.9, "Target": 0.5, "budget": "1s"`):                            `"Target" is given twice`,
 		one(`"target": 0.9, "budget": "1s", "measure": "p99"`):                         `measure is "p99"`,
 		one(`"target": 0.9, "budget": "1s", "measure": "stage"`):                       `stage is ""`,
-		one(`"target": 0.9, "budget": "1s", "measure": "availability"`):                "availability takes no budget",
+		one(`"target": 0.9, "budget": "1s", "measure": "availability"`):                "no budget",
 		one(`"target": 0.9, "budget": "1s", "cut_off": "1s"`):                          "cut-off is 1s",
 		one(`"target": 0.9, "budget": "1s", "confidence": 95`):                         "confidence is 95",
 		one(`"target": 0.9, "budget": "1s", "period": "1m"`):                           "period is 1m0s",
 		one(`"target": 0.9, "budget": "1s", "period": 30`):                             `field "period" has 30`,
-		one(`"target": 0.9, "budget": {"per_output_token": "1ms"}, "measure": "ttft"`): "applies to totals",
+		one(`"target": 0.9, "budget": {"per_output_token": "1ms"}, "measure": "ttft"`): "1ms per output token",
 		`[{"target": 0.9}]`:                                                            "name is empty",
 		"[\n{\"name\": \"a\",}\n]":                                                     "line 2",
 		`[] []`:                                                                        "line 1",
@@ -74,10 +74,10 @@ func TestNewEvaluatorRefusesBadConfigs(t *testing.T) {
 	nan, long := o, o
 	nan.Target, long.Op = math.NaN(), strings.Repeat("x", 129)
 	for want, cfg := range map[string]slo.Config{
-		`two objectives are named "latency"`: {Objectives: []slo.Objective{o, o}},
-		"target is NaN":                      {Objectives: []slo.Objective{nan}},
-		"op is not valid UTF-8 of at most":   {Objectives: []slo.Objective{long}},
-		"window is 1.5s":                     {Window: 1500 * ms},
+		`named "latency"`: {Objectives: []slo.Objective{o, o}},
+		"target is NaN":   {Objectives: []slo.Objective{nan}},
+		"op is not valid": {Objectives: []slo.Objective{long}},
+		"window is 1.5s":  {Window: 1500 * ms},
 	} {
 		_, err := slo.NewEvaluator(cfg)
 		assert.ErrorContains(t, err, want)

@@ -33,36 +33,43 @@ func (o Objective) Judge(rec *span.Record) Judgment {
 	return o.count(&c, rec)
 }
 
-// A mark is a request's result in one view: good, a way to be bad, or a reason to be left out.
-type mark uint8
+// A result is how a request did in one view, end-to-end or queue-excluded: it was good, it was bad in
+// one of two ways, or it was left out for some reason.
+type result uint8
 
 const (
-	good mark = iota
-	late
-	failed
-	shed
-	canceled
-	invalid
-	unmeasured
-	coldStart
-	outlier
-	marks
+	good result = iota
+
+	// These are bad.
+	late   // it was over budget
+	failed // it ended in a failure, however fast
+
+	// These are left out.
+	shed       // it was rejected, and the view excludes the queue
+	canceled   // its caller left before the result was known
+	invalid    // it was the caller's fault
+	unmeasured // it lacks the measure
+	coldStart  // the objective has ExcludeColdStarts
+	outlier    // it was past the objective's CutOff
+
+	numResults
 )
 
-func (m mark) bad() bool { return m == late || m == failed }
+func (r result) bad() bool { return r == late || r == failed }
 
-// counts are an objective's running totals.
+// counts are one objective's running totals.
 type counts struct {
 	endToEnd, queueExcluded, unfiltered Tally
 
-	binding           [marks]uint64
-	shed, sizeUnknown uint64
+	binding      [numResults]uint64 // requests by their result in the binding view
+	rejected     uint64             // rejected requests, whichever view is binding
+	noTokenCount uint64             // good or late requests that lacked a count which their budget depends on
 }
 
-func (t *Tally) count(m mark) {
-	if m == good {
+func (t *Tally) count(r result) {
+	if r == good {
 		t.Good++
-	} else if m.bad() {
+	} else if r.bad() {
 		t.Bad++
 	}
 }
@@ -71,11 +78,11 @@ func (c *counts) add(o *counts) {
 	c.endToEnd.add(o.endToEnd)
 	c.queueExcluded.add(o.queueExcluded)
 	c.unfiltered.add(o.unfiltered)
-	for m, n := range o.binding {
-		c.binding[m] += n
+	for r, n := range o.binding {
+		c.binding[r] += n
 	}
-	c.shed += o.shed
-	c.sizeUnknown += o.sizeUnknown
+	c.rejected += o.rejected
+	c.noTokenCount += o.noTokenCount
 }
 
 // count judges rec in every view, and adds it to c.
@@ -89,6 +96,7 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	if o.ExcludeNetwork {
 		network = span.NetworkTime
 	}
+	// A view is given by the waiting that it takes out. view and tally are the binding ones.
 	var view, otherView span.Wait = 0, span.QueueTime | network
 	tally, otherTally := &c.endToEnd, &c.queueExcluded
 	if o.ExcludeQueue {
@@ -96,14 +104,15 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 		tally, otherTally = otherTally, tally
 	}
 
-	binding, measured := o.mark(rec, view|network, budget)
-	other, _ := o.mark(rec, otherView, budget)
+	binding, measured := o.resultOf(rec, view|network, budget)
+	other, _ := o.resultOf(rec, otherView, budget)
 	unfiltered := binding
 	if o.ExcludeNetwork {
-		unfiltered, _ = o.mark(rec, view, budget)
+		unfiltered, _ = o.resultOf(rec, view, budget)
 	}
 	if !sure && (binding == good || other == good || !binding.bad() && !other.bad()) {
-		return Judgment{} // it may be another objective's, so it can only count against this one
+		// The request may not be one of this objective's, so it counts only if it is plainly bad.
+		return Judgment{}
 	}
 	if o.ExcludeColdStarts && rec.Cold {
 		binding, other = coldStart, coldStart
@@ -116,10 +125,10 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	c.unfiltered.count(unfiltered)
 	c.binding[binding]++
 	if rec.Outcome == span.Rejected {
-		c.shed++
+		c.rejected++
 	}
-	if binding <= late && !o.sized(sizesOf(rec, o.isTotal(rec))) {
-		c.sizeUnknown++
+	if (binding == good || binding == late) && !o.hasTokenCounts(knownTokensOf(rec, o.isTotal(rec))) {
+		c.noTokenCount++
 	}
 
 	j := Judgment{Measured: measured, Budget: budget}
@@ -131,21 +140,25 @@ func (o *Objective) count(c *counts, rec *span.Record) Judgment {
 	return j
 }
 
-// picks reports whether rec is one of the objective's requests. It is not sure of a failure that
-// ended before its op, model, class or labels were known.
+// picks reports whether rec is one of the objective's requests. A request that did not end ok may have
+// ended before its op, model, class or labels were known. If nothing that is known rules it out, it is
+// picked, but sure is false.
 func (o *Objective) picks(rec *span.Record) (picked, sure bool) {
 	if o.Calls && rec.Kind != span.Called || !o.Calls && rec.Nested {
 		return false, false
 	}
-	op, model := o.Op == "" || o.Op == rec.Op, o.Model == "" || o.Model == rec.Model
+	op := o.Op == "" || o.Op == rec.Op
+	model := o.Model == "" || o.Model == rec.Model
 	class := o.Class == "" || o.Class == rec.Class || strings.HasPrefix(rec.Class, o.Class) && rec.Class[len(o.Class)] == '/'
 	labels, mightHaveLabels := o.Labels.match(rec)
 	if op && model && class && labels {
 		return true, true
 	}
-	return rec.Outcome != span.OK && (op || rec.Op == "") && (model || rec.Model == "") && (class || rec.Class == "") && mightHaveLabels, false
+	mightMatch := (op || rec.Op == "") && (model || rec.Model == "") && (class || rec.Class == "") && mightHaveLabels
+	return rec.Outcome != span.OK && mightMatch, false
 }
 
+// isTotal reports whether the objective's measure of rec is its total, so that output tokens add to its budget.
 func (o *Objective) isTotal(rec *span.Record) bool {
 	return o.Measure == Total || o.Measure == ResponseTime && (!rec.Streamed || rec.Empty)
 }
@@ -157,16 +170,16 @@ func (o *Objective) budgetFor(rec *span.Record) time.Duration {
 	return o.Budget.For(rec.InputTokens, 0)
 }
 
-// sizes are the token counts that a request gives its budget.
-type sizes uint8
+// knownTokens is a set of flags that say which of a request's token counts are known.
+type knownTokens uint8
 
 const (
-	inputKnown  sizes = 1 << iota
-	outputKnown       // or not needed, since only a total depends on it
+	inputKnown  knownTokens = 1 << iota
+	outputKnown             // also set if the count is not needed, since only the budget of a total depends on it
 	allKnown    = inputKnown | outputKnown
 )
 
-func sizesOf(rec *span.Record, isTotal bool) (known sizes) {
+func knownTokensOf(rec *span.Record, isTotal bool) (known knownTokens) {
 	if rec.InputTokens > 0 {
 		known = inputKnown
 	}
@@ -176,21 +189,21 @@ func sizesOf(rec *span.Record, isTotal bool) (known sizes) {
 	return known
 }
 
-// sized reports whether a request has the token counts that its budget depends on.
-func (o *Objective) sized(known sizes) bool {
+// hasTokenCounts reports whether a request has the token counts that its budget depends on.
+func (o *Objective) hasTokenCounts(known knownTokens) bool {
 	return (o.Budget.Per1kInput == 0 || known&inputKnown != 0) && (o.Budget.PerOutputToken == 0 || known&outputKnown != 0)
 }
 
-// mark judges rec with the given waiting taken out.
-func (o *Objective) mark(rec *span.Record, without span.Wait, budget time.Duration) (mark, time.Duration) {
+// resultOf judges rec with the given waiting taken out, and also returns its measure.
+func (o *Objective) resultOf(rec *span.Record, without span.Wait, budget time.Duration) (result, time.Duration) {
 	measured, ok := o.measure(rec, rec.Excluding(without))
 	switch rec.Outcome {
 	case span.OK:
 	case span.Canceled:
-		if measured <= budget && (!ok || !o.complete(rec)) {
+		if measured <= budget && (!ok || !o.measureIsFinal(rec)) {
 			return canceled, measured
 		}
-		ok = true
+		ok = true // It was already late, or its measure was final, so it is judged like any other.
 	case span.Invalid:
 		return invalid, measured
 	case span.Rejected:
@@ -203,7 +216,7 @@ func (o *Objective) mark(rec *span.Record, without span.Wait, budget time.Durati
 	}
 	switch {
 	case !ok && rec.Streamed && rec.Chunks == 0 && !rec.Unread && (o.Measure == ResponseTime || o.Measure == TTFT):
-		return failed, measured
+		return failed, measured // The stream ended without the first chunk that was due.
 	case !ok:
 		return unmeasured, 0
 	case measured > budget:
@@ -212,7 +225,8 @@ func (o *Objective) mark(rec *span.Record, without span.Wait, budget time.Durati
 	return good, measured
 }
 
-// measure returns the objective's measure of rec, or false and the least that it would have been.
+// measure returns the objective's measure of rec. If rec lacks the measure, it returns the least that
+// the measure could have been, and false.
 func (o *Objective) measure(rec *span.Record, v span.View) (time.Duration, bool) {
 	switch o.Measure {
 	case Total:
@@ -232,13 +246,14 @@ func (o *Objective) measure(rec *span.Record, v span.View) (time.Duration, bool)
 	return 0, true
 }
 
-// complete reports whether the measure of a canceled request was final by then.
-func (o *Objective) complete(rec *span.Record) bool {
+// measureIsFinal reports whether the measure of a canceled request was already final when its caller left.
+func (o *Objective) measureIsFinal(rec *span.Record) bool {
 	first, begun := rec.TTFT()
 	if o.Measure != StageTime {
 		return begun && (o.Measure == ResponseTime || o.Measure == TTFT)
 	}
-	// A deferred End also closes a stage that was cut short, so look for the request moving on.
+	// A deferred End also closes a stage that was cut short, so a closed stage proves nothing. The stage
+	// was finished only if the request then moved on, to another stage or to its first chunk.
 	var end time.Duration
 	for _, in := range rec.Stages() {
 		if in.Name == o.Stage {

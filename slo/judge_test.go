@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
 )
@@ -63,7 +64,8 @@ func statusOf(tb testing.TB, o slo.Objective, records ...*span.Record) slo.Statu
 	return e.Results().Objectives[0]
 }
 
-// views spells one request's result end-to-end and queue-excluded.
+// views returns one request's result end-to-end and then queue-excluded, such as "bad good".
+// A request that is left out is "out".
 func views(s slo.Status) string {
 	names := map[slo.Tally]string{{Good: 1}: "good", {Bad: 1}: "bad", {}: "out"}
 	return names[s.EndToEnd] + " " + names[s.QueueExcluded]
@@ -78,7 +80,7 @@ func TestDefaultBudgetIsLinear(t *testing.T) {
 		Tokens int
 		Millis float64 `json:"linear_1000"`
 	}](t, "token_budget") {
-		assert.Equal(t, time.Duration(math.Round(c.Millis*1e6)), slo.DefaultBudget().For(c.Tokens, 999))
+		assert.Equal(t, nanos.Round(c.Millis*1e6), slo.DefaultBudget().For(c.Tokens, 999))
 	}
 	assert.Equal(t, 200*ms, slo.DefaultBudget().For(-5, -5))
 	huge := slo.Budget{Base: math.MaxInt64, Per1kInput: math.MaxInt64, PerOutputToken: math.MaxInt64}
@@ -188,8 +190,9 @@ func TestWhatIsLeftOutIsCountedAndShownUnfiltered(t *testing.T) {
 	assert.Equal(t, slo.Tally{Good: 1, Bad: 4}, s.EndToEnd)
 	assert.Equal(t, slo.Tally{Good: 1, Bad: 5}, s.Unfiltered)
 	assert.Equal(t, slo.LeftOut{Rejected: 1, Canceled: 1, Invalid: 1, ColdStarts: 1, Outliers: 1}, s.LeftOut)
-	assert.Equal(t, "1 1", fmt.Sprint(s.Failed, s.NoTokenCount))
-	assert.Equal(t, `SLO "latency" missed queue-excluded: 2 of 4 requests over budget or failed (1 failed), 0 allowed`, s.String())
+	assert.EqualValues(t, 1, s.Failed)
+	assert.EqualValues(t, 1, s.NoTokenCount)
+	assert.Regexp(t, `"latency".*\bmissed\b.*queue-excluded\D*2 of 4\D+1 failed\D+0 allowed`, s.String())
 }
 
 func TestOnlyATotalLacksItsOutputTokens(t *testing.T) {

@@ -17,7 +17,8 @@ import (
 // Labels are the labels that a request must all have for an objective to pick it. Make them with
 // [Labeled]. The zero value picks every request. Unlike maps, Labels can be compared with ==.
 type Labels struct {
-	packed string // each key and then its value, sorted by key, and each after its length in four bytes
+	// packed holds each key and then its value, sorted by key. Each of them follows its length in four bytes.
+	packed string
 }
 
 // Labeled returns the Labels that pick the requests with all of these labels:
@@ -48,6 +49,7 @@ func (l Labels) All() iter.Seq2[string, string] {
 	}
 }
 
+// unpack splits the first key or value off the packed form.
 func unpack(packed string) (first, rest string) {
 	end := 4 + int(binary.LittleEndian.Uint32([]byte(packed[:4])))
 	return packed[4:end], packed[end:]
@@ -65,7 +67,7 @@ func (l Labels) String() string {
 // MarshalJSON writes an object such as {"tenant": "acme"}.
 func (l Labels) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(l.All())) }
 
-// UnmarshalJSON reads that object.
+// UnmarshalJSON reads an object of strings, such as {"tenant": "acme"}.
 func (l *Labels) UnmarshalJSON(data []byte) error {
 	var labels map[string]string
 	if err := strictjson.Decode(data, &labels); err != nil {

@@ -77,7 +77,7 @@ type Objective struct {
 	// ExcludeQueue makes the queue-excluded tally binding rather than the end-to-end one.
 	ExcludeQueue bool
 
-	// These make an objective easier to meet, so a Status shows the figure without them as well.
+	// These three make an objective easier to meet, so [Status.Unfiltered] has the tally without them.
 	ExcludeNetwork    bool          // takes network time out of the binding measure
 	ExcludeColdStarts bool          // leaves cold starts out
 	CutOff            time.Duration // leaves out requests that succeed but take longer than this
@@ -115,24 +115,27 @@ func (o *Objective) checkNames() error {
 	if o.Name == "" {
 		return errors.New("name is empty")
 	}
-	for _, f := range [][2]string{{"name", o.Name}, {"op", o.Op}, {"model", o.Model}, {"class", o.Class}, {"stage", o.Stage}} {
-		if !text.IsName(f[1]) {
-			return fmt.Errorf("%s is not valid UTF-8 of at most %d bytes", f[0], text.MaxName)
+	fields := []struct{ name, value string }{
+		{"name", o.Name}, {"op", o.Op}, {"model", o.Model}, {"class", o.Class}, {"stage", o.Stage},
+	}
+	for _, f := range fields {
+		if !text.IsName(f.value) {
+			return fmt.Errorf("%s is not valid UTF-8 of at most %d bytes", f.name, text.MaxName)
 		}
 	}
 	return nil
 }
 
 func (o *Objective) checkRanges() error {
-	const nines = 0.999999999
+	const maxFraction = 0.999999999
 	switch {
 	case o.Measure > Availability:
 		return fmt.Errorf("measure is %d, want one of %s", o.Measure, strings.Join(measureNames(), ", "))
 	case (o.Measure == StageTime) != (o.Stage != ""):
 		return fmt.Errorf("stage is %q and measure is %s; a stage goes with the measure stage, and only with it", o.Stage, o.Measure)
-	case !(o.Target > 0 && o.Target <= nines):
+	case !(o.Target > 0 && o.Target <= maxFraction):
 		return fmt.Errorf("target is %v, want a fraction above 0 and below 1, such as 0.99", o.Target)
-	case o.Confidence != 0 && !(o.Confidence >= 0.5 && o.Confidence <= nines):
+	case o.Confidence != 0 && !(o.Confidence >= 0.5 && o.Confidence <= maxFraction):
 		return fmt.Errorf("confidence is %v, want 0 for none, or from 0.5 to below 1", o.Confidence)
 	case o.period() < 2*time.Hour || o.period() > 366*day:
 		return fmt.Errorf("period is %v, want 2h to 366 days", o.Period)
@@ -156,6 +159,7 @@ func (o *Objective) checkBudget() error {
 	return nil
 }
 
+// validate checks each objective, and that their names differ.
 func validate(objectives []Objective) error {
 	seen := map[string]bool{}
 	for _, o := range objectives {
@@ -182,7 +186,7 @@ func (o Objective) String() string {
 	if o.Measure == Availability {
 		s += " succeed"
 	} else {
-		s += ": " + o.subject() + " within " + o.Budget.String()
+		s += ": " + o.measureText() + " within " + o.Budget.String()
 	}
 	parts := []string{s}
 	for _, part := range []struct {
@@ -199,7 +203,8 @@ func (o Objective) String() string {
 	return text.Printable(strings.Join(parts, ", "))
 }
 
-func (o *Objective) subject() string {
+// measureText names the measure as a sentence does, such as "TTFT" or "longest gap".
+func (o *Objective) measureText() string {
 	switch o.Measure {
 	case TTFT, TPOT:
 		return strings.ToUpper(o.Measure.String())

@@ -1,18 +1,20 @@
 package slo
 
 import (
-	"math"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/inferlat/inferlat/span"
 )
 
 const (
-	leastPatience      = 30 * time.Second
-	unbudgetedPatience = 2 * time.Minute // for an answer that no objective gives a budget
-	longAnswerTokens   = 4096            // stands in for the length of an answer that has not come
+	// minOverdueWait is the wait that any request is allowed by default.
+	minOverdueWait = 30 * time.Second
+
+	// minUnbudgetedWait is the wait allowed for a first chunk or an answer that no objective gives a budget.
+	minUnbudgetedWait = 2 * time.Minute
+
+	// longAnswerTokens stands in for the length of an answer that has not come yet.
+	longAnswerTokens = 4096
 )
 
 // Overdue reports whether a request in flight has waited far too long for its first chunk or its
@@ -25,6 +27,8 @@ const (
 //   - Twice the wait that is usual for the op: one that three ok requests had, one after the other.
 //
 // A nil Evaluator has no objectives and knows of no usual waits.
+//
+// It is for the Recorder and alerts; most programs read the overdue requests from a latency.Snapshot.
 func (e *Evaluator) Overdue(rec *span.Record) bool {
 	if rec == nil {
 		return false
@@ -36,18 +40,18 @@ func (e *Evaluator) Overdue(rec *span.Record) bool {
 	if e.overdueAfter > 0 {
 		return wait > e.overdueAfter
 	}
-	if wait <= leastPatience {
+	if wait <= minOverdueWait {
 		return false
 	}
 	_, begun := rec.TTFT()
 	if begun {
-		return wait/2 > e.gapBudget(rec) && wait/10 > meanGap(rec) && wait/2 > e.usualWaits.get(rec, true)
+		return wait/2 > e.gapBudget(rec) && wait/10 > meanGap(rec) && wait/2 > e.usualWaits.longest(rec, true)
 	}
 	budget, found := e.answerBudget(rec)
-	if !found && wait <= unbudgetedPatience {
+	if !found && wait <= minUnbudgetedWait {
 		return false
 	}
-	return wait/2 > budget && wait/2 > e.usualWaits.get(rec, false)
+	return wait/2 > budget && wait/2 > e.usualWaits.longest(rec, false)
 }
 
 // answerBudget returns the tightest budget that a request's first chunk or whole answer has to meet.
@@ -86,136 +90,19 @@ func (e *Evaluator) gapBudget(rec *span.Record) (budget time.Duration) {
 	return budget
 }
 
-// HoldBack counts n overdue requests like rec, if the objective may be about them. They enter no
-// tally until they end, but until then the verdict cannot be Met.
+// HoldBack adds n requests like rec to [Status.Overdue], if the objective may be about them. Overdue
+// requests are in no tally until they end, but until then the verdict cannot be Met.
 //
-// It is for adapters, such as a sink or an exporter. A service has no need to call it.
+// It is for adapters; most programs do not need it.
 func (s *Status) HoldBack(rec *span.Record, n uint64) {
 	if rec == nil {
 		return
 	}
-	failed := *rec // like a failure, it may not have been given its op, model or class yet
-	failed.Outcome = span.Timeout
-	if s.Objective.Judge(&failed).Verdict == Missed {
+	// Judge the request as if it timed out now. Like a failure, it may not have its op, model or class yet.
+	timedOut := *rec
+	timedOut.Outcome = span.Timeout
+	if s.Objective.Judge(&timedOut).Verdict == Missed {
 		s.Overdue += n
 		s.Verdict = s.VerdictOn(s.Binding())
 	}
-}
-
-// usualWaits learns which long waits are normal for an op, such as a minute for an unstreamed answer or
-// for a tool call in mid-stream. A wait is usual once three ok requests have had it that did not overlap
-// in time. The requests that one freeze holds up all overlap, so a freeze teaches nothing.
-type usualWaits struct {
-	mu   sync.Mutex
-	byOp map[waitKey]*waitLadder
-}
-
-type waitKey struct {
-	op       string
-	kind     span.Kind
-	inStream bool // the wait is between chunks, not for the first chunk or the whole answer
-}
-
-const (
-	shortestLearned = leastPatience / 2 // a shorter wait, doubled, changes no limit
-	repeatsToLearn  = 3
-	maxLearnedOps   = 256
-	rungsInDoubling = 2
-)
-
-// A waitLadder has a rung for each length of wait, from 15 seconds to about 12 hours.
-type waitLadder [24]struct {
-	repeats int       // requests in a row that waited at least this long and did not overlap
-	lastEnd time.Time // of the last of those
-}
-
-func rungLength(rung int) time.Duration {
-	return time.Duration(float64(shortestLearned) * math.Exp2(float64(rung)/rungsInDoubling))
-}
-
-// forgotten reports whether a wait has not been seen for so long that it is no longer usual.
-func forgotten(rung int, lastEnd, now time.Time) bool {
-	return now.Sub(lastEnd) > max(time.Hour, 10*rungLength(rung))
-}
-
-// learn takes in a request that ended ok.
-func (u *usualWaits) learn(rec *span.Record) {
-	first, begun := rec.TTFT()
-	if !begun {
-		u.add(rec, false, rec.Total)
-		return
-	}
-	u.add(rec, false, first)
-	gap, _ := rec.LongestGap()
-	u.add(rec, true, max(gap, rec.Silence()))
-}
-
-func (u *usualWaits) add(rec *span.Record, inStream bool, wait time.Duration) {
-	if wait < shortestLearned {
-		return
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	end := rec.EndTime()
-	ladder := u.ladder(waitKey{rec.Op, rec.Kind, inStream}, end)
-	for i := 0; ladder != nil && i < len(ladder) && rungLength(i) <= wait; i++ {
-		rung := &ladder[i]
-		switch {
-		case forgotten(i, rung.lastEnd, end):
-			rung.repeats, rung.lastEnd = 1, end
-		case !end.Add(-rec.Total).Before(rung.lastEnd):
-			rung.repeats, rung.lastEnd = min(rung.repeats+1, repeatsToLearn), end
-		}
-	}
-}
-
-// ladder returns the ladder for a key, or nil if it is new and there is no room.
-func (u *usualWaits) ladder(key waitKey, now time.Time) *waitLadder {
-	if known := u.byOp[key]; known != nil {
-		return known
-	}
-	if u.byOp == nil {
-		u.byOp = map[waitKey]*waitLadder{}
-	}
-	for other, ladder := range u.byOp {
-		if len(u.byOp) == maxLearnedOps && ladder.usual(now) == 0 {
-			delete(u.byOp, other)
-		}
-	}
-	if len(u.byOp) == maxLearnedOps {
-		return nil
-	}
-	key.op = strings.Clone(key.op) // it may be part of a longer string
-	u.byOp[key] = new(waitLadder)
-	return u.byOp[key]
-}
-
-// usual returns the upper end of the longest usual wait, or 0 if there is none.
-func (l *waitLadder) usual(now time.Time) (longest time.Duration) {
-	for i, rung := range l {
-		if rung.repeats == repeatsToLearn && !forgotten(i, rung.lastEnd, now) {
-			longest = rungLength(i + 1)
-		}
-	}
-	return longest
-}
-
-// get returns the longest usual wait for a request in flight. Middleware may learn a request's op only
-// when it ends, so one that has none yet gets the longest of any op.
-func (u *usualWaits) get(rec *span.Record, inStream bool) (longest time.Duration) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if rec.Op != "" {
-		ladder := u.byOp[waitKey{rec.Op, rec.Kind, inStream}]
-		if ladder == nil {
-			return 0
-		}
-		return ladder.usual(rec.EndTime())
-	}
-	for key, ladder := range u.byOp {
-		if key.kind == rec.Kind && key.inStream == inStream {
-			longest = max(longest, ladder.usual(rec.EndTime()))
-		}
-	}
-	return longest
 }

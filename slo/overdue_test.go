@@ -15,8 +15,8 @@ import (
 
 var midnight = time.Date(2020, time.March, 1, 0, 0, 0, 0, time.UTC)
 
-// lasting returns a request that began some time after midnight, and has had chunks at the given times.
-func lasting(begin, age time.Duration, chunks ...time.Duration) (rec *span.Record) {
+// requestAged returns a request that began some time after midnight, and has had chunks at the given times.
+func requestAged(begin, age time.Duration, chunks ...time.Duration) (rec *span.Record) {
 	tracer := span.NewTracer(span.Config{Sinks: []span.Sink{span.SinkFunc(func(r *span.Record) { rec = r.Clone() })}})
 	start := midnight.Add(begin)
 	_, req := tracer.StartAt(context.Background(), "chat", start)
@@ -49,10 +49,10 @@ func TestWhenARequestIsOverdue(t *testing.T) {
 	} {
 		e, err := slo.NewEvaluator(c.cfg)
 		require.NoError(t, err)
-		assert.False(t, e.Overdue(lasting(0, c.after, c.chunks...)), name)
-		assert.True(t, e.Overdue(lasting(0, c.after+time.Millisecond, c.chunks...)), name)
+		assert.False(t, e.Overdue(requestAged(0, c.after, c.chunks...)), name)
+		assert.True(t, e.Overdue(requestAged(0, c.after+time.Millisecond, c.chunks...)), name)
 	}
-	assert.True(t, (*slo.Evaluator)(nil).Overdue(lasting(0, 3*m)))
+	assert.True(t, (*slo.Evaluator)(nil).Overdue(requestAged(0, 3*m)))
 	_, err := slo.NewEvaluator(slo.Config{OverdueAfter: -1})
 	assert.ErrorContains(t, err, "OverdueAfter is -1ns")
 }
@@ -64,18 +64,18 @@ func TestAUsualWaitIsNotOverdueButAFreezeTeachesNothing(t *testing.T) {
 		require.NoError(t, err)
 		for i := range 1000 { // one freeze holds these up, and they all end ok
 			begin := time.Duration(i) * 100 * time.Millisecond
-			e.Observe(lasting(begin, 10*m-begin, chunks...))
+			e.Observe(requestAged(begin, 10*m-begin, chunks...))
 		}
-		assert.True(t, e.Overdue(lasting(10*m, m, chunks...)), name)
+		assert.True(t, e.Overdue(requestAged(10*m, m, chunks...)), name)
 
 		for i := range time.Duration(3) {
-			e.Observe(lasting(20*m+i*2*m, 90*time.Second, chunks...))
+			e.Observe(requestAged(20*m+i*2*m, 90*time.Second, chunks...))
 		}
-		assert.False(t, e.Overdue(lasting(30*m, 3*m, chunks...)), name)
-		assert.True(t, e.Overdue(lasting(30*m, 5*m, chunks...)), name)
-		assert.True(t, e.Overdue(lasting(3*time.Hour, m, chunks...)), "%s is forgotten in time", name)
+		assert.False(t, e.Overdue(requestAged(30*m, 3*m, chunks...)), name)
+		assert.True(t, e.Overdue(requestAged(30*m, 5*m, chunks...)), name)
+		assert.True(t, e.Overdue(requestAged(3*time.Hour, m, chunks...)), "%s is forgotten in time", name)
 
-		another := lasting(30*m, m, chunks...)
+		another := requestAged(30*m, m, chunks...)
 		another.Op = "embed"
 		assert.True(t, e.Overdue(another), name)
 	}
@@ -88,15 +88,15 @@ func TestOneOffOpsDoNotCrowdOutAUsualWait(t *testing.T) {
 		e.Observe(&span.Record{Op: fmt.Sprint(i), Start: midnight, Total: time.Minute})
 	}
 	for i := range time.Duration(3) {
-		e.Observe(lasting(i*time.Minute, time.Minute))
+		e.Observe(requestAged(i*time.Minute, time.Minute))
 	}
-	assert.False(t, e.Overdue(lasting(5*time.Minute, time.Minute)))
+	assert.False(t, e.Overdue(requestAged(5*time.Minute, time.Minute)))
 }
 
 func TestAStreamIsAbandonedOnlyAfterSilence(t *testing.T) {
 	const s = time.Second
 	ended := func(outcome span.Outcome, total time.Duration, chunks ...time.Duration) slo.Verdict {
-		rec := lasting(0, total, chunks...)
+		rec := requestAged(0, total, chunks...)
 		rec.Outcome = outcome
 		return slo.Abandoned.Judge(rec)
 	}

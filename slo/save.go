@@ -24,7 +24,7 @@ func (e *Evaluator) SaveBudgets() (saved []byte) {
 func (e *Evaluator) appendBudgets(b []byte) []byte {
 	b = wire.AppendLen(b, len(e.objectives))
 	for i, o := range e.objectives {
-		b = wire.AppendBytes(b, o.describe())
+		b = wire.AppendBytes(b, o.jsonText())
 		for r := range e.histories[i] {
 			ring := &e.histories[i][r]
 			slots := maps.Collect(ring.All())
@@ -38,6 +38,7 @@ func (e *Evaluator) appendBudgets(b []byte) []byte {
 	return b
 }
 
+// A savedBudget is one objective's history as SaveBudgets stored it.
 type savedBudget struct {
 	objective Objective
 	rings     [len(history{})][]savedSlot
@@ -66,7 +67,8 @@ func (e *Evaluator) RestoreBudgets(saved []byte) (dropped []string, err error) {
 		}
 		e.restored = true
 		for _, b := range budgets {
-			if !e.restore(&b) {
+			kept := e.restore(&b)
+			if !kept {
 				dropped = append(dropped, b.objective.Name)
 			}
 		}
@@ -74,6 +76,7 @@ func (e *Evaluator) RestoreBudgets(saved []byte) (dropped []string, err error) {
 	return dropped, err
 }
 
+// restore adds b to the history of its objective. It reports false if that objective is gone or has changed.
 func (e *Evaluator) restore(b *savedBudget) bool {
 	i := e.index(b.objective.Name)
 	if i < 0 {
@@ -99,12 +102,13 @@ func readBudgets(r *wire.Reader) (budgets []savedBudget) {
 		r.Fail(b.objective.UnmarshalJSON(r.Bytes()))
 		for i := range b.rings {
 			slots := r.Len(4)
-			r.Require(slots <= 720, "too many slots")
+			r.Require(slots <= maxHistorySlots, "too many slots")
 			for ; slots > 0 && r.OK(); slots-- {
 				b.rings[i] = append(b.rings[i], savedSlot{r.Time(), Tally{r.Count(), r.Count()}})
 			}
 		}
-		budgets, objectives = append(budgets, b), append(objectives, b.objective)
+		budgets = append(budgets, b)
+		objectives = append(objectives, b.objective)
 	}
 	r.Fail(validate(objectives))
 	return budgets

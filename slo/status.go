@@ -89,17 +89,26 @@ func (o Objective) Verdict(t Tally) Verdict {
 	switch n := t.Total(); {
 	case n == 0:
 		return NoData
-	case o.Confidence == 0 && t.Bad <= o.Allowed(n), o.Confidence != 0 && o.shown(t.Bad, n):
+	case o.Confidence == 0 && t.Bad <= o.Allowed(n):
 		return Met
-	case o.Confidence == 0, stats.BinomialTail(t.Bad, n, exact.Complement(o.Target)) < exact.Complement(o.Confidence):
+	case o.Confidence == 0:
+		return Missed
+	case o.metWithConfidence(t.Bad, n):
+		return Met
+	case o.missedWithConfidence(t.Bad, n):
 		return Missed
 	}
 	return Inconclusive
 }
 
-// shown reports whether so few bad requests among n would be unlikely if the target were only just met.
-func (o *Objective) shown(bad, n uint64) bool {
+// metWithConfidence reports whether so few bad requests among n would be unlikely if the target were only just met.
+func (o *Objective) metWithConfidence(bad, n uint64) bool {
 	return stats.BinomialCDF(bad, n, exact.Complement(o.Target)) <= exact.Complement(o.Confidence)
+}
+
+// missedWithConfidence reports whether so many bad requests among n would be unlikely if the target were met.
+func (o *Objective) missedWithConfidence(bad, n uint64) bool {
+	return stats.BinomialTail(bad, n, exact.Complement(o.Target)) < exact.Complement(o.Confidence)
 }
 
 // A Status is where an objective stands. It is a plain value.
@@ -155,8 +164,11 @@ func (l LeftOut) String() string {
 func (c *counts) status(o Objective, budget ErrorBudget) Status {
 	s := Status{
 		Objective: o, EndToEnd: c.endToEnd, QueueExcluded: c.queueExcluded, Unfiltered: c.unfiltered,
-		LeftOut: LeftOut{c.shed, c.binding[canceled], c.binding[invalid], c.binding[unmeasured], c.binding[coldStart], c.binding[outlier]},
-		Failed:  c.binding[failed], NoTokenCount: c.sizeUnknown, ErrorBudget: budget,
+		LeftOut: LeftOut{
+			Rejected: c.rejected, Canceled: c.binding[canceled], Invalid: c.binding[invalid],
+			Unmeasured: c.binding[unmeasured], ColdStarts: c.binding[coldStart], Outliers: c.binding[outlier],
+		},
+		Failed: c.binding[failed], NoTokenCount: c.noTokenCount, ErrorBudget: budget,
 	}
 	s.Verdict = o.Verdict(s.Binding())
 	return s
@@ -170,8 +182,11 @@ func (s Status) Binding() Tally {
 	return s.EndToEnd
 }
 
-// VerdictOn is [Objective.Verdict] for one of the Status's tallies, except that it is Inconclusive
-// rather than Met or NoData while requests are overdue.
+// VerdictOn returns the verdict on one of the Status's tallies, such as the one that is not binding.
+// It is [Objective.Verdict], except that it is Inconclusive rather than Met or NoData while requests
+// are overdue.
+//
+// It is for reports and exporters; most programs need only [Status.Verdict].
 func (s Status) VerdictOn(t Tally) Verdict {
 	verdict := s.Objective.Verdict(t)
 	if s.Overdue > 0 && verdict != Missed {
@@ -180,8 +195,8 @@ func (s Status) VerdictOn(t Tally) Verdict {
 	return verdict
 }
 
-// Needed returns how many more requests, all good, would make the verdict Met. From none, a p99 at
-// 95% confidence takes 299.
+// Needed returns how many more requests, all good, would make the verdict Met. With no requests
+// yet, a p99 at 95% confidence needs 299.
 func (s Status) Needed() uint64 {
 	t := s.Binding()
 	return stats.Search(0, 1<<53, func(more uint64) bool { return s.Objective.Verdict(Tally{t.Good + more, t.Bad}) == Met })
@@ -193,7 +208,7 @@ func (s *Status) Merge(other Status) error {
 	a, b := s.Objective, other.Objective
 	a.Period, b.Period = a.period(), b.period()
 	if a != b {
-		return fmt.Errorf("slo: objective %q is %s in one place and %s in another", a.Name, a.describe(), b.describe())
+		return fmt.Errorf("slo: objective %q is %s in one place and %s in another", a.Name, a.jsonText(), b.jsonText())
 	}
 	s.EndToEnd.add(other.EndToEnd)
 	s.QueueExcluded.add(other.QueueExcluded)
@@ -212,7 +227,8 @@ func (s *Status) Merge(other Status) error {
 	return nil
 }
 
-func (o *Objective) describe() string {
+// jsonText returns every field of the objective, for an error message or for saved budgets.
+func (o *Objective) jsonText() string {
 	j, err := o.MarshalJSON()
 	if err != nil {
 		return o.String()

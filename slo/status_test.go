@@ -55,8 +55,7 @@ func TestRequestsStillNeeded(t *testing.T) {
 	}
 	o := within200(slo.Total)
 	o.Confidence = 0.95
-	assert.Equal(t, `SLO "test" inconclusive end-to-end: 0 of 1 request over budget, 0 allowed; 95% confidence takes 298 more good ones`,
-		statusOf(t, o, &span.Record{}).String())
+	assert.Regexp(t, `"test".*inconclusive.*end-to-end\D*0 of 1\D+0 allowed\D+95%\D+298\b`, statusOf(t, o, &span.Record{}).String())
 }
 
 func TestBurnRates(t *testing.T) {

@@ -15,11 +15,22 @@ type Symptom uint8
 
 // The symptoms.
 const (
-	Abandoned      Symptom = iota // of the streams: it went silent for 5 seconds or more, and then its caller left
-	Invalid                       // of the requests: it was refused as the caller's fault
-	Shed                          // of the requests: it was rejected
-	Fallback                      // of the requests: the admission gate gave it to the fallback
-	DeferredFailed                // of the jobs that the admission gate deferred: it did not end ok
+	// Abandoned is a stream that went silent for 5 seconds or more, and whose caller then left.
+	// Its share is of the streams that had a chunk.
+	Abandoned Symptom = iota
+
+	// Invalid is a request that was refused as the caller's fault. Its share is of all requests.
+	Invalid
+
+	// Shed is a request that was rejected. Its share is of all requests.
+	Shed
+
+	// Fallback is a request that the admission gate gave to the fallback. Its share is of all requests.
+	Fallback
+
+	// DeferredFailed is a job that the admission gate deferred, and that did not end ok.
+	// Its share is of the deferred jobs.
+	DeferredFailed
 )
 
 // String returns a name such as "abandoned" or "deferred_failed".
@@ -30,13 +41,15 @@ func (s Symptom) String() string {
 	return [...]string{"abandoned", "invalid", "shed", "fallback", "deferred_failed"}[s]
 }
 
-// abandonedAfter is far more than the gap in which a user stops a healthy stream, and less than the
-// patience of nearly any client.
+// abandonedAfter is the shortest silence of an abandoned stream. A user who stops a healthy stream does
+// so in a far shorter gap, and nearly any client waits longer than this before it gives up.
 const abandonedAfter = 5 * time.Second
 
 // Judge says whether a request is free of the symptom. Having it is the bad result, so the Verdict is
 // Missed if the symptom is present, and Met if it is absent. It is NoData for a request that could not
 // have had the symptom.
+//
+// It is for sinks that count symptoms; most programs read the counts from a latency.Snapshot.
 func (s Symptom) Judge(rec *span.Record) Verdict {
 	if rec == nil {
 		return NoData
@@ -67,7 +80,7 @@ func (s Symptom) Judge(rec *span.Record) Verdict {
 	return Met
 }
 
-// meanGap returns the pace of a stream, or 0 if it has fewer than two chunks.
+// meanGap returns the mean time between a stream's chunks, or 0 if it has fewer than two.
 func meanGap(rec *span.Record) time.Duration {
 	first, _ := rec.TTFT()
 	last, _ := rec.LastChunk()
