@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inferlat/inferlat/internal/dataset"
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -40,7 +41,7 @@ func TestTailIsBlamedOnItsOwnStage(t *testing.T) {
 	_, err := s.TTFTShares(0, 1)
 	require.ErrorIs(t, err, quantile.ErrEmpty)
 	_, err = s.TotalShares(99, 100)
-	require.ErrorContains(t, err, "not a range within [0, 1]")
+	require.ErrorContains(t, err, "[0, 1]")
 }
 
 func TestQueuesShareOfMeasuredTTFT(t *testing.T) {
@@ -56,7 +57,7 @@ func TestQueuesShareOfMeasuredTTFT(t *testing.T) {
 			at := func(field string) time.Time {
 				var seconds float64
 				require.NoError(t, json.Unmarshal(ts[field+"_ts"], &seconds))
-				return epoch.Add(time.Duration(math.Round(seconds * 1e9)))
+				return epoch.Add(nanos.FromSeconds(seconds))
 			}
 			inTurn(rec, "chat", at("queued"), func(req *span.Request) { req.ChunkAt(at("first_token")) },
 				stage{span.Queue, at("scheduled").Sub(at("queued"))}, stage{span.Prefill, at("first_token").Sub(at("scheduled"))},

@@ -71,7 +71,8 @@ func requireGroupsAddUp(tb testing.TB, key string, series ...latency.Series) {
 			total.Merge(g.Total)
 			ttft.Merge(g.TTFT)
 			tpot.Merge(g.TPOT)
-			input, output = input+g.InputTokens, output+g.OutputTokens
+			input += g.InputTokens
+			output += g.OutputTokens
 		}
 		require.Equal(tb, s.Outcomes, outcomes)
 		require.Equal(tb, [2]uint64{s.InputTokens, s.OutputTokens}, [2]uint64{input, output})
@@ -261,7 +262,8 @@ func TestMergingInAnyOrderKeepsTheSumsAndSaysWhatIsPartial(t *testing.T) {
 		if !g.Partial && g.Value != span.Other {
 			assert.Equal(t, truth[g.Value], g.Outcomes.Total(), g.Value)
 		}
-		tally.Good, tally.Bad = tally.Good+g.Objectives.Of("latency").Good, tally.Bad+g.Objectives.Of("latency").Bad
+		tally.Good += g.Objectives.Of("latency").Good
+		tally.Bad += g.Objectives.Of("latency").Bad
 	}
 	assert.Equal(t, first.Objectives[0].Binding(), tally)
 	assert.False(t, first.Series[0].By("tenant")[0].Partial)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/nanos"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/quantile"
 	"github.com/inferlat/inferlat/span"
@@ -37,7 +38,7 @@ func encoded(tb testing.TB, s *latency.Snapshot) []byte {
 	return b
 }
 
-// A stage is a name and a length.
+// A stage is the name and the length of one stage of a request.
 type stage struct {
 	name string
 	time time.Duration
@@ -59,7 +60,7 @@ func inTurn(rec *latency.Recorder, op string, start time.Time, during func(*span
 // chat records a streamed request that ends at end, with every measure spread widely.
 func chat(rec *latency.Recorder, r *rand.Rand, op string, end time.Time) {
 	around := func(median time.Duration, sigma float64) time.Duration {
-		return time.Duration(float64(median) * math.Exp(sigma*min(r.NormFloat64(), 4)))
+		return nanos.Round(float64(median) * math.Exp(sigma*min(r.NormFloat64(), 4)))
 	}
 	pre, queue, prefill, post := around(ms, 0.7), around(5*ms, 2), around(80*ms, 0.8), around(ms/4, 0.7)
 	var gaps [12]time.Duration

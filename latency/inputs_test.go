@@ -137,7 +137,8 @@ func TestLoadBesideAgreesWithACount(t *testing.T) {
 			var want latency.Load
 			for _, other := range all {
 				from := other.Start.Sub(one.Start)
-				if shared := min(from+other.Total, one.Total) - max(from, 0); other != one && shared > 0 {
+				shared := min(from+other.Total, one.Total) - max(from, 0)
+				if other != one && shared > 0 {
 					want.Requests += shared.Seconds() / one.Total.Seconds()
 					want.InputTokens += float64(other.InputTokens) * shared.Seconds() / one.Total.Seconds()
 				}

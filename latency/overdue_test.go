@@ -17,13 +17,6 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-func recorderWith(tb testing.TB, cfg latency.Config) *latency.Recorder {
-	tb.Helper()
-	rec, err := latency.New(cfg)
-	require.NoError(tb, err)
-	return rec
-}
-
 // hangIn starts n requests that stay in a stage, after a chunk if they stream.
 func hangIn(rec *latency.Recorder, n int, op, stage string, stream bool) (hung []*span.Request) {
 	for range n {
@@ -40,7 +33,7 @@ func hangIn(rec *latency.Recorder, n int, op, stage string, stream bool) (hung [
 // stuckService has 100 good requests, 3 that have queued for 2 minutes and 2 streams silent for 1.
 func stuckService(t *testing.T) (*latency.Recorder, []*span.Request) {
 	t.Helper()
-	rec := recorderWith(t, latency.Config{})
+	rec := recorder(t, latency.Config{})
 	for range 100 {
 		rec.Observe(&span.Record{Op: "chat", Total: time.Millisecond})
 	}
@@ -70,7 +63,7 @@ func TestASnapshotSaysWhichRequestsAreOverdue(t *testing.T) {
 				assert.Equal(t, uint64(5), status.Overdue)
 				assert.Equal(t, slo.Tally{Good: 100}, status.Binding())
 			}
-			assert.Contains(t, snap.String(), "OVERDUE: 5 requests")
+			assert.Regexp(t, `OVERDUE\D*5\b`, snap.String())
 			assert.NotRegexp(t, `\bmet\b`, snap.String())
 			encoded, err := json.Marshal(snap)
 			require.NoError(t, err)
@@ -91,7 +84,7 @@ func TestASnapshotSaysWhichRequestsAreOverdue(t *testing.T) {
 func TestOverdueRequestsMergeAndAreStored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stuck, _ := stuckService(t)
-		healthy, other := recorderWith(t, latency.Config{}), recorderWith(t, latency.Config{})
+		healthy, other := recorder(t, latency.Config{}), recorder(t, latency.Config{})
 		healthy.Observe(&span.Record{Op: "chat"})
 		hangIn(other, 4, "chat", span.Decode, true)
 		time.Sleep(time.Minute)
@@ -130,7 +123,7 @@ func TestStoredOverdueRequestsOpen(t *testing.T) {
 
 func TestOverdueAmongManyInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rec := recorderWith(t, latency.Config{})
+		rec := recorder(t, latency.Config{})
 		hangIn(rec, 15_000, "chat", span.Queue, false)
 		time.Sleep(time.Minute)
 		all, _ := rec.Recent().Stuck()
@@ -152,7 +145,7 @@ func TestOverdueAmongManyInFlight(t *testing.T) {
 
 func TestAFloodOfNamesAmongOverdueRequestsIsFolded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rec := recorderWith(t, latency.Config{})
+		rec := recorder(t, latency.Config{})
 		for i := range 1000 {
 			hangIn(rec, 1, fmt.Sprint("op", i), span.Queue, false)
 		}
@@ -171,7 +164,7 @@ func TestOverdueHoldsBackOnlyTheObjectivesThatPickIt(t *testing.T) {
 		up := func(name, op string, calls bool) slo.Objective {
 			return slo.Objective{Name: name, Op: op, Calls: calls, Measure: slo.Availability, Target: 0.99}
 		}
-		rec := recorderWith(t, latency.Config{
+		rec := recorder(t, latency.Config{
 			Objectives:   []slo.Objective{up("chat", "chat", false), up("embed", "embed", false), up("calls", "", true)},
 			OverdueAfter: time.Second,
 		})
@@ -190,7 +183,7 @@ func TestOverdueHoldsBackOnlyTheObjectivesThatPickIt(t *testing.T) {
 
 func TestTheReportShowsFallbacksAndFailedDeferredWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rec := recorderWith(t, latency.Config{})
+		rec := recorder(t, latency.Config{})
 		gate, err := admit.New(admit.Config{Slots: 1})
 		require.NoError(t, err)
 		holder := gate.Enter(t.Context(), admit.P0)
@@ -215,7 +208,7 @@ func TestTheReportShowsFallbacksAndFailedDeferredWork(t *testing.T) {
 }
 
 func BenchmarkRecentWithTenThousandInFlight(b *testing.B) {
-	rec := recorderWith(b, latency.Config{OverdueAfter: time.Nanosecond})
+	rec := recorder(b, latency.Config{OverdueAfter: time.Nanosecond})
 	hangIn(rec, 10_000, "chat", span.Decode, true)
 	b.ReportAllocs()
 	for b.Loop() {

@@ -198,7 +198,11 @@ func TestRecentWindow(t *testing.T) {
 		rec := recorder(t, latency.Config{Window: time.Minute})
 		for i := range time.Duration(1190) {
 			time.Sleep(100 * ms)
-			rec.Observe(&span.Record{Op: "chat", Total: 1200*time.Microsecond - i*time.Microsecond, Outcome: span.Outcome(min(i%100, 1) ^ 1)})
+			outcome := span.OK
+			if i%100 == 0 {
+				outcome = span.Error
+			}
+			rec.Observe(&span.Record{Op: "chat", Total: 1200*time.Microsecond - i*time.Microsecond, Outcome: outcome})
 		}
 		recent := rec.Recent()
 		var ended uint64

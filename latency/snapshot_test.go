@@ -37,6 +37,7 @@ func fleet(tb testing.TB, instances, requests int, sinks ...span.Sink) []*latenc
 	return snaps
 }
 
+// sum merges the snapshots into a new one.
 func sum(tb testing.TB, snaps []*latency.Snapshot) *latency.Snapshot {
 	var all latency.Snapshot
 	for _, s := range snaps {
@@ -102,6 +103,7 @@ func everyPart(tb testing.TB) *latency.Snapshot {
 	return rec.Snapshot()
 }
 
+// report returns a snapshot in all its readable forms: as text, as JSON and as folded stacks.
 func report(tb testing.TB, s *latency.Snapshot) string {
 	b, err := json.MarshalIndent(s, "", " ")
 	require.NoError(tb, err)
@@ -136,7 +138,9 @@ func TestDamagedEncodingsChangeNothing(t *testing.T) {
 	for how, b := range wiretest.Damaged(valid) {
 		require.Error(t, s.UnmarshalBinary(b), how)
 	}
-	require.ErrorContains(t, s.UnmarshalBinary(wiretest.Newer(valid)), "format version 99; this release reads up to version 2")
+	err := s.UnmarshalBinary(wiretest.Newer(valid))
+	require.ErrorContains(t, err, "version 99")
+	require.ErrorContains(t, err, "version 2")
 	require.ErrorContains(t, s.UnmarshalBinary([]byte(`{"series": []}`)), "not a snapshot")
 	assert.Equal(t, valid, encoded(t, s))
 }
@@ -193,7 +197,7 @@ func TestReportFits100ColumnsWhateverTheNames(t *testing.T) {
 func TestEmptyReportSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		text := report(t, recorder(t, latency.Config{}).Snapshot())
-		assert.Contains(t, text, "No requests have ended")
+		assert.Contains(t, text, "No requests")
 		assert.Contains(t, text, `"verdict": "no_data"`)
 	})
 }

@@ -14,7 +14,7 @@ const numValues = 1 << 14
 
 func BenchmarkSketch(b *testing.B) {
 	values := dataset.Latencies(1, numValues)
-	full := of(values...)
+	full := sketchOf(values...)
 	data := encoded(b, full)
 	var s quantile.Sketch
 	b.Run("Add", func(b *testing.B) {

@@ -27,11 +27,11 @@ func TestSharedLosesNothing(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	assert.Equal(t, encoded(t, of(values...)), encoded(t, shared.Snapshot()))
+	assert.Equal(t, encoded(t, sketchOf(values...)), encoded(t, shared.Snapshot()))
 }
 
 func TestReadsDoNotWrite(t *testing.T) {
-	s := of(dataset.Latencies(1, 1000)...)
+	s := sketchOf(dataset.Latencies(1, 1000)...)
 	want := s.String()
 	var wg sync.WaitGroup
 	for range 4 {

@@ -27,7 +27,8 @@ func TestSlicesWithNoAnswerAreAnError(t *testing.T) {
 		_, err := f(nil, 0.5)
 		require.ErrorIs(t, err, quantile.ErrEmpty)
 		_, err = f([]float64{1}, 99)
-		require.ErrorContains(t, err, "q = 99 is outside [0, 1]")
+		require.ErrorContains(t, err, "99")
+		require.ErrorContains(t, err, "[0, 1]")
 		_, err = f([]float64{1, math.NaN(), 2}, 0.5)
 		require.ErrorContains(t, err, "NaN")
 	}

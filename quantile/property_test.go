@@ -23,7 +23,8 @@ func durations() *rapid.Generator[[]time.Duration] {
 	return rapid.SliceOfN(rapid.OneOf(between(0, math.MaxInt64), between(0, 500), between(240*ms, 260*ms)), 1, 200)
 }
 
-func sketchOf(t *rapid.T, values []time.Duration) *quantile.Sketch {
+// drawSketch returns a sketch of the values, at an accuracy that it draws.
+func drawSketch(t *rapid.T, values []time.Duration) *quantile.Sketch {
 	s, err := quantile.New(rapid.SampledFrom([]float64{0.0014, 0.0055, 0.0055, 0.05, 0.4}).Draw(t, "error"))
 	require.NoError(t, err)
 	for _, v := range values {
@@ -35,10 +36,10 @@ func sketchOf(t *rapid.T, values []time.Duration) *quantile.Sketch {
 func TestErrorBound(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		values := durations().Draw(t, "values")
-		s := sketchOf(t, values)
+		s := drawSketch(t, values)
 		sorted, sum := slices.Sorted(slices.Values(values)), new(big.Int)
 		for i, want := range sorted {
-			got := at(t, s, float64(i+1)/float64(len(sorted)))
+			got := quantileOf(t, s, float64(i+1)/float64(len(sorted)))
 			require.InDelta(t, float64(want), float64(got), float64(want)*s.RelativeError()*(1+1e-9)+0.5)
 			sum.Add(sum, big.NewInt(int64(want)))
 		}
@@ -55,7 +56,7 @@ func TestMergeInAnyOrderEqualsOneSketch(t *testing.T) {
 		var sketches []*quantile.Sketch
 		coarsest := 0.0
 		for _, values := range parts {
-			sketches = append(sketches, sketchOf(t, values))
+			sketches = append(sketches, drawSketch(t, values))
 			coarsest = max(coarsest, sketches[len(sketches)-1].RelativeError())
 		}
 		want, err := quantile.New(coarsest)
@@ -74,7 +75,7 @@ func TestMergeInAnyOrderEqualsOneSketch(t *testing.T) {
 
 func TestEncodingsRoundTrip(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		s := sketchOf(t, append(durations().Draw(t, "values"), -1))
+		s := drawSketch(t, append(durations().Draw(t, "values"), -1))
 		var fromBinary, fromJSON quantile.Sketch
 		require.NoError(t, fromBinary.UnmarshalBinary(encoded(t, s)))
 		j, err := json.Marshal(s)

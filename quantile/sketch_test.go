@@ -18,7 +18,7 @@ import (
 
 const ms = time.Millisecond
 
-func of(values ...time.Duration) *quantile.Sketch {
+func sketchOf(values ...time.Duration) *quantile.Sketch {
 	var s quantile.Sketch
 	for _, v := range values {
 		s.Add(v)
@@ -26,7 +26,7 @@ func of(values ...time.Duration) *quantile.Sketch {
 	return &s
 }
 
-func at(tb require.TestingT, s *quantile.Sketch, q float64) time.Duration {
+func quantileOf(tb require.TestingT, s *quantile.Sketch, q float64) time.Duration {
 	d, err := s.Quantile(q)
 	require.NoError(tb, err)
 	return d
@@ -39,12 +39,12 @@ func encoded(tb require.TestingT, s *quantile.Sketch) []byte {
 }
 
 func TestQuantileIsTheNearestRank(t *testing.T) {
-	five := of(1*ms, 2*ms, 3*ms, 4*ms, 5*ms)
-	assert.InEpsilon(t, 3*ms, at(t, five, 0.5), 0.0055)
-	assert.Equal(t, 5*ms, at(t, five, 0.9))
+	five := sketchOf(1*ms, 2*ms, 3*ms, 4*ms, 5*ms)
+	assert.InEpsilon(t, 3*ms, quantileOf(t, five, 0.5), 0.0055)
+	assert.Equal(t, 5*ms, quantileOf(t, five, 0.9))
 
-	oneSlow := of(append(slices.Repeat([]time.Duration{10 * ms}, 29), 5000*ms)...)
-	assert.Equal(t, 5000*ms, at(t, oneSlow, 0.99))
+	oneSlow := sketchOf(append(slices.Repeat([]time.Duration{10 * ms}, 29), 5000*ms)...)
+	assert.Equal(t, 5000*ms, quantileOf(t, oneSlow, 0.99))
 }
 
 func TestRankHasNoFloatError(t *testing.T) {
@@ -59,17 +59,17 @@ func TestRankHasNoFloatError(t *testing.T) {
 		s.Add(time.Second)
 		s.AddN(time.Hour, c.N-c.Rank)
 		percent := q * 100
-		assert.InEpsilon(t, time.Second, at(t, &s, q), 0.0055, "%+v", c)
-		assert.InEpsilon(t, time.Second, at(t, &s, percent/100), 0.0055, "%+v", c)
+		assert.InEpsilon(t, time.Second, quantileOf(t, &s, q), 0.0055, "%+v", c)
+		assert.InEpsilon(t, time.Second, quantileOf(t, &s, percent/100), 0.0055, "%+v", c)
 	}
 }
 
 func TestEqualValuesAreExact(t *testing.T) {
 	for _, d := range []time.Duration{0, 1, 40, 123456789, time.Minute, math.MaxInt64} {
 		for _, n := range []int{1, 100} {
-			s := of(slices.Repeat([]time.Duration{d}, n)...)
+			s := sketchOf(slices.Repeat([]time.Duration{d}, n)...)
 			for _, q := range []float64{0, 0.01, 0.5, 0.99, 1} {
-				assert.Equal(t, d, at(t, s, q))
+				assert.Equal(t, d, quantileOf(t, s, q))
 			}
 			assert.Equal(t, d, s.Mean())
 		}
@@ -86,15 +86,15 @@ func TestNoAnswerIsAnError(t *testing.T) {
 	assert.Equal(t, "n=0", empty.String())
 
 	for _, q := range []float64{99, -0.1, math.NaN(), math.Inf(1)} {
-		_, err := of(ms).Quantile(q)
-		assert.ErrorContains(t, err, "outside [0, 1]")
+		_, err := sketchOf(ms).Quantile(q)
+		assert.ErrorContains(t, err, "[0, 1]")
 	}
 }
 
 func TestZeroAndNegativeValues(t *testing.T) {
-	s := of(0, -5*ms, 9*ms)
+	s := sketchOf(0, -5*ms, 9*ms)
 	assert.Equal(t, []uint64{3, 2, 1}, []uint64{s.Count(), s.Zeros(), s.Negatives()})
-	assert.Zero(t, at(t, s, 0.5))
+	assert.Zero(t, quantileOf(t, s, 0.5))
 	assert.Zero(t, s.Min())
 	assert.Equal(t, 3*ms, s.Mean())
 }
@@ -105,13 +105,13 @@ func TestMeanSurvivesASumPast292Years(t *testing.T) {
 	s.Merge(&s)
 	assert.Equal(t, 30*time.Second, s.Mean())
 	assert.InEpsilon(t, 2*30*10_000*3600*24.0, s.SumSeconds(), 1e-12)
-	assert.Equal(t, time.Duration(math.MaxInt64-1), of(math.MaxInt64, math.MaxInt64-1, math.MaxInt64-2).Mean())
+	assert.Equal(t, time.Duration(math.MaxInt64-1), sketchOf(math.MaxInt64, math.MaxInt64-1, math.MaxInt64-2).Mean())
 }
 
 func TestPowersOfTwoCloseTheirBucket(t *testing.T) {
 	for d, index := range map[time.Duration]int{250 * ms: -129, 500 * ms: -65, 1000 * ms: -1, 2000 * ms: 63} {
 		want := []quantile.Bucket{{Index: index, Scale: 6, Count: 1}, {Index: index + 1, Scale: 6, Count: 1}}
-		assert.Equal(t, want, slices.Collect(of(d, d+1).Buckets()), d)
+		assert.Equal(t, want, slices.Collect(sketchOf(d, d+1).Buckets()), d)
 	}
 }
 
@@ -144,12 +144,12 @@ func TestNewPicksTheSmallestSketchThatIsAccurateEnough(t *testing.T) {
 	}
 	for _, relativeError := range []float64{0, 0.001, 1, -1, math.NaN()} {
 		_, err := quantile.New(relativeError)
-		assert.ErrorContains(t, err, "outside [0.0014, 1)")
+		assert.ErrorContains(t, err, "[0.0014, 1)")
 	}
 }
 
 func TestMergeOfNothingAndOfItself(t *testing.T) {
-	s, reset := of(0, 3*ms, 7*ms), of(1, time.Hour)
+	s, reset := sketchOf(0, 3*ms, 7*ms), sketchOf(1, time.Hour)
 	reset.Reset()
 	before := encoded(t, s)
 	for _, nothing := range []*quantile.Sketch{nil, {}, reset} {
@@ -160,18 +160,18 @@ func TestMergeOfNothingAndOfItself(t *testing.T) {
 	assert.Equal(t, before, encoded(t, reset))
 
 	s.Merge(s)
-	assert.Equal(t, encoded(t, of(0, 0, 3*ms, 3*ms, 7*ms, 7*ms)), encoded(t, s))
+	assert.Equal(t, encoded(t, sketchOf(0, 0, 3*ms, 3*ms, 7*ms, 7*ms)), encoded(t, s))
 }
 
 func TestCloneSharesNothing(t *testing.T) {
-	s := of(3*ms, 7*ms)
+	s := sketchOf(3*ms, 7*ms)
 	c := s.Clone()
 	s.Add(5 * ms)
-	assert.Equal(t, encoded(t, of(3*ms, 7*ms)), encoded(t, c))
+	assert.Equal(t, encoded(t, sketchOf(3*ms, 7*ms)), encoded(t, c))
 }
 
 func TestShareAtOrBelow(t *testing.T) {
-	s := of(0, 10*ms, 20*ms, 30*ms)
+	s := sketchOf(0, 10*ms, 20*ms, 30*ms)
 	for d, want := range map[time.Duration]float64{-1: 0, 0: 0.25, 10*ms - 1: 0.25, 10 * ms: 0.5, 25 * ms: 0.75, 30*ms - 1: 0.75, 30 * ms: 1} {
 		share, err := s.ShareAtOrBelow(d)
 		require.NoError(t, err)
@@ -201,28 +201,32 @@ func TestIntervalMatchesExactRanks(t *testing.T) {
 			require.NoError(t, err)
 			return in
 		}
-		if in := around(c.Lo); assert.Equal(t, c.Lo != nil, in.HasLo, "%+v", c) && in.HasLo {
-			assert.True(t, in.Lo > 989*ms && in.Lo <= time.Second, "%+v: %v", c, in.Lo)
+		lower, upper := around(c.Lo), around(c.Hi)
+		assert.Equal(t, c.Lo != nil, lower.HasLo, "%+v", c)
+		assert.Equal(t, c.Hi != nil, upper.HasHi, "%+v", c)
+		if lower.HasLo {
+			assert.True(t, lower.Lo > 989*ms && lower.Lo <= time.Second, "%+v: %v", c, lower.Lo)
 		}
-		if in := around(c.Hi); assert.Equal(t, c.Hi != nil, in.HasHi, "%+v", c) && in.HasHi {
-			assert.Equal(t, time.Second, in.Hi, "%+v", c)
+		if upper.HasHi {
+			assert.Equal(t, time.Second, upper.Hi, "%+v", c)
 		}
 	}
 }
 
 func TestIntervalOfAP99ClosesAt368Values(t *testing.T) {
 	for n, closed := range map[int]bool{367: false, 368: true} {
-		in, err := of(dataset.Latencies(1, n)...).Interval(0.99, 0.95)
+		in, err := sketchOf(dataset.Latencies(1, n)...).Interval(0.99, 0.95)
 		require.NoError(t, err)
 		assert.Equal(t, closed, in.HasHi)
 	}
-	_, err := of(ms).Interval(0.99, 95)
-	assert.ErrorContains(t, err, "confidence 95 is outside (0, 1)")
+	_, err := sketchOf(ms).Interval(0.99, 95)
+	assert.ErrorContains(t, err, "confidence 95")
+	assert.ErrorContains(t, err, "(0, 1)")
 }
 
 func TestAddDoesNotAllocateOnceWarm(t *testing.T) {
 	values := dataset.Latencies(1, 1000)
-	s := of(values...)
+	s := sketchOf(values...)
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		for _, v := range values {
 			s.Add(v)

@@ -26,19 +26,20 @@ type run struct {
 }
 
 func record(runs []run, total, ttft time.Duration) *span.Record {
-	k := keep(span.Config{})
-	ctx, req := k.StartAt(context.Background(), "trace", epoch)
+	tracer := newRecordingTracer(span.Config{})
+	ctx, req := tracer.StartAt(context.Background(), "trace", epoch)
 	contexts := []context.Context{ctx}
 	for _, r := range runs {
 		contexts = append(contexts, span.Add(contexts[r.parent+1], r.name, epoch.Add(r.start), r.end-r.start))
 	}
 	req.ChunkAt(epoch.Add(ttft))
 	req.EndAt(epoch.Add(total))
-	return k.records[0]
+	return tracer.records[0]
 }
 
-// instant reads the definition literally: who owns time t, and whether it is queue time.
-func instant(runs []run, t time.Duration) (owner int, queued bool) {
+// ownerAt follows the definition literally. It returns the run that time t is attributed to, or -1,
+// and whether t is queue time.
+func ownerAt(runs []run, t time.Duration) (owner int, queued bool) {
 	open := func(i int) bool { return runs[i].start <= t && t < runs[i].end }
 	parent := func(i int) int {
 		for i = runs[i].parent; i >= 0 && !open(i); {
@@ -76,7 +77,7 @@ func agreesWithBruteForce(t require.TestingT, runs []run, total, ttft time.Durat
 	owned, early := make([]time.Duration, len(runs)+1), make([]time.Duration, len(runs)+1)
 	var queue, earlyQueue time.Duration
 	for i, from := range edges[:len(edges)-1] {
-		owner, queued := instant(runs, from)
+		owner, queued := ownerAt(runs, from)
 		d, dEarly := edges[i+1]-from, max(min(edges[i+1], ttft)-from, 0)
 		owned[owner+1] += d
 		early[owner+1] += dEarly
@@ -92,7 +93,7 @@ func agreesWithBruteForce(t require.TestingT, runs []run, total, ttft time.Durat
 		require.Equal(t, early[i+1], in.AttributedTTFT, "stage %d, %s", i, in.Name)
 	}
 	require.Equal(t, queue, queueTime(r))
-	require.Equal(t, ttft-earlyQueue, got(r.Excluding(span.QueueTime).TTFT()))
+	require.Equal(t, ttft-earlyQueue, orAbsent(r.Excluding(span.QueueTime).TTFT()))
 }
 
 func TestAttributionFollowsTheDefinition(t *testing.T) {

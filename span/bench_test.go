@@ -47,9 +47,9 @@ func BenchmarkManyStages(b *testing.B) {
 			b.Run(fmt.Sprintf("overlap=%d/stages=%d", overlap, n), func(b *testing.B) {
 				for b.Loop() {
 					ctx, req := tracer.StartAt(context.Background(), "agent", epoch)
-					ctx = add(ctx, span.Inference, 0, n)
+					ctx = addStage(ctx, span.Inference, 0, n)
 					for i := range n {
-						add(ctx, "tool", i, i+overlap)
+						addStage(ctx, "tool", i, i+overlap)
 					}
 					req.EndAt(at(n))
 				}

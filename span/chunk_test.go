@@ -41,44 +41,44 @@ func TestTPOT(t *testing.T) {
 			chunksAt(c.chunks...)(ctx, req)
 			req.Infer(span.Inferred{OutputTokens: c.tokens, HiddenTokens: c.hidden})
 		})
-		assert.Equal(t, c.want, got(r.TPOT()), name)
+		assert.Equal(t, c.want, orAbsent(r.TPOT()), name)
 		assert.EqualValues(t, len(c.chunks)-1, gaps(r).Count(), name)
 	}
 }
 
 func TestReasoningIsAFirstTokenButNoAnswer(t *testing.T) {
 	r := live(t, func(_ context.Context, req *span.Request) {
-		until(100)
+		sleepUntil(100)
 		req.ReasoningChunk()
-		until(900)
+		sleepUntil(900)
 		req.Chunk()
 	})
-	assert.Equal(t, 100*ms, got(r.TTFT()))
-	assert.Equal(t, 900*ms, got(r.FirstAnswer()))
+	assert.Equal(t, 100*ms, orAbsent(r.TTFT()))
+	assert.Equal(t, 900*ms, orAbsent(r.FirstAnswer()))
 }
 
 func TestResponseTime(t *testing.T) {
-	assert.Equal(t, 200*ms, got(replayed(200, chunksAt()).ResponseTime()))
-	assert.Equal(t, 0*ms, got(replayed(200, chunksAt(0)).ResponseTime()))
+	assert.Equal(t, 200*ms, orAbsent(replayed(200, chunksAt()).ResponseTime()))
+	assert.Equal(t, 0*ms, orAbsent(replayed(200, chunksAt(0)).ResponseTime()))
 	empty := replayed(200, func(_ context.Context, req *span.Request) { req.MarkStreamed() })
-	assert.EqualValues(t, -1, got(empty.ResponseTime()))
+	assert.EqualValues(t, -1, orAbsent(empty.ResponseTime()))
 }
 
 func TestLongStreamKeepsEveryGapInBoundedMemory(t *testing.T) {
-	k := keep(span.Config{})
+	tracer := newRecordingTracer(span.Config{})
 	for _, n := range []time.Duration{100_000, 3} { // the second gets the first's recycled memory
-		_, req := k.StartAt(t.Context(), "chat", epoch)
+		_, req := tracer.StartAt(t.Context(), "chat", epoch)
 		for i := range n {
 			req.ChunkAt(at(10 * i))
 		}
 		req.ChunkAt(at(10*n + 490))
 		req.EndAt(at(10*n + 500))
-		r := k.records[len(k.records)-1]
+		r := tracer.records[len(tracer.records)-1]
 		assert.EqualValues(t, n, gaps(r).Count())
-		assert.Equal(t, 500*ms, got(r.LongestGap()))
+		assert.Equal(t, 500*ms, orAbsent(r.LongestGap()))
 	}
 
-	_, req := k.Start(t.Context(), "chat")
+	_, req := tracer.Start(t.Context(), "chat")
 	next := time.Now()
 	assert.Zero(t, testing.AllocsPerRun(5, func() {
 		for range 10_000 {
@@ -91,28 +91,28 @@ func TestLongStreamKeepsEveryGapInBoundedMemory(t *testing.T) {
 func TestChunkRangeInventsNoGaps(t *testing.T) {
 	r := replayed(600, func(_ context.Context, req *span.Request) { req.ChunkRange(at(100), at(590), 50) })
 	assert.Equal(t, 50, r.Chunks)
-	assert.Equal(t, 10*ms, got(r.TPOT()))
+	assert.Equal(t, 10*ms, orAbsent(r.TPOT()))
 	assert.Zero(t, gaps(r).Count())
-	assert.EqualValues(t, -1, got(r.LongestGap()))
+	assert.EqualValues(t, -1, orAbsent(r.LongestGap()))
 }
 
 func TestChunksStayInOrderAndInsideTheRequest(t *testing.T) {
-	k := keep(span.Config{})
-	ctx, req := k.StartAt(t.Context(), "chat", epoch)
+	tracer := newRecordingTracer(span.Config{})
+	ctx, req := tracer.StartAt(t.Context(), "chat", epoch)
 	chunksAt(-5, 50, 40, 300)(ctx, req)
 	req.EndAt(at(200))
-	assert.Equal(t, 0*ms, got(k.records[0].TTFT()))
-	assert.Equal(t, 200*ms, got(k.records[0].LastChunk()))
-	assert.Zero(t, gaps(k.records[0]).Negatives())
-	assert.Equal(t, map[span.Anomaly]uint64{span.BadTime: 3}, k.Anomalies())
+	assert.Equal(t, 0*ms, orAbsent(tracer.records[0].TTFT()))
+	assert.Equal(t, 200*ms, orAbsent(tracer.records[0].LastChunk()))
+	assert.Zero(t, gaps(tracer.records[0]).Negatives())
+	assert.Equal(t, map[span.Anomaly]uint64{span.BadTime: 3}, tracer.Anomalies())
 }
 
 func TestLongestGapWithoutQueueTimeNeverUnderstates(t *testing.T) {
 	r := replayed(1000, func(ctx context.Context, req *span.Request) {
 		chunksAt(0, 100, 200, 300, 400, 460, 470)(ctx, req)
-		add(ctx, span.Queue, 0, 400)
+		addStage(ctx, span.Queue, 0, 400)
 	})
-	assert.GreaterOrEqual(t, got(r.Excluding(span.QueueTime).LongestGap()), 60*ms)
+	assert.GreaterOrEqual(t, orAbsent(r.Excluding(span.QueueTime).LongestGap()), 60*ms)
 }
 
 func TestBursts(t *testing.T) {

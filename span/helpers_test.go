@@ -16,50 +16,53 @@ const ms = time.Millisecond
 // epoch is when a synctest bubble begins, and so when the requests of these tests do.
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// at returns the time that many milliseconds after the epoch.
 func at(millis time.Duration) time.Time { return epoch.Add(millis * ms) }
 
-func until(millis time.Duration) { time.Sleep(time.Until(at(millis))) }
+func sleepUntil(millis time.Duration) { time.Sleep(time.Until(at(millis))) }
 
-// A kept is a Tracer that keeps its Records. Requests must end on one goroutine at a time.
-type kept struct {
+// A recordingTracer is a Tracer that keeps its Records. Requests must end on one goroutine at a time.
+type recordingTracer struct {
 	*span.Tracer
 	records []*span.Record
 }
 
-func keep(cfg span.Config) *kept {
-	k := new(kept)
-	cfg.Sinks = append(cfg.Sinks, span.SinkFunc(func(r *span.Record) { k.records = append(k.records, r.Clone()) }))
-	k.Tracer = span.NewTracer(cfg)
-	return k
+func newRecordingTracer(cfg span.Config) *recordingTracer {
+	tracer := new(recordingTracer)
+	cfg.Sinks = append(cfg.Sinks, span.SinkFunc(func(r *span.Record) { tracer.records = append(tracer.records, r.Clone()) }))
+	tracer.Tracer = span.NewTracer(cfg)
+	return tracer
 }
 
 // live runs f as one request in fake time.
 func live(t *testing.T, f func(context.Context, *span.Request)) *span.Record {
 	t.Helper()
-	var k *kept
+	var tracer *recordingTracer
 	synctest.Test(t, func(t *testing.T) {
-		k = keep(span.Config{})
-		ctx, req := k.Start(t.Context(), "chat")
+		tracer = newRecordingTracer(span.Config{})
+		ctx, req := tracer.Start(t.Context(), "chat")
 		defer req.End()
 		f(ctx, req)
 	})
-	require.Len(t, k.records, 1)
-	return k.records[0]
+	require.Len(t, tracer.records, 1)
+	return tracer.records[0]
 }
 
-// replayed runs f as one request with explicit times.
+// replayed runs f as one request with explicit times, which ends that many milliseconds after the epoch.
 func replayed(end time.Duration, f func(context.Context, *span.Request)) *span.Record {
-	k := keep(span.Config{})
-	ctx, req := k.StartAt(context.Background(), "chat", epoch)
+	tracer := newRecordingTracer(span.Config{})
+	ctx, req := tracer.StartAt(context.Background(), "chat", epoch)
 	f(ctx, req)
 	req.EndAt(at(end))
-	return k.records[0]
+	return tracer.records[0]
 }
 
-func add(ctx context.Context, stage string, from, to time.Duration) context.Context {
+// addStage adds a finished stage. from and to are milliseconds after the epoch.
+func addStage(ctx context.Context, stage string, from, to time.Duration) context.Context {
 	return span.Add(ctx, stage, at(from), (to-from)*ms)
 }
 
+// attributed returns the time attributed to each stage name, and to span.Other.
 func attributed(r *span.Record) map[string]time.Duration {
 	times := map[string]time.Duration{span.Other: r.Unattributed()}
 	for _, s := range r.StageTotals() {
@@ -70,8 +73,8 @@ func attributed(r *span.Record) map[string]time.Duration {
 
 func queueTime(r *span.Record) time.Duration { return r.Total - r.Excluding(span.QueueTime).Total() }
 
-// got returns a measure, or -1 if it is absent.
-func got(d time.Duration, ok bool) time.Duration {
+// orAbsent returns a measure, or -1 if it is absent.
+func orAbsent(d time.Duration, ok bool) time.Duration {
 	if !ok {
 		return -1
 	}

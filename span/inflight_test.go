@@ -17,7 +17,7 @@ func TestAllInFlightWhileRequestsComeAndGo(t *testing.T) {
 	for range 4 {
 		wg.Go(func() {
 			var open []*span.Request
-			for range 1500 { // together, more than there are seats
+			for range 1500 { // Together, these are more than the table of requests in flight holds without its overflow.
 				ctx, req := tracer.Start(t.Context(), "chat")
 				req.SetLabel("tenant", "a")
 				span.Time(ctx, span.Decode)
@@ -46,15 +46,15 @@ func TestAllInFlightWhileRequestsComeAndGo(t *testing.T) {
 func TestTheSilenceBeforeAFailedEndIsAGap(t *testing.T) {
 	for outcome, want := range map[span.Outcome]time.Duration{span.OK: 9 * ms, span.Canceled: time.Minute, span.Timeout: time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
-			k := keep(span.Config{})
-			_, req := k.Start(t.Context(), "chat")
+			tracer := newRecordingTracer(span.Config{})
+			_, req := tracer.Start(t.Context(), "chat")
 			req.Chunk()
 			time.Sleep(9 * ms)
 			req.Chunk()
 			time.Sleep(time.Minute)
 			req.SetOutcome(outcome)
 			req.End()
-			assert.Equal(t, want, got(k.records[0].LongestGap()), outcome)
+			assert.Equal(t, want, orAbsent(tracer.records[0].LongestGap()), outcome)
 		})
 	}
 }

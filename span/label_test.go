@@ -28,10 +28,10 @@ func labelMap(r *span.Record) map[string]string {
 
 // The requests share one Tracer, so each gets the recycled state of an earlier one.
 func TestLabelsBehaveAsAMapOfAtMostEight(t *testing.T) {
-	k, r := keep(span.Config{}), rand.New(rand.NewPCG(1, 2))
+	tracer, r := newRecordingTracer(span.Config{}), rand.New(rand.NewPCG(1, 2))
 	var dropped uint64
 	for range 2000 {
-		_, req := k.StartAt(context.Background(), "chat", epoch)
+		_, req := tracer.StartAt(context.Background(), "chat", epoch)
 		want := map[string]string{}
 		for range r.IntN(30) {
 			key, value := strings.Repeat("k", r.IntN(11)), strings.Repeat("v", r.IntN(6))
@@ -46,35 +46,36 @@ func TestLabelsBehaveAsAMapOfAtMostEight(t *testing.T) {
 			}
 		}
 		req.EndAt(epoch)
-		got := k.records[len(k.records)-1]
+		got := tracer.records[len(tracer.records)-1]
 		require.Len(t, got.Labels, len(want))
 		require.Equal(t, want, labelMap(got))
 	}
-	assert.Equal(t, dropped, k.Anomalies()[span.BadLabel])
+	assert.Equal(t, dropped, tracer.Anomalies()[span.BadLabel])
 }
 
 func TestAnObservedRecordsLabelsAreMendedInACopy(t *testing.T) {
 	given := []span.Label{{"tenant", "a"}, {"", "x"}, {"tenant", "b"}, {"empty", ""}, {"long", strings.Repeat("x", 200)}, {"bytes", "\xff"}}
-	before, k := slices.Clone(given), keep(span.Config{})
-	k.Observe(&span.Record{Labels: given})
+	before, tracer := slices.Clone(given), newRecordingTracer(span.Config{})
+	tracer.Observe(&span.Record{Labels: given})
 	assert.Equal(t, before, given)
-	assert.Equal(t, map[string]string{"tenant": "b", "long": strings.Repeat("x", 128), "bytes": "\uFFFD"}, labelMap(k.records[0]))
+	assert.Equal(t, map[string]string{"tenant": "b", "long": strings.Repeat("x", 128), "bytes": "\uFFFD"}, labelMap(tracer.records[0]))
 
-	_, req := k.Start(t.Context(), "chat")
+	_, req := tracer.Start(t.Context(), "chat")
 	req.SetLabel("tenant", "c")
 	req.End()
 	assert.Equal(t, before, given, "the Tracer did not keep the caller's slice")
 }
 
-func labeled() *span.Record {
-	r := rich()
+// labeledRecord adds to fullRecord the fields that need version 2 of the encoding.
+func labeledRecord() *span.Record {
+	r := fullRecord()
 	r.Labels = []span.Label{{"tenant", "acme"}, {"a\"b\n", "=\x1b[2J\" outcome=ok"}}
 	r.CachedTokens, r.Choices, r.InputEstimated, r.Unread = 1024, 2, true, true
 	return r
 }
 
 func TestLabelsStayTextInLogs(t *testing.T) {
-	r := labeled()
+	r := labeledRecord()
 	var asText, asLog bytes.Buffer
 	slog.New(slog.NewTextHandler(&asText, nil)).Info("done", "request", r)
 	assert.Contains(t, asText.String(), strconv.Quote(r.Labels[1].Value))
@@ -93,12 +94,12 @@ func TestLabelsStayTextInLogs(t *testing.T) {
 }
 
 func TestVersion2Opens(t *testing.T) {
-	want, r := labeled(), new(span.Record)
+	want, r := labeledRecord(), new(span.Record)
 	require.NoError(t, r.UnmarshalBinary(wiretest.Stored(t, "record-v2.bin", encoded(t, want))))
 	assert.Equal(t, want.Labels, r.Labels)
 	assert.JSONEq(t, asJSON(t, want), asJSON(t, r))
 }
 
 func TestARecordWithNothingNewIsStillWrittenAsVersion1(t *testing.T) {
-	assert.Equal(t, wiretest.Stored(t, "record-v1.bin", nil), encoded(t, rich()))
+	assert.Equal(t, wiretest.Stored(t, "record-v1.bin", nil), encoded(t, fullRecord()))
 }

@@ -43,11 +43,11 @@ func TestRequestAndStagesAreSpans(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTraced(sdk.AlwaysSample())
 		annotate := span.SinkFunc(func(r *span.Record) { r.Span().SetAttributes(attribute.Bool("seen", true)) })
-		k := keep(span.Config{TracerProvider: tr.TracerProvider, Sinks: []span.Sink{annotate}})
+		tracer := newRecordingTracer(span.Config{TracerProvider: tr.TracerProvider, Sinks: []span.Sink{annotate}})
 
-		ctx, req := k.Start(t.Context(), "")
+		ctx, req := tracer.Start(t.Context(), "")
 		ctx, q := span.Start(ctx, span.Queue)
-		until(10)
+		sleepUntil(10)
 		q.End()
 		ctx, _ = span.Start(ctx, span.Inference)
 		ctx, library := tr.Tracer("db").Start(ctx, "library")
@@ -60,32 +60,32 @@ func TestRequestAndStagesAreSpans(t *testing.T) {
 		req.SetModel("llama")
 		req.SetInputTokens(7)
 		req.Fail(io.EOF)
-		until(30)
+		sleepUntil(30)
 		req.End()
 
 		assert.Equal(t, map[string]string{"chat": "", "queue": "chat", "inference": "chat", "library": "inference", "decode": "library"}, tr.parents())
 		inference, root := tr.Ended()[3], tr.Ended()[4]
 		assert.True(t, inference.StartTime().Equal(at(10)) && inference.EndTime().Equal(at(30)))
-		assert.Equal(t, root.SpanContext().TraceID(), k.records[0].TraceID)
+		assert.Equal(t, root.SpanContext().TraceID(), tracer.records[0].TraceID)
 		assert.Equal(t, codes.Error, root.Status().Code)
 		assert.Len(t, root.Events(), 1)
 		assert.Subset(t, root.Attributes(), []attribute.KeyValue{
 			attribute.Bool("seen", true), attribute.String("gen_ai.operation.name", "chat"), attribute.String("gen_ai.request.model", "llama"),
 			attribute.Int("gen_ai.usage.input_tokens", 7), attribute.String("error.type", "error"), attribute.Float64("inferlat.ttft_seconds", 0.01),
 		})
-		assert.False(t, k.records[0].Span().SpanContext().IsValid(), "a copy does not keep the span")
+		assert.False(t, tracer.records[0].Span().SpanContext().IsValid(), "a copy does not keep the span")
 	})
 }
 
 func TestServerSpanOfOtherMiddlewareIsKept(t *testing.T) {
 	tr := newTraced(sdk.AlwaysSample())
-	k := keep(span.Config{})
+	tracer := newRecordingTracer(span.Config{})
 	ctx, server := tr.Tracer("http").Start(t.Context(), "POST /v1/chat", trace.WithSpanKind(trace.SpanKindServer))
-	ctx, req := k.Start(ctx, "chat")
+	ctx, req := tracer.Start(ctx, "chat")
 	span.Time(ctx, span.Queue).End()
-	_, call := k.StartCall(ctx, "call")
+	_, call := tracer.StartCall(ctx, "call")
 	call.End()
-	_, inner := k.Start(ctx, "inner")
+	_, inner := tracer.Start(ctx, "inner")
 	inner.End()
 	req.End()
 	require.True(t, server.IsRecording())
@@ -97,11 +97,11 @@ func TestRemoteParent(t *testing.T) {
 	parent := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
 	tr := newTraced(sdk.ParentBased(sdk.NeverSample()))
 	for _, cfg := range []span.Config{{}, {TracerProvider: tr.TracerProvider}} {
-		k := keep(cfg)
-		ctx, req := k.Start(trace.ContextWithRemoteSpanContext(t.Context(), parent), "chat")
+		tracer := newRecordingTracer(cfg)
+		ctx, req := tracer.Start(trace.ContextWithRemoteSpanContext(t.Context(), parent), "chat")
 		span.Time(ctx, span.Queue).End()
 		req.End()
-		assert.Equal(t, parent.TraceID(), k.records[0].TraceID)
+		assert.Equal(t, parent.TraceID(), tracer.records[0].TraceID)
 	}
 	require.Len(t, tr.Ended(), 2)
 	assert.Equal(t, parent.SpanID(), tr.Ended()[1].Parent().SpanID())

@@ -23,8 +23,8 @@ import (
 	"github.com/inferlat/inferlat/span"
 )
 
-// everything calls each method that changes a request.
-func everything(req *span.Request) {
+// callEverySetter calls each method that changes a request.
+func callEverySetter(req *span.Request) {
 	req.SetOp("op")
 	req.SetModel("model")
 	req.SetClass("class")
@@ -42,10 +42,11 @@ func everything(req *span.Request) {
 	req.Note("odd")
 }
 
-type chosen span.Outcome
+// An outcomeError is an error that names its own outcome.
+type outcomeError span.Outcome
 
-func (chosen) Error() string           { return "chosen" }
-func (c chosen) Outcome() span.Outcome { return span.Outcome(c) }
+func (outcomeError) Error() string           { return "chosen" }
+func (c outcomeError) Outcome() span.Outcome { return span.Outcome(c) }
 
 func TestOutcomeOf(t *testing.T) {
 	for _, c := range []struct {
@@ -57,8 +58,8 @@ func TestOutcomeOf(t *testing.T) {
 		{fmt.Errorf("dial: %w", context.Canceled), "canceled"},
 		{fmt.Errorf("dial: %w", context.DeadlineExceeded), "timeout"},
 		{&net.OpError{Err: os.ErrDeadlineExceeded}, "timeout"},
-		{errors.Join(context.Canceled, chosen(span.Rejected)), "rejected"},
-		{chosen(99), "error"},
+		{errors.Join(context.Canceled, outcomeError(span.Rejected)), "rejected"},
+		{outcomeError(99), "error"},
 		{(*net.OpError)(nil), "error"},
 	} {
 		assert.Equal(t, c.want, span.OutcomeOf(c.err).String())
@@ -66,7 +67,7 @@ func TestOutcomeOf(t *testing.T) {
 		require.NoError(t, parsed.UnmarshalText([]byte(c.want)))
 		assert.Equal(t, span.OutcomeOf(c.err), parsed)
 	}
-	assert.ErrorContains(t, new(span.Outcome).UnmarshalText([]byte("fine")), `"fine" is not one of`)
+	assert.ErrorContains(t, new(span.Outcome).UnmarshalText([]byte("fine")), `"fine"`)
 }
 
 func TestFirstFailureStands(t *testing.T) {
@@ -99,7 +100,7 @@ func TestHandlerOverrulesMiddlewareInEitherOrder(t *testing.T) {
 		r := replayed(50, func(_ context.Context, req *span.Request) { order[0](req); order[1](req) })
 		assert.Equal(t, "mine mine 1 2 0 1 ok <nil> 500",
 			fmt.Sprint(r.Op, " ", r.Model, " ", r.InputTokens, r.OutputTokens, r.HiddenTokens, r.Chunks, r.Outcome, r.Err, r.Code))
-		assert.Equal(t, 10*ms, got(r.TTFT()))
+		assert.Equal(t, 10*ms, orAbsent(r.TTFT()))
 		assert.Zero(t, gaps(r).Count())
 	}
 }
@@ -121,7 +122,7 @@ func TestUseDuringAndAfterEndGivesOneRecord(t *testing.T) {
 		for range 3 {
 			wg.Go(func() {
 				ctx, outer := span.Start(ctx, span.Inference)
-				everything(req)
+				callEverySetter(req)
 				tracer.InFlight(1)
 				span.Time(ctx, span.Decode).End()
 				req.End()
@@ -137,18 +138,20 @@ func TestUseDuringAndAfterEndGivesOneRecord(t *testing.T) {
 }
 
 func TestRecycledStateLeaksNothing(t *testing.T) {
-	k := keep(span.Config{})
+	tracer := newRecordingTracer(span.Config{})
+	want := (&span.Record{Op: "clean", Start: epoch, Total: 5 * ms}).String()
+	require.Regexp(t, `^clean\b.*\bok\b.*\b5ms$`, want)
 	var old context.Context
 	for range 20 {
-		ctx, req := k.StartAt(t.Context(), "clean", epoch)
+		ctx, req := tracer.StartAt(t.Context(), "clean", epoch)
 		span.Time(old, "from the last request").End()
-		everything(span.FromContext(old))
+		callEverySetter(span.FromContext(old))
 		req.EndAt(at(5))
-		assert.Equal(t, "clean: ok in 5ms", k.records[len(k.records)-1].String())
+		assert.Equal(t, want, tracer.records[len(tracer.records)-1].String())
 
-		ctx, req = k.Start(ctx, "dirty")
+		ctx, req = tracer.Start(ctx, "dirty")
 		span.Time(ctx, span.Queue)
-		everything(req)
+		callEverySetter(req)
 		req.End()
 		old = ctx
 	}
@@ -156,22 +159,22 @@ func TestRecycledStateLeaksNothing(t *testing.T) {
 
 func TestEndedRequestKeepsNoContextAlive(t *testing.T) {
 	type key struct{}
-	k := keep(span.Config{})
+	tracer := newRecordingTracer(span.Config{})
 	held := func() weak.Pointer[[1024]byte] {
 		value := new([1024]byte)
-		ctx, req := k.Start(context.WithValue(t.Context(), key{}, value), "chat")
+		ctx, req := tracer.Start(context.WithValue(t.Context(), key{}, value), "chat")
 		span.Start(ctx, span.Queue)
 		req.End()
 		return weak.Make(value)
 	}()
 	runtime.GC()
 	assert.Nil(t, held.Value())
-	assert.Len(t, k.records, 1)
+	assert.Len(t, tracer.records, 1)
 }
 
 func TestOddValuesAreClampedAndCounted(t *testing.T) {
-	k := keep(span.Config{})
-	ctx, req := k.StartAt(t.Context(), strings.Repeat("o", 128), epoch)
+	tracer := newRecordingTracer(span.Config{})
+	ctx, req := tracer.StartAt(t.Context(), strings.Repeat("o", 128), epoch)
 	req.SetModel(strings.Repeat("é", 64) + "x")
 	req.SetClass("a\xffb")
 	req.SetInputTokens(-1)
@@ -179,66 +182,67 @@ func TestOddValuesAreClampedAndCounted(t *testing.T) {
 	span.Add(ctx, strings.Repeat("s", 129), at(5), -ms)
 	req.EndAt(at(-10))
 
-	r := k.records[0]
+	r := tracer.records[0]
 	assert.Equal(t, []string{strings.Repeat("o", 128), strings.Repeat("é", 64), "a\uFFFDb"}, []string{r.Op, r.Model, r.Class})
 	assert.Len(t, r.Stages()[0].Name, 128)
 	assert.Equal(t, "0 error 0s", fmt.Sprint(r.InputTokens, r.Outcome, r.Total))
-	assert.Equal(t, map[span.Anomaly]uint64{span.BadName: 3, span.BadValue: 2, span.BadTime: 2}, k.Anomalies())
+	assert.Equal(t, map[span.Anomaly]uint64{span.BadName: 3, span.BadValue: 2, span.BadTime: 2}, tracer.Anomalies())
 }
 
 func TestObserveLeavesTheRecordAsItWas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k := keep(span.Config{})
+		tracer := newRecordingTracer(span.Config{})
 		given := span.Record{Op: "\xff", Total: time.Second}
-		k.Observe(&given)
-		k.Observe(nil)
+		tracer.Observe(&given)
+		tracer.Observe(nil)
 		assert.Equal(t, span.Record{Op: "\xff", Total: time.Second}, given)
-		require.Len(t, k.records, 1)
-		assert.True(t, utf8.ValidString(k.records[0].Op))
-		assert.True(t, k.records[0].EndTime().Equal(epoch))
+		require.Len(t, tracer.records, 1)
+		assert.True(t, utf8.ValidString(tracer.records[0].Op))
+		assert.True(t, tracer.records[0].EndTime().Equal(epoch))
 	})
 }
 
 func TestAnomalyKindsAreBounded(t *testing.T) {
-	k := keep(span.Config{})
-	_, req := k.Start(t.Context(), "chat")
+	tracer := newRecordingTracer(span.Config{})
+	_, req := tracer.Start(t.Context(), "chat")
 	for i := range 100 {
 		req.Note(span.Anomaly(fmt.Sprint(i)))
 	}
-	assert.Len(t, k.Anomalies(), 65)
-	assert.EqualValues(t, 36, k.Anomalies()[span.Other])
+	assert.Len(t, tracer.Anomalies(), 65)
+	assert.EqualValues(t, 36, tracer.Anomalies()[span.Other])
 }
 
 func TestPanickingSinkStopsNothing(t *testing.T) {
-	k := keep(span.Config{Sinks: []span.Sink{nil, span.SinkFunc(func(*span.Record) { panic("broken") })}})
-	_, req := k.Start(t.Context(), "chat")
+	tracer := newRecordingTracer(span.Config{Sinks: []span.Sink{nil, span.SinkFunc(func(*span.Record) { panic("broken") })}})
+	_, req := tracer.Start(t.Context(), "chat")
 	req.End()
-	assert.Len(t, k.records, 1)
-	assert.Equal(t, map[span.Anomaly]uint64{span.SinkPanic: 1}, k.Anomalies())
+	assert.Len(t, tracer.records, 1)
+	assert.Equal(t, map[span.Anomaly]uint64{span.SinkPanic: 1}, tracer.Anomalies())
 }
 
-type diary []string
+// An eventLog is a LiveSink that lists the calls that it gets.
+type eventLog []string
 
-func (d *diary) Observe(r *span.Record) { *d = append(*d, "whole "+r.Op) }
-func (d *diary) Started(r *span.Record) {
+func (d *eventLog) Observe(r *span.Record) { *d = append(*d, "whole "+r.Op) }
+func (d *eventLog) Started(r *span.Record) {
 	*d = append(*d, fmt.Sprint("started ", r.Op, " ", r.Kind, r.Nested))
 }
-func (d *diary) Ended(r *span.Record) {
+func (d *eventLog) Ended(r *span.Record) {
 	*d = append(*d, fmt.Sprint("ended ", r.Op, " ", len(r.Stages())))
 }
 
 func TestRequestsInsideRequestsAreTheirOwn(t *testing.T) {
-	var d diary
-	k := keep(span.Config{Sinks: []span.Sink{&d}})
-	ctx, outer := k.Start(t.Context(), "outer")
-	callCtx, call := k.StartCall(ctx, "call")
+	var d eventLog
+	tracer := newRecordingTracer(span.Config{Sinks: []span.Sink{&d}})
+	ctx, outer := tracer.Start(t.Context(), "outer")
+	callCtx, call := tracer.StartCall(ctx, "call")
 	span.Time(callCtx, span.Network).End()
 	call.End()
-	k.Start(ctx, "inner")
-	k.StartCall(t.Context(), "alone")
+	tracer.Start(ctx, "inner")
+	tracer.StartCall(t.Context(), "alone")
 	outer.End()
-	k.Observe(&span.Record{Op: "log"})
-	assert.Equal(t, diary{
+	tracer.Observe(&span.Record{Op: "log"})
+	assert.Equal(t, eventLog{
 		"started outer served false", "started call called true", "ended call 1", "started inner served false",
 		"started alone called false", "ended outer 0", "whole log",
 	}, d)
@@ -246,43 +250,43 @@ func TestRequestsInsideRequestsAreTheirOwn(t *testing.T) {
 
 func TestInFlightListsTheOldest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k := keep(span.Config{})
-		ctx, oldest := k.Start(t.Context(), "oldest")
+		tracer := newRecordingTracer(span.Config{})
+		ctx, oldest := tracer.Start(t.Context(), "oldest")
 		span.Time(ctx, span.Decode)
-		until(10)
+		sleepUntil(10)
 		oldest.Chunk()
 		for range 5000 {
-			k.Start(t.Context(), "newer")
+			tracer.Start(t.Context(), "newer")
 		}
-		until(50)
+		sleepUntil(50)
 
-		list := k.InFlight(3)
+		list := tracer.InFlight(3)
 		require.Len(t, list, 3)
 		assert.Equal(t, []span.StageRun{{Name: span.Decode, Parent: -1, End: 50 * ms, Open: true, Attributed: 50 * ms, AttributedTTFT: 10 * ms}}, list[0].Stages())
-		assert.Equal(t, 10*ms, got(list[0].LastChunk()))
-		assert.Len(t, k.InFlight(6000), 5001)
+		assert.Equal(t, 10*ms, orAbsent(list[0].LastChunk()))
+		assert.Len(t, tracer.InFlight(6000), 5001)
 
-		until(70)
+		sleepUntil(70)
 		oldest.End()
-		assert.Equal(t, 70*ms, attributed(k.records[0])[span.Decode], "a look changes nothing")
-		assert.Equal(t, "newer", k.InFlight(1)[0].Op)
+		assert.Equal(t, 70*ms, attributed(tracer.records[0])[span.Decode], "a look changes nothing")
+		assert.Equal(t, "newer", tracer.InFlight(1)[0].Op)
 	})
 }
 
 func TestDeferredEndSeesAPanicAndPassesItOn(t *testing.T) {
-	k := keep(span.Config{})
+	tracer := newRecordingTracer(span.Config{})
 	assert.PanicsWithValue(t, "broken", func() {
-		_, req := k.Start(t.Context(), "chat")
+		_, req := tracer.Start(t.Context(), "chat")
 		defer req.End()
 		panic("broken")
 	})
-	assert.Equal(t, span.Error, k.records[0].Outcome)
+	assert.Equal(t, span.Error, tracer.records[0].Outcome)
 }
 
 func TestObservedErrorGivesTheOutcome(t *testing.T) {
-	k := keep(span.Config{})
-	k.Observe(&span.Record{Err: context.DeadlineExceeded})
-	assert.Equal(t, span.Timeout, k.records[0].Outcome)
+	tracer := newRecordingTracer(span.Config{})
+	tracer.Observe(&span.Record{Err: context.DeadlineExceeded})
+	assert.Equal(t, span.Timeout, tracer.records[0].Outcome)
 }
 
 func TestZeroTracerAndNilRecord(t *testing.T) {

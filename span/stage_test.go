@@ -22,69 +22,75 @@ func TestParallelStagesAddUpToTheTotal(t *testing.T) {
 		for range 2 {
 			wg.Go(func() {
 				defer span.Time(ctx, "lookup").End()
-				until(100)
+				sleepUntil(100)
 			})
 		}
 		wg.Wait()
 	})
 	assert.Equal(t, map[string]time.Duration{"lookup": 100 * ms, span.Other: 0}, attributed(r))
-	assert.Equal(t, 100*ms, got(r.StageTime("lookup")))
+	assert.Equal(t, 100*ms, orAbsent(r.StageTime("lookup")))
 }
 
 func TestQueueTimeComesOffOnlyTheMeasureItFallsIn(t *testing.T) {
 	r := live(t, func(ctx context.Context, req *span.Request) {
 		q := span.Time(ctx, span.Queue)
-		until(50)
+		sleepUntil(50)
 		q.End()
 		_, decode := span.Start(ctx, span.Decode)
-		until(100)
+		sleepUntil(100)
 		req.Chunk()
-		until(120)
+		sleepUntil(120)
 		q = span.Time(ctx, span.Queue)
 		decode.End()
-		until(150)
+		sleepUntil(150)
 		q.End()
-		until(160)
+		sleepUntil(160)
 		req.Chunk()
-		until(200)
+		sleepUntil(200)
 	})
 	v := r.Excluding(span.QueueTime)
-	assert.Equal(t, 50*ms, got(v.TTFT()))
+	assert.Equal(t, 50*ms, orAbsent(v.TTFT()))
 	assert.Equal(t, 120*ms, v.Total())
-	assert.Equal(t, 30*ms, got(v.TPOT()))
-	assert.Equal(t, 30*ms, got(v.LongestGap()))
-	assert.Equal(t, 70*ms, got(v.StageTime(span.Decode)))
-	assert.Equal(t, 80*ms, got(r.StageTime(span.Queue)))
+	assert.Equal(t, 30*ms, orAbsent(v.TPOT()))
+	assert.Equal(t, 30*ms, orAbsent(v.LongestGap()))
+	assert.Equal(t, 70*ms, orAbsent(v.StageTime(span.Decode)))
+	assert.Equal(t, 80*ms, orAbsent(r.StageTime(span.Queue)))
 }
 
 func TestStageFromAnEndedStagesContextIsItsSibling(t *testing.T) {
 	r := live(t, func(ctx context.Context, _ *span.Request) {
 		ctx, _ = span.Start(ctx, span.Inference)
 		ctx, q := span.Start(ctx, span.Queue)
-		until(30)
+		sleepUntil(30)
 		q.End()
 		defer span.Time(ctx, span.Prefill).End()
-		until(100)
+		sleepUntil(100)
 	})
 	assert.Equal(t, 30*ms, queueTime(r))
 	assert.Equal(t, 0, r.Stages()[2].Parent)
 
-	r = replayed(100, func(ctx context.Context, _ *span.Request) { add(add(ctx, span.Queue, 0, 30), span.Prefill, 30, 100) })
+	r = replayed(100, func(ctx context.Context, _ *span.Request) {
+		addStage(addStage(ctx, span.Queue, 0, 30), span.Prefill, 30, 100)
+	})
 	assert.Equal(t, 30*ms, queueTime(r))
 	assert.Equal(t, -1, r.Stages()[1].Parent)
 }
 
 func TestWhatCountsAsWaiting(t *testing.T) {
-	inside := replayed(100, func(ctx context.Context, _ *span.Request) { add(add(ctx, span.Queue, 0, 100), "lock", 20, 60) })
+	inside := replayed(100, func(ctx context.Context, _ *span.Request) {
+		addStage(addStage(ctx, span.Queue, 0, 100), "lock", 20, 60)
+	})
 	assert.Equal(t, 100*ms, queueTime(inside))
 
 	beside := replayed(100, func(ctx context.Context, _ *span.Request) {
-		add(ctx, span.Preprocess, 0, 60)
-		add(ctx, span.Queue, 0, 100)
+		addStage(ctx, span.Preprocess, 0, 60)
+		addStage(ctx, span.Queue, 0, 100)
 	})
 	assert.Equal(t, 40*ms, queueTime(beside))
 
-	both := replayed(100, func(ctx context.Context, _ *span.Request) { add(add(ctx, span.Network, 0, 50), span.Queue, 40, 70) })
+	both := replayed(100, func(ctx context.Context, _ *span.Request) {
+		addStage(addStage(ctx, span.Network, 0, 50), span.Queue, 40, 70)
+	})
 	assert.Equal(t, 50*ms, both.Excluding(span.NetworkTime).Total())
 	assert.Equal(t, 30*ms, both.Excluding(span.NetworkTime|span.QueueTime).Total(), "an instant that is both comes off once")
 }
@@ -92,9 +98,9 @@ func TestWhatCountsAsWaiting(t *testing.T) {
 func TestOpenStageEndsWithTheRequest(t *testing.T) {
 	r := live(t, func(ctx context.Context, req *span.Request) {
 		q := span.Time(ctx, span.Queue)
-		until(40)
+		sleepUntil(40)
 		req.End()
-		until(90)
+		sleepUntil(90)
 		q.End()
 	})
 	assert.Equal(t, []span.StageRun{{Name: span.Queue, Parent: -1, End: 40 * ms, Open: true, Attributed: 40 * ms}}, r.Stages())
@@ -104,27 +110,27 @@ func TestStageEndsOnce(t *testing.T) {
 	r := live(t, func(ctx context.Context, _ *span.Request) {
 		s := span.Time(ctx, span.Prefill)
 		defer s.End()
-		until(10)
+		sleepUntil(10)
 		s.End()
-		until(30)
+		sleepUntil(30)
 	})
 	assert.Equal(t, map[string]time.Duration{span.Prefill: 10 * ms, span.Other: 20 * ms}, attributed(r))
 }
 
 func TestStagesPastTheLimitAreCounted(t *testing.T) {
 	for n, dropped := range map[int]int{1024: 0, 1025: 1} {
-		k := keep(span.Config{})
-		ctx, req := k.StartAt(t.Context(), "chat", epoch)
+		tracer := newRecordingTracer(span.Config{})
+		ctx, req := tracer.StartAt(t.Context(), "chat", epoch)
 		for i := range n {
-			add(ctx, strconv.Itoa(i%100), time.Duration(i), time.Duration(i+1))
+			addStage(ctx, strconv.Itoa(i%100), time.Duration(i), time.Duration(i+1))
 		}
 		req.EndAt(at(2000))
-		r := k.records[0]
+		r := tracer.records[0]
 		assert.Len(t, r.Stages(), 1024)
 		assert.Len(t, r.StageTotals(), 100)
-		assert.Equal(t, 10*ms, got(r.StageTime("99")))
+		assert.Equal(t, 10*ms, orAbsent(r.StageTime("99")))
 		assert.Equal(t, dropped, r.DroppedStages)
-		assert.EqualValues(t, dropped, k.Anomalies()[span.TooManyStages])
+		assert.EqualValues(t, dropped, tracer.Anomalies()[span.TooManyStages])
 	}
 }
 
@@ -141,7 +147,7 @@ func TestNothingHappensOutsideARequest(t *testing.T) {
 	assert.Nil(t, req)
 	assert.Nil(t, span.FromContext(ctx))
 	for _, req := range []*span.Request{nil, {}} {
-		everything(req)
+		callEverySetter(req)
 		assert.Nil(t, req.Peek())
 		req.End()
 	}
@@ -150,7 +156,7 @@ func TestNothingHappensOutsideARequest(t *testing.T) {
 func TestStageContextBehavesLikeItsParent(t *testing.T) {
 	type key struct{}
 	parent, cancel := context.WithTimeout(context.WithValue(t.Context(), key{}, 7), time.Hour)
-	ctx, req := keep(span.Config{}).Start(parent, "chat")
+	ctx, req := newRecordingTracer(span.Config{}).Start(parent, "chat")
 	ctx, _ = span.Start(ctx, span.Queue)
 	child, stop := context.WithCancel(ctx)
 	defer stop()
@@ -169,15 +175,15 @@ func TestStageContextBehavesLikeItsParent(t *testing.T) {
 func TestRequestsInTurnWithOtherStages(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		names := rapid.SliceOfN(rapid.SampledFrom([]string{span.Queue, span.Network, span.Decode, "", "a"}), 0, 8)
-		k := keep(span.Config{})
+		tracer := newRecordingTracer(span.Config{})
 		for i, stages := range rapid.SliceOfN(names, 2, 6).Draw(t, "requests") {
-			ctx, req := k.Start(context.Background(), "chat")
+			ctx, req := tracer.Start(context.Background(), "chat")
 			for _, name := range stages {
 				span.Time(ctx, name).End()
 			}
 			req.End()
 
-			r, want := k.records[i], map[string]time.Duration{}
+			r, want := tracer.records[i], map[string]time.Duration{}
 			require.Len(t, r.Stages(), len(stages))
 			for j, run := range r.Stages() {
 				require.Equal(t, stages[j], run.Name)

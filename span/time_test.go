@@ -33,12 +33,12 @@ func TestMissingChunkTimeIsNoFirstToken(t *testing.T) {
 func TestMissingStageAndEndTimesAreNow(t *testing.T) {
 	var never time.Time
 	r := live(t, func(ctx context.Context, req *span.Request) {
-		until(100)
+		sleepUntil(100)
 		span.Add(ctx, span.Network, never, time.Second)
 		_, queue := span.StartAt(ctx, span.Queue, never)
-		until(130)
+		sleepUntil(130)
 		queue.EndAt(never)
-		until(500)
+		sleepUntil(500)
 		req.EndAt(never)
 	})
 	assert.Equal(t, map[string]time.Duration{span.Queue: 30 * ms, span.Other: 470 * ms}, attributed(r))
@@ -47,27 +47,27 @@ func TestMissingStageAndEndTimesAreNow(t *testing.T) {
 
 func TestFutureTimesAreMovedOnlyAmidLiveRequests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k, later := keep(span.Config{}), epoch.Add(8*time.Hour)
+		tracer, later := newRecordingTracer(span.Config{}), epoch.Add(8*time.Hour)
 		replay := func() {
-			k.Observe(&span.Record{Start: later, Total: time.Second})
-			ctx, req := k.StartCallAt(t.Context(), "chat", later)
+			tracer.Observe(&span.Record{Start: later, Total: time.Second})
+			ctx, req := tracer.StartCallAt(t.Context(), "chat", later)
 			span.Add(ctx, span.Queue, later, 300*ms)
 			req.EndAt(later.Add(time.Second))
 		}
 		replay()
-		assert.Empty(t, k.Anomalies())
+		assert.Empty(t, tracer.Anomalies())
 
-		_, req := k.Start(t.Context(), "chat")
+		_, req := tracer.Start(t.Context(), "chat")
 		req.EndAt(later)
 		replay()
 		var ends []time.Duration
-		for _, r := range k.records {
+		for _, r := range tracer.records {
 			ends = append(ends, r.EndTime().Sub(epoch))
 		}
 		assert.Equal(t, []time.Duration{8*time.Hour + time.Second, 8*time.Hour + time.Second, 0, 0, time.Second}, ends)
-		assert.Equal(t, 300*ms, k.records[4].Waited(span.QueueTime))
-		assert.Equal(t, span.Called, k.records[4].Kind)
-		assert.EqualValues(t, 3, k.Anomalies()[span.BadTime])
+		assert.Equal(t, 300*ms, tracer.records[4].Waited(span.QueueTime))
+		assert.Equal(t, span.Called, tracer.records[4].Kind)
+		assert.EqualValues(t, 3, tracer.Anomalies()[span.BadTime])
 	})
 }
 

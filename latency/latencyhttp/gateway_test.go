@@ -35,7 +35,7 @@ func withHeaders(next http.Handler, pairs ...string) http.HandlerFunc {
 
 func TestAnEnginesOwnTimes(t *testing.T) {
 	streamed := func(last string) http.Handler {
-		return play(events, beat{500 * ms, word}, beat{600 * ms, word + finish + "data: " + last + "\n\n"})
+		return play(events, send{500 * ms, word}, send{600 * ms, word + finish + "data: " + last + "\n\n"})
 	}
 	explained := times{"upstream": 150 * ms, "queue": 300 * ms, "prefill": 50 * ms, "decode": 100 * ms}
 	for name, c := range map[string]struct {
@@ -46,80 +46,80 @@ func TestAnEnginesOwnTimes(t *testing.T) {
 		"Groq":      {streamed(`{"x_groq":{"usage":{"queue_time":0.3,"prompt_time":0.05,"completion_time":0.1}}}`), explained},
 		"Cerebras":  {streamed(`{"time_info":{"queue_time":0.3,"prompt_time":0.05,"completion_time":0.1}}`), explained},
 		"llama.cpp": {streamed(`{"timings":{"prompt_ms":50,"predicted_ms":100}}`), times{"upstream": 450 * ms, "prefill": 50 * ms, "decode": 100 * ms}},
-		"Ollama": {play("application/json", beat{600 * ms, `{"response":"a","done":true,"load_duration":4e8,"prompt_eval_duration":5e7,"eval_duration":1e8}`}),
+		"Ollama": {play("application/json", send{600 * ms, `{"response":"a","done":true,"load_duration":4e8,"prompt_eval_duration":5e7,"eval_duration":1e8}`}),
 			times{"upstream": 50 * ms, "load": 400 * ms, "prefill": 50 * ms, "decode": 100 * ms}},
-		"TGI": {withHeaders(play("application/json", beat{600 * ms, `{"generated_text":"a"}`}), "x-validation-time", "5", "x-queue-time", "300", "x-inference-time", "200"),
+		"TGI": {withHeaders(play("application/json", send{600 * ms, `{"generated_text":"a"}`}), "x-validation-time", "5", "x-queue-time", "300", "x-inference-time", "200"),
 			times{"upstream": 95 * ms, "preprocess": 5 * ms, "queue": 300 * ms, "inference": 200 * ms}},
 		"more than was seen": {streamed(`{"metrics":{"queue_time_ms":9000,"time_to_first_token_ms":50}}`), times{"queue": 450 * ms, "prefill": 50 * ms, "upstream": 100 * ms}},
 		"nothing":            {streamed("[DONE]"), times{"upstream": 600 * ms}},
-		"another's Server-Timing": {withHeaders(play("text/html", beat{600 * ms, "x"}), "Server-Timing", "queue;dur=300, db;dur=100, total;dur=580"),
+		"another's Server-Timing": {withHeaders(play("text/html", send{600 * ms, "x"}), "Server-Timing", "queue;dur=300, db;dur=100, total;dur=580"),
 			times{"network": 20 * ms, "queue": 300 * ms, "db": 100 * ms, "upstream": 180 * ms}},
 		"the same queue, told twice": {withHeaders(streamed(`{"metrics":{"queue_time_ms":300,"time_to_first_token_ms":50,"generation_time_ms":100}}`),
 			"Server-Timing", "queue;dur=300, total;dur=300"), explained},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			tp := newTape(t)
-			fetch(t.Context(), tp.gateway(t, false, c.server))
-			for _, r := range []*span.Record{tp.only(t, span.Served), tp.only(t, span.Called)} {
-				assert.Equal(t, c.want, blame(r), name)
-				assert.Equal(t, or(r.ResponseTime())-c.want["queue"], or(r.Excluding(span.QueueTime).ResponseTime()), name)
+			tr := newTestRecorder(t)
+			fetch(t.Context(), tr.gateway(t, false, c.server))
+			for _, r := range []*span.Record{tr.only(t, span.Served), tr.only(t, span.Called)} {
+				assert.Equal(t, c.want, attributed(r), name)
+				assert.Equal(t, orAbsent(r.ResponseTime())-c.want["queue"], orAbsent(r.Excluding(span.QueueTime).ResponseTime()), name)
 			}
 		})
 	}
 }
 
 func TestTGIsHeadersGiveACallItsTokens(t *testing.T) {
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	header := http.Header{"X-Queue-Time": {"0"}, "X-Prompt-Tokens": {"9"}, "X-Generated-Tokens": {"4"}, "X-Model-Id": {"m"}}
-	fetch(t.Context(), latencyhttp.Transport(tp.Recorder, canned(header, strings.NewReader(`[{"generated_text":"a"}]`))))
-	r := tp.only(t, span.Called)
+	fetch(t.Context(), latencyhttp.Transport(tr.Recorder, canned(header, strings.NewReader(`[{"generated_text":"a"}]`))))
+	r := tr.only(t, span.Called)
 	assert.Equal(t, []any{"m", 9, 4}, []any{r.Model, r.InputTokens, r.OutputTokens})
 }
 
 // handle serves f behind a Handler, with a measured transport to upstream.
-func (tp *tape) handle(t *testing.T, upstream http.Handler, f func(http.ResponseWriter, *http.Request, http.RoundTripper)) *span.Record {
-	via := latencyhttp.Transport(tp.Recorder, listen(t, false, upstream))
-	return tp.serve(t, func(w http.ResponseWriter, r *http.Request) { f(w, r, via) })
+func (tr *testRecorder) handle(t *testing.T, upstream http.Handler, f func(http.ResponseWriter, *http.Request, http.RoundTripper)) *span.Record {
+	via := latencyhttp.Transport(tr.Recorder, listen(t, false, upstream))
+	return tr.serve(t, func(w http.ResponseWriter, r *http.Request) { f(w, r, via) })
 }
 
 func TestHoldBackIsBlamed(t *testing.T) {
 	for _, upstreamEnd := range []time.Duration{300 * ms, 8000 * ms} {
 		synctest.Test(t, func(t *testing.T) {
-			tp := newTape(t)
-			upstream := play(events, beat{200 * ms, word}, beat{upstreamEnd, finish + `data: {"timings":{"predicted_ms":100}}` + "\n\n"})
-			served := tp.handle(t, upstream, func(w http.ResponseWriter, r *http.Request, via http.RoundTripper) {
+			tr := newTestRecorder(t)
+			upstream := play(events, send{200 * ms, word}, send{upstreamEnd, finish + `data: {"timings":{"predicted_ms":100}}` + "\n\n"})
+			served := tr.handle(t, upstream, func(w http.ResponseWriter, r *http.Request, via http.RoundTripper) {
 				body, _ := fetch(r.Context(), via)
-				play(events, beat{0, ": keep-alive\n\n"}, beat{8000*ms - upstreamEnd, body})(w, r)
+				play(events, send{0, ": keep-alive\n\n"}, send{8000*ms - upstreamEnd, body})(w, r)
 			})
-			assert.Equal(t, 8000*ms, or(served.TTFT()))
-			assert.Equal(t, 200*ms, or(tp.only(t, span.Called).TTFT()))
-			assert.Equal(t, times{"upstream": 200 * ms, "hold": 7800 * ms}, blame(served))
+			assert.Equal(t, 8000*ms, orAbsent(served.TTFT()))
+			assert.Equal(t, 200*ms, orAbsent(tr.only(t, span.Called).TTFT()))
+			assert.Equal(t, times{"upstream": 200 * ms, "hold": 7800 * ms}, attributed(served))
 		})
 	}
 }
 
 func TestEachCallIsAStageAndOnlyTheLastIsPassedOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tp := newTape(t)
-		served := tp.handle(t, play(events, beat{100 * ms, word}, beat{150 * ms, word + finish}), func(w http.ResponseWriter, r *http.Request, via http.RoundTripper) {
+		tr := newTestRecorder(t)
+		served := tr.handle(t, play(events, send{100 * ms, word}, send{150 * ms, word + finish}), func(w http.ResponseWriter, r *http.Request, via http.RoundTripper) {
 			fetch(r.Context(), via)
 			fetch(r.Context(), via)
 			proxy(via).ServeHTTP(w, r)
 		})
 		assert.Len(t, served.Stages(), 3)
-		assert.Equal(t, times{"upstream": 450 * ms}, blame(served))
+		assert.Equal(t, times{"upstream": 450 * ms}, attributed(served))
 		assert.Equal(t, measures{"ok", 400 * ms, 400 * ms, 50 * ms, 2, 0, 0}, measure(served))
-		require.Len(t, tp.all(span.Called), 3)
-		assert.True(t, tp.all(span.Called)[0].Nested)
+		require.Len(t, tr.all(span.Called), 3)
+		assert.True(t, tr.all(span.Called)[0].Nested)
 	})
 }
 
 func TestASlowClientIsBlamedWithinTheStageLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const chunks = 3000
-		beats := append([]beat{{0, ""}}, slices.Repeat([]beat{{100 * ms, word}}, chunks)...)
-		tp := newTape(t)
-		front := tp.gateway(t, false, play(events, append(beats, beat{0, finish})...))
+		sends := append([]send{{0, ""}}, slices.Repeat([]send{{100 * ms, word}}, chunks)...)
+		tr := newTestRecorder(t)
+		front := tr.gateway(t, false, play(events, append(sends, send{0, finish})...))
 		front.ReadBufferSize = 16 // so that each chunk waits for the client
 		resp, err := front.RoundTrip(post(t.Context()))
 		require.NoError(t, err)
@@ -127,11 +127,11 @@ func TestASlowClientIsBlamedWithinTheStageLimit(t *testing.T) {
 		for buf := make([]byte, len(word)); err == nil; time.Sleep(5 * ms) {
 			_, err = io.ReadFull(resp.Body, buf)
 		}
-		r := tp.only(t, span.Served)
+		r := tr.only(t, span.Served)
 		assert.Equal(t, chunks, r.Chunks)
-		assert.InEpsilon(t, chunks*5*ms, blame(r)["client"], 0.01)
-		assert.Equal(t, 100*ms, blame(r)["upstream"])
-		assert.Zero(t, blame(r)["hold"])
+		assert.InEpsilon(t, chunks*5*ms, attributed(r)["client"], 0.01)
+		assert.Equal(t, 100*ms, attributed(r)["upstream"])
+		assert.Zero(t, attributed(r)["hold"])
 		assert.Less(t, len(r.Stages()), 200)
 	})
 }
@@ -154,7 +154,7 @@ func TestServerTimingLeavesTheNetwork(t *testing.T) {
 	}{
 		"a stream": {func(w http.ResponseWriter, r *http.Request) {
 			wait(r)
-			play(events, beat{5 * ms, word})(w, r)
+			play(events, send{5 * ms, word})(w, r)
 			work(r.Context(), span.Decode, 200*ms)
 			_, _ = io.WriteString(w, finish)
 		}, 200 * ms, 5 * ms},
@@ -162,7 +162,7 @@ func TestServerTimingLeavesTheNetwork(t *testing.T) {
 			wait(r)
 			work(r.Context(), span.Decode, 200*ms)
 			w.Header().Set("Content-Length", "1")
-			play("text/html", beat{5 * ms, "x"})(w, r)
+			play("text/html", send{5 * ms, "x"})(w, r)
 		}, 200 * ms, 205 * ms},
 		"a status that waits in the buffer": {func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusOK)
@@ -182,14 +182,14 @@ func TestServerTimingLeavesTheNetwork(t *testing.T) {
 				far := func(h http.Handler) http.HandlerFunc {
 					return func(w http.ResponseWriter, r *http.Request) { time.Sleep(20 * ms); h.ServeHTTP(w, r) }
 				}
-				gateway, client := newTape(t), newTape(t)
-				model := far(latencyhttp.Handler(newTape(t).Recorder, c.handler, latencyhttp.WithServerTiming()))
+				gateway, client := newTestRecorder(t), newTestRecorder(t)
+				model := far(latencyhttp.Handler(newTestRecorder(t).Recorder, c.handler, latencyhttp.WithServerTiming()))
 				front := far(latencyhttp.Handler(gateway.Recorder, proxy(latencyhttp.Transport(gateway.Recorder, listen(t, http2, model))), latencyhttp.WithServerTiming()))
 				fetch(t.Context(), latencyhttp.Transport(client.Recorder, listen(t, http2, front)))
 
 				for hops, r := range []*span.Record{gateway.only(t, span.Served), client.only(t, span.Called)} {
-					assert.Equal(t, times{"network": time.Duration(hops+1) * 20 * ms, "the lock": 30 * ms, "queue": 70 * ms, "decode": c.decode, "upstream": 5 * ms}, blame(r))
-					assert.Equal(t, c.response, or(r.Excluding(span.QueueTime|span.NetworkTime).ResponseTime()))
+					assert.Equal(t, times{"network": time.Duration(hops+1) * 20 * ms, "the lock": 30 * ms, "queue": 70 * ms, "decode": c.decode, "upstream": 5 * ms}, attributed(r))
+					assert.Equal(t, c.response, orAbsent(r.Excluding(span.QueueTime|span.NetworkTime).ResponseTime()))
 				}
 			})
 		})
@@ -204,15 +204,15 @@ func TestTraceContextGoesInAndOut(t *testing.T) {
 		if traced {
 			provider = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 		}
-		tp := newTracedTape(t, provider)
+		tr := newTracedRecorder(t, provider)
 		var sent http.Header
-		via := latencyhttp.Transport(tp.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
+		via := latencyhttp.Transport(tr.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
 			sent = r.Header
 			return canned(nil, strings.NewReader(""))(r)
 		}))
 		in := post(t.Context())
 		in.Header = http.Header{"Traceparent": {parent}, "Tracestate": {"a=b"}}
-		latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			out := post(r.Context())
 			resp, err := via.RoundTrip(out)
 			require.NoError(t, err)
@@ -221,8 +221,8 @@ func TestTraceContextGoesInAndOut(t *testing.T) {
 			assert.Same(t, out, resp.Request)
 		})).ServeHTTP(discard{}, in)
 
-		call := tp.only(t, span.Called)
-		assert.Equal(t, parent[3:35], tp.only(t, span.Served).TraceID.String())
+		call := tr.only(t, span.Called)
+		assert.Equal(t, parent[3:35], tr.only(t, span.Served).TraceID.String())
 		assert.Equal(t, http.Header{"Traceparent": {parent[:36] + call.SpanID.String() + "-01"}, "Tracestate": {"a=b"}}, sent)
 		assert.Equal(t, traced, sent.Get("Traceparent") != parent)
 	}
@@ -235,13 +235,13 @@ func TestManyTroubledStreamsEachGetOneOutcome(t *testing.T) {
 			server  http.Handler
 			outcome span.Outcome
 		}{
-			{play(events, beat{ms, word}, beat{9 * ms, word + finish + done}), span.OK},
-			{play(events, beat{ms, word}, beat{9 * ms, abort}), span.Truncated},
-			{play(events, beat{ms, word}, beat{time.Hour, finish}), span.Canceled},
-			{play(events, beat{ms, word}, beat{9 * ms, "event: error\ndata: x\n\n"}), span.Error},
+			{play(events, send{ms, word}, send{9 * ms, word + finish + done}), span.OK},
+			{play(events, send{ms, word}, send{9 * ms, abort}), span.Truncated},
+			{play(events, send{ms, word}, send{time.Hour, finish}), span.Canceled},
+			{play(events, send{ms, word}, send{9 * ms, "event: error\ndata: x\n\n"}), span.Error},
 		}
-		tp := newTape(t)
-		front := tp.gateway(t, http2, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tr := newTestRecorder(t)
+		front := tr.gateway(t, http2, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			troubles[len(r.Header.Get("Trouble"))].server.ServeHTTP(w, r)
 		}))
 		random, want := rand.New(rand.NewPCG(1, 2)), map[span.Outcome]int{}
@@ -264,11 +264,11 @@ func TestManyTroubledStreamsEachGetOneOutcome(t *testing.T) {
 		synctest.Wait()
 		for _, kind := range []span.Kind{span.Served, span.Called} {
 			got := map[span.Outcome]int{}
-			for _, r := range tp.all(kind) {
+			for _, r := range tr.all(kind) {
 				got[r.Outcome]++
 			}
 			assert.Equal(t, want, got, kind)
 		}
-		assert.Empty(t, tp.InFlight(1))
+		assert.Empty(t, tr.InFlight(1))
 	})
 }

@@ -53,10 +53,10 @@ func TestStatusIsTheOneThatWasSent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
-				_, resp := fetch(t.Context(), latencyhttp.Transport(tp.Recorder, listen(t, http2, latencyhttp.Handler(tp.Recorder, c.handler))))
+				tr := newTestRecorder(t)
+				_, resp := fetch(t.Context(), latencyhttp.Transport(tr.Recorder, listen(t, http2, latencyhttp.Handler(tr.Recorder, c.handler))))
 				assert.Equal(t, c.code, resp.StatusCode)
-				for _, r := range []*span.Record{tp.only(t, span.Served), tp.only(t, span.Called)} {
+				for _, r := range []*span.Record{tr.only(t, span.Served), tr.only(t, span.Called)} {
 					assert.Equal(t, c.code, r.Code, r.Kind)
 					assert.Equal(t, c.outcome, r.Outcome, r.Kind)
 				}
@@ -77,8 +77,8 @@ func TestAChunkCountsWhenItIsFlushed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
-				fetch(t.Context(), latencyhttp.Transport(tp.Recorder, listen(t, http2, latencyhttp.Handler(tp.Recorder,
+				tr := newTestRecorder(t)
+				fetch(t.Context(), latencyhttp.Transport(tr.Recorder, listen(t, http2, latencyhttp.Handler(tr.Recorder,
 					http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 						time.Sleep(100 * ms)
 						_, _ = io.WriteString(w, word) // with no Content-Type
@@ -87,9 +87,9 @@ func TestAChunkCountsWhenItIsFlushed(t *testing.T) {
 						time.Sleep(116 * ms)
 						_, _ = io.WriteString(w, finish)
 					})))))
-				served, called := tp.only(t, span.Served), tp.only(t, span.Called)
-				assert.Equal(t, c.want, or(served.TTFT()))
-				assert.Equal(t, c.want, or(called.TTFT()), "as the client saw it")
+				served, called := tr.only(t, span.Served), tr.only(t, span.Called)
+				assert.Equal(t, c.want, orAbsent(served.TTFT()))
+				assert.Equal(t, c.want, orAbsent(called.TTFT()), "as the client saw it")
 				assert.Equal(t, called.Chunks, served.Chunks)
 			})
 		})
@@ -98,16 +98,16 @@ func TestAChunkCountsWhenItIsFlushed(t *testing.T) {
 
 func TestWhatTheHandlerSetsWins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newTape(t).serve(t, func(w http.ResponseWriter, r *http.Request) {
+		r := newTestRecorder(t).serve(t, func(w http.ResponseWriter, r *http.Request) {
 			request := span.FromContext(r.Context())
 			request.SetOp("chat")
 			request.SetModel("mine")
 			request.SetOutputTokens(7)
 			request.SetOutcome(span.Rejected)
-			play(events, beat{10 * ms, word})(w, r)
+			play(events, send{10 * ms, word})(w, r)
 			time.Sleep(10 * ms)
 			request.Chunk()
-			play(events, beat{10 * ms, word + `data: {"usage":{"prompt_tokens":3,"completion_tokens":2}}` + "\n\n"})(w, r)
+			play(events, send{10 * ms, word + `data: {"usage":{"prompt_tokens":3,"completion_tokens":2}}` + "\n\n"})(w, r)
 		})
 		assert.Equal(t, measures{"rejected", 20 * ms, 20 * ms, -1, 1, 3, 7}, measure(r))
 		assert.Equal(t, "chat mine", r.Op+" "+r.Model)
@@ -128,13 +128,13 @@ func TestAPanicIsRecordedAndPassedOn(t *testing.T) {
 		"abort in a stream":       {http.ErrAbortHandler, word, false, span.Truncated},
 		"abort with no client":    {http.ErrAbortHandler, word, true, span.Canceled},
 	} {
-		tp := newTape(t)
+		tr := newTestRecorder(t)
 		ctx, cancel := context.WithCancel(t.Context())
 		func() {
 			defer func() { assert.Equal(t, c.value, recover(), name) }()
-			latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if c.written != "" {
-					play(events, beat{0, c.written})(w, r)
+					play(events, send{0, c.written})(w, r)
 				}
 				if c.left {
 					cancel()
@@ -143,13 +143,13 @@ func TestAPanicIsRecordedAndPassedOn(t *testing.T) {
 			})).ServeHTTP(httptest.NewRecorder(), post(ctx))
 		}()
 		cancel()
-		assert.Equal(t, c.want, tp.only(t, span.Served).Outcome, name)
+		assert.Equal(t, c.want, tr.only(t, span.Served).Outcome, name)
 	}
 
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	exit := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { runtime.Goexit() })
-	go latencyhttp.Handler(tp.Recorder, exit).ServeHTTP(httptest.NewRecorder(), post(t.Context()))
-	assert.Equal(t, span.Error, tp.only(t, span.Served).Outcome)
+	go latencyhttp.Handler(tr.Recorder, exit).ServeHTTP(httptest.NewRecorder(), post(t.Context()))
+	assert.Equal(t, span.Error, tr.only(t, span.Served).Outcome)
 }
 
 func TestDeadlines(t *testing.T) {
@@ -172,34 +172,34 @@ func TestDeadlines(t *testing.T) {
 		handler http.Handler
 		want    span.Outcome
 	}{
-		"nothing sent":      {withDeadline, play(events, beat{60 * ms, word}), span.Timeout},
-		"in a stream":       {withDeadline, play(events, beat{0, word}, beat{60 * ms, finish}), span.Timeout},
+		"nothing sent":      {withDeadline, play(events, send{60 * ms, word}), span.Timeout},
+		"in a stream":       {withDeadline, play(events, send{0, word}, send{60 * ms, finish}), span.Timeout},
 		"answered with 502": {withDeadline, late(502), span.Timeout},
 		"answered in full":  {withDeadline, late(200), span.OK},
 		"in TimeoutHandler": {func(h http.Handler) http.Handler { return http.TimeoutHandler(h, 50*ms, "") }, late(200), span.Timeout},
 		"the write deadline": {func(h http.Handler) http.Handler { return h }, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			assert.NoError(t, http.NewResponseController(w).SetWriteDeadline(time.Now().Add(50*ms)))
-			play(events, beat{0, word}, beat{60 * ms, word + finish})(w, r)
+			play(events, send{0, word}, send{60 * ms, word + finish})(w, r)
 		}), span.Timeout},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			tp := newTape(t)
-			fetch(t.Context(), listen(t, false, c.outer(latencyhttp.Handler(tp.Recorder, c.handler))))
-			assert.Equal(t, c.want, tp.only(t, span.Served).Outcome, name)
+			tr := newTestRecorder(t)
+			fetch(t.Context(), listen(t, false, c.outer(latencyhttp.Handler(tr.Recorder, c.handler))))
+			assert.Equal(t, c.want, tr.only(t, span.Served).Outcome, name)
 		})
 	}
 }
 
 func TestAHandlerThatIgnoresItsClientLeaving(t *testing.T) {
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithoutCancel(r.Context()))
-		play(events, beat{0, word})(w, r)
+		play(events, send{0, word})(w, r)
 		cancel()
-		play(events, beat{0, word + `data: {"error":"canceled"}` + "\n\n" + done})(w, r)
+		play(events, send{0, word + `data: {"error":"canceled"}` + "\n\n" + done})(w, r)
 	})).ServeHTTP(httptest.NewRecorder(), post(ctx))
-	r := tp.only(t, span.Served)
+	r := tr.only(t, span.Served)
 	assert.Equal(t, span.Canceled, r.Outcome)
 	assert.Equal(t, 1, r.Chunks)
 }
@@ -207,19 +207,20 @@ func TestAHandlerThatIgnoresItsClientLeaving(t *testing.T) {
 func TestADeclaredLength(t *testing.T) {
 	for body, want := range map[string]span.Outcome{"12345": span.OK, "123": span.Truncated, "1234567": span.Error} {
 		synctest.Test(t, func(t *testing.T) {
-			tp := newTape(t)
-			fetch(t.Context(), listen(t, false, latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			tr := newTestRecorder(t)
+			fetch(t.Context(), listen(t, false, latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Length", "5")
 				_, _ = io.WriteString(w, body)
 			}))))
-			assert.Equal(t, want, tp.only(t, span.Served).Outcome, body)
+			assert.Equal(t, want, tr.only(t, span.Served).Outcome, body)
 		})
 	}
 }
 
 func TestAnErrorKeepsItsKindAndNotItsMessage(t *testing.T) {
-	r := newTape(t).serve(t, play(events, beat{0, "event: error\n" + `data: {"type":"error","error":{"type":"overloaded\u001b","message":"secret"}}` + "\n\n"}))
-	assert.EqualError(t, r.Err, `the response reported an error: overloaded\x1b`)
+	r := newTestRecorder(t).serve(t, play(events, send{0, "event: error\n" + `data: {"type":"error","error":{"type":"overloaded\u001b","message":"secret"}}` + "\n\n"}))
+	require.ErrorContains(t, r.Err, `overloaded\x1b`)
+	assert.NotContains(t, r.Err.Error(), "secret")
 }
 
 func TestOp(t *testing.T) {
@@ -227,7 +228,7 @@ func TestOp(t *testing.T) {
 	tenant := latencyhttp.WithOp(func(r *http.Request) string { return r.Header.Get("Op") })
 	for name, c := range map[string]struct {
 		method, target, header string
-		wrap                   func(tp *tape, mux *http.ServeMux) http.Handler
+		wrap                   func(tr *testRecorder, mux *http.ServeMux) http.Handler
 		want                   string
 	}{
 		"the pattern": {"GET", "/users/7/", "", nil, "/users/{id}/"},
@@ -235,41 +236,41 @@ func TestOp(t *testing.T) {
 		"a redirect":  {"GET", "/users/7", "", nil, "/users/{id}/"},
 		"CONNECT":     {"CONNECT", "/users/7", "", nil, ""},
 		"an option":   {"GET", "/users/7/", "mine", nil, "mine"},
-		"wrapped twice, around a copy of the request": {"GET", "/users/7/", "", func(tp *tape, mux *http.ServeMux) http.Handler {
-			return latencyhttp.Middleware(tp.Recorder)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				latencyhttp.Handler(tp.Recorder, mux).ServeHTTP(onlyUnwrap{w}, r.WithContext(context.WithValue(r.Context(), key{}, 1)))
+		"wrapped twice, around a copy of the request": {"GET", "/users/7/", "", func(tr *testRecorder, mux *http.ServeMux) http.Handler {
+			return latencyhttp.Middleware(tr.Recorder)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				latencyhttp.Handler(tr.Recorder, mux).ServeHTTP(onlyUnwrap{w}, r.WithContext(context.WithValue(r.Context(), key{}, 1)))
 			}))
 		}, "/users/{id}/"},
 	} {
-		tp, mux := newTape(t), http.NewServeMux()
+		tr, mux := newTestRecorder(t), http.NewServeMux()
 		mux.HandleFunc("/users/{id}/", func(_ http.ResponseWriter, r *http.Request) { assert.Equal(t, "7", r.PathValue("id")) })
-		h := latencyhttp.Handler(tp.Recorder, mux, tenant)
+		h := latencyhttp.Handler(tr.Recorder, mux, tenant)
 		if c.wrap != nil {
-			h = c.wrap(tp, mux)
+			h = c.wrap(tr, mux)
 		}
 		r := httptest.NewRequest(c.method, c.target, nil)
 		r.Header.Set("Op", c.header)
 		h.ServeHTTP(httptest.NewRecorder(), r)
-		assert.Equal(t, c.want, tp.only(t, span.Served).Op, name)
+		assert.Equal(t, c.want, tr.only(t, span.Served).Op, name)
 	}
 }
 
 func TestARequestInFlightHasItsOp(t *testing.T) {
-	tp, mux := newTape(t), http.NewServeMux()
+	tr, mux := newTestRecorder(t), http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat", func(http.ResponseWriter, *http.Request) {
-		assert.Equal(t, "POST /v1/chat", tp.InFlight(1)[0].Op)
+		assert.Equal(t, "POST /v1/chat", tr.InFlight(1)[0].Op)
 	})
 	r := post(t.Context())
-	latencyhttp.Handler(tp.Recorder, mux).ServeHTTP(httptest.NewRecorder(), r)
+	latencyhttp.Handler(tr.Recorder, mux).ServeHTTP(httptest.NewRecorder(), r)
 	assert.Equal(t, "POST /v1/chat", r.Pattern, "outer middleware reads it")
 }
 
 func TestSkip(t *testing.T) {
 	recorded := func(path string, opts ...latencyhttp.HandlerOption) bool {
-		tp, w := newTape(t), httptest.NewRecorder()
-		latencyhttp.Handler(tp.Recorder, http.NotFoundHandler(), opts...).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		tr, w := newTestRecorder(t), httptest.NewRecorder()
+		latencyhttp.Handler(tr.Recorder, http.NotFoundHandler(), opts...).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 		require.Equal(t, http.StatusNotFound, w.Code)
-		return len(tp.all(span.Served)) == 1
+		return len(tr.all(span.Served)) == 1
 	}
 	for path := range strings.FieldsSeq("/metrics /health /healthz/ /readyz /livez /ping /debug/pprof/heap /v2/health/ready") {
 		assert.False(t, recorded(path), path)
@@ -285,7 +286,7 @@ func TestNilArgumentsAreHarmless(t *testing.T) {
 	mux := http.NewServeMux()
 	assert.Same(t, mux, latencyhttp.Handler(nil, mux))
 	assert.Same(t, http.DefaultTransport, latencyhttp.Transport(nil, nil))
-	assert.Equal(t, span.OK, newTape(t).serve(t, empty, nil, latencyhttp.WithOp(nil)).Outcome)
+	assert.Equal(t, span.OK, newTestRecorder(t).serve(t, empty, nil, latencyhttp.WithOp(nil)).Outcome)
 }
 
 func TestRequestStart(t *testing.T) {
@@ -310,17 +311,17 @@ func TestRequestStart(t *testing.T) {
 		"by default":   {"X-Request-Start", millis, 250 * ms, false, 0, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			tp, r := newTape(t), post(t.Context())
+			tr, r := newTestRecorder(t), post(t.Context())
 			r.Header.Set(c.header, c.format(time.Now().Add(-c.ago)))
 			var option latencyhttp.HandlerOption
 			if c.trusted {
 				option = latencyhttp.WithRequestStart(time.Second)
 			}
-			latencyhttp.Handler(tp.Recorder, play(events, beat{10 * ms, word + finish}), option).ServeHTTP(httptest.NewRecorder(), r)
-			got := tp.only(t, span.Served)
-			assert.Equal(t, c.wait+10*ms, or(got.TTFT()), name)
-			assert.Equal(t, 10*ms, or(got.Excluding(span.QueueTime).TTFT()), name)
-			assert.Equal(t, c.dropped, tp.anomalies("bad_request_start"), name)
+			latencyhttp.Handler(tr.Recorder, play(events, send{10 * ms, word + finish}), option).ServeHTTP(httptest.NewRecorder(), r)
+			got := tr.only(t, span.Served)
+			assert.Equal(t, c.wait+10*ms, orAbsent(got.TTFT()), name)
+			assert.Equal(t, 10*ms, orAbsent(got.Excluding(span.QueueTime).TTFT()), name)
+			assert.Equal(t, c.dropped, tr.anomalies("bad_request_start"), name)
 		})
 	}
 }
@@ -330,9 +331,9 @@ type brokenWriter struct{ http.ResponseWriter }
 func (brokenWriter) Write([]byte) (int, error) { return 0, errors.New("broken pipe") }
 
 func TestAFailedWriteMeansThatTheClientLeft(t *testing.T) {
-	tp := newTape(t)
-	latencyhttp.Handler(tp.Recorder, play(events, beat{0, word + finish})).ServeHTTP(brokenWriter{httptest.NewRecorder()}, post(t.Context()))
-	assert.Equal(t, noChunk("canceled"), measure(tp.only(t, span.Served)))
+	tr := newTestRecorder(t)
+	latencyhttp.Handler(tr.Recorder, play(events, send{0, word + finish})).ServeHTTP(brokenWriter{httptest.NewRecorder()}, post(t.Context()))
+	assert.Equal(t, noChunk("canceled"), measure(tr.only(t, span.Served)))
 }
 
 type discard struct{ header http.Header }

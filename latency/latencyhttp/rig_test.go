@@ -28,6 +28,7 @@ const (
 	ms     = time.Millisecond
 	events = "text/event-stream"
 
+	// These are the events of an OpenAI chat stream, and an answer that is not streamed.
 	role     = `data: {"model":"m","choices":[{"delta":{"role":"assistant","content":""}}]}` + "\n\n"
 	word     = `data: {"model":"m","choices":[{"delta":{"content":"a"}}]}` + "\n\n"
 	thought  = `data: {"model":"m","choices":[{"delta":{"reasoning_content":"a"}}]}` + "\n\n"
@@ -38,50 +39,50 @@ const (
 
 var quiet = log.New(io.Discard, "", 0)
 
-// A tape is a Recorder that keeps its Records.
-type tape struct {
+// A testRecorder is a Recorder that keeps its Records.
+type testRecorder struct {
 	*latency.Recorder
 	mu      sync.Mutex
 	records []*span.Record
 }
 
-func newTape(tb testing.TB) *tape { return newTracedTape(tb, nil) }
+func newTestRecorder(tb testing.TB) *testRecorder { return newTracedRecorder(tb, nil) }
 
-func newTracedTape(tb testing.TB, provider trace.TracerProvider) *tape {
-	tp := new(tape)
+func newTracedRecorder(tb testing.TB, provider trace.TracerProvider) *testRecorder {
+	tr := new(testRecorder)
 	var err error
-	tp.Recorder, err = latency.New(latency.Config{TracerProvider: provider, Sinks: []span.Sink{span.SinkFunc(func(r *span.Record) {
-		tp.mu.Lock()
-		defer tp.mu.Unlock()
-		tp.records = append(tp.records, r.Clone())
+	tr.Recorder, err = latency.New(latency.Config{TracerProvider: provider, Sinks: []span.Sink{span.SinkFunc(func(r *span.Record) {
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		tr.records = append(tr.records, r.Clone())
 	})}})
 	require.NoError(tb, err)
-	return tp
+	return tr
 }
 
-func (tp *tape) all(kind span.Kind) []*span.Record {
-	tp.mu.Lock()
-	defer tp.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(tp.records), func(r *span.Record) bool { return r.Kind != kind })
+func (tr *testRecorder) all(kind span.Kind) []*span.Record {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(tr.records), func(r *span.Record) bool { return r.Kind != kind })
 }
 
 // only waits for a Record of the kind, and requires that there is no other.
-func (tp *tape) only(t *testing.T, kind span.Kind) *span.Record {
+func (tr *testRecorder) only(t *testing.T, kind span.Kind) *span.Record {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); len(tp.all(kind)) == 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(time.Minute); len(tr.all(kind)) == 0 && time.Now().Before(deadline); {
 		time.Sleep(ms)
 	}
-	require.Len(t, tp.all(kind), 1, kind)
-	return tp.all(kind)[0]
+	require.Len(t, tr.all(kind), 1, kind)
+	return tr.all(kind)[0]
 }
 
-func (tp *tape) anomalies(kind span.Anomaly) uint64 { return tp.Snapshot().Anomalies[kind] }
+func (tr *testRecorder) anomalies(kind span.Anomaly) uint64 { return tr.Snapshot().Anomalies[kind] }
 
 // serve runs h once with no server.
-func (tp *tape) serve(t *testing.T, h http.HandlerFunc, opts ...latencyhttp.HandlerOption) *span.Record {
+func (tr *testRecorder) serve(t *testing.T, h http.HandlerFunc, opts ...latencyhttp.HandlerOption) *span.Record {
 	t.Helper()
-	latencyhttp.Handler(tp.Recorder, h, opts...).ServeHTTP(httptest.NewRecorder(), post(t.Context()))
-	return tp.only(t, span.Served)
+	latencyhttp.Handler(tr.Recorder, h, opts...).ServeHTTP(httptest.NewRecorder(), post(t.Context()))
+	return tr.only(t, span.Served)
 }
 
 func post(ctx context.Context) *http.Request {
@@ -89,21 +90,21 @@ func post(ctx context.Context) *http.Request {
 	return r
 }
 
-// A beat is something that a server sends at a time.
-type beat struct {
+// A send is some data that a server sends, and how long after the start of the request.
+type send struct {
 	at   time.Duration
 	data string
 }
 
-// abort is a beat's data for breaking the connection.
+// abort, as the data of a send, makes the server break the connection.
 const abort = "abort"
 
-// play sends and flushes each beat, until the client leaves.
-func play(contentType string, beats ...beat) http.HandlerFunc {
+// play returns a handler that writes and flushes each send at its time, until the client leaves.
+func play(contentType string, sends ...send) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		start := time.Now()
 		w.Header().Set("Content-Type", contentType)
-		for _, b := range beats {
+		for _, b := range sends {
 			select {
 			case <-time.After(b.at - time.Since(start)):
 			case <-r.Context().Done():
@@ -171,8 +172,8 @@ func proxy(upstream http.RoundTripper) *httputil.ReverseProxy {
 }
 
 // gateway puts a measured reverse proxy in front of upstream.
-func (tp *tape) gateway(t *testing.T, http2 bool, upstream http.Handler, opts ...latencyhttp.HandlerOption) *http.Transport {
-	return listen(t, http2, latencyhttp.Handler(tp.Recorder, proxy(latencyhttp.Transport(tp.Recorder, listen(t, http2, upstream))), opts...))
+func (tr *testRecorder) gateway(t *testing.T, http2 bool, upstream http.Handler, opts ...latencyhttp.HandlerOption) *http.Transport {
+	return listen(t, http2, latencyhttp.Handler(tr.Recorder, proxy(latencyhttp.Transport(tr.Recorder, listen(t, http2, upstream))), opts...))
 }
 
 // fetch returns as much of the body as came.
@@ -191,22 +192,23 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// canned returns a transport that answers with status 200 and the given header and body.
 func canned(header http.Header, body io.Reader) roundTripper {
 	return func(r *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(body), Request: r}, nil
 	}
 }
 
-// or returns -1 for a measure that is absent.
-func or(d time.Duration, ok bool) time.Duration {
+// orAbsent returns a measure, or -1 if it is absent.
+func orAbsent(d time.Duration, ok bool) time.Duration {
 	if !ok {
 		return -1
 	}
 	return d
 }
 
-// blame returns the attributed time of each stage that has any.
-func blame(r *span.Record) map[string]time.Duration {
+// attributed returns the attributed time of each stage that has any.
+func attributed(r *span.Record) map[string]time.Duration {
 	times := map[string]time.Duration{}
 	for _, s := range r.StageTotals() {
 		if s.Attributed > 0 {

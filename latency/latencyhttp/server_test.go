@@ -26,23 +26,23 @@ func TestAHandlerBehindAWriterThatHidesTheOuterOneIsCountedOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
-				inner := latencyhttp.Handler(tp.Recorder, play("application/json", beat{0, document}), latencyhttp.WithOp(func(*http.Request) string { return "chat" }))
-				fetch(t.Context(), listen(t, http2, latencyhttp.Handler(tp.Recorder, between(inner))))
+				tr := newTestRecorder(t)
+				inner := latencyhttp.Handler(tr.Recorder, play("application/json", send{0, document}), latencyhttp.WithOp(func(*http.Request) string { return "chat" }))
+				fetch(t.Context(), listen(t, http2, latencyhttp.Handler(tr.Recorder, between(inner))))
 				time.Sleep(time.Second)
-				assert.Equal(t, "chat", tp.only(t, span.Served).Op)
+				assert.Equal(t, "chat", tr.only(t, span.Served).Op)
 			})
 		})
 	}
 }
 
 func TestARequestThatAHandlerServesToItselfIsItsOwn(t *testing.T) {
-	tp := newTape(t)
-	inner := latencyhttp.Handler(tp.Recorder, http.HandlerFunc(empty))
-	latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	tr := newTestRecorder(t)
+	inner := latencyhttp.Handler(tr.Recorder, http.HandlerFunc(empty))
+	latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		inner.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(r.Context(), http.MethodPost, "/part", nil))
 	})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/batch", nil))
-	assert.Len(t, tp.all(span.Served), 2)
+	assert.Len(t, tr.all(span.Served), 2)
 }
 
 func TestWriteTimeout(t *testing.T) {
@@ -63,7 +63,7 @@ func TestWriteTimeout(t *testing.T) {
 			answerAfter(50*ms)(w, r)
 			time.Sleep(300 * ms)
 		}, span.Timeout},
-		"a stream that lasts too long": {play(events, beat{10 * ms, word}, beat{300 * ms, finish}), span.Timeout},
+		"a stream that lasts too long": {play(events, send{10 * ms, word}, send{300 * ms, finish}), span.Timeout},
 		"the handler extends it": {func(w http.ResponseWriter, r *http.Request) {
 			assert.NoError(t, http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)))
 			answerAfter(300*ms)(w, r)
@@ -71,10 +71,10 @@ func TestWriteTimeout(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
-				via := listenWith(t, http2, &http.Server{Handler: latencyhttp.Handler(tp.Recorder, c.handler), WriteTimeout: 100 * ms})
+				tr := newTestRecorder(t)
+				via := listenWith(t, http2, &http.Server{Handler: latencyhttp.Handler(tr.Recorder, c.handler), WriteTimeout: 100 * ms})
 				body, _ := fetch(t.Context(), via)
-				assert.Equal(t, c.want, tp.only(t, span.Served).Outcome)
+				assert.Equal(t, c.want, tr.only(t, span.Served).Outcome)
 				assert.Equal(t, c.want == span.OK, body == document, "what the client saw")
 			})
 		})
@@ -85,28 +85,28 @@ func TestAServerThatCancelsItsBaseContextHasFailed(t *testing.T) {
 	for name, want := range map[string]span.Outcome{"server": span.Error, "client": span.Canceled} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
+				tr := newTestRecorder(t)
 				base, shutDown := context.WithCancel(t.Context())
 				ctx, leave := context.WithCancel(t.Context())
 				time.AfterFunc(time.Second, map[string]func(){"server": shutDown, "client": leave}[name])
 				_, resp := fetch(ctx, listenWith(t, http2, &http.Server{
 					BaseContext: func(net.Listener) context.Context { return base },
-					Handler: latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					Handler: latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 						<-r.Context().Done()
 						w.WriteHeader(http.StatusServiceUnavailable)
 					})),
 				}))
 				require.Equal(t, name == "server", resp != nil)
-				assert.Equal(t, want, tp.only(t, span.Served).Outcome)
+				assert.Equal(t, want, tr.only(t, span.Served).Outcome)
 			})
 		})
 	}
 }
 
 func TestAClientThatLeavesBetweenTwoModelCallsHasCanceled(t *testing.T) {
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	ctx, leave := context.WithCancel(t.Context())
-	latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", events)
 		for range 2 {
 			_, _ = io.WriteString(w, word+finish)
@@ -114,7 +114,7 @@ func TestAClientThatLeavesBetweenTwoModelCallsHasCanceled(t *testing.T) {
 			leave()
 		}
 	})).ServeHTTP(httptest.NewRecorder(), post(ctx))
-	assert.Equal(t, span.Canceled, tp.only(t, span.Served).Outcome)
+	assert.Equal(t, span.Canceled, tr.only(t, span.Served).Outcome)
 }
 
 func TestAnUnknownAnswerOnAModelsRouteIsUnread(t *testing.T) {
@@ -127,25 +127,25 @@ func TestAnUnknownAnswerOnAModelsRouteIsUnread(t *testing.T) {
 		"another route":              {"/inbox/messages", false, false},
 		"a handler that reports all": {"/v1/chat/completions", true, false},
 	} {
-		tp := newTape(t)
-		latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tr := newTestRecorder(t)
+		latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if c.ownChunk {
 				span.FromContext(r.Context()).Chunk()
 			}
-			play(events, beat{0, "data: Hello\n\n"})(w, r)
+			play(events, send{0, "data: Hello\n\n"})(w, r)
 		})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, c.path, nil))
-		assert.Equal(t, c.wants, tp.only(t, span.Served).Unread, name)
+		assert.Equal(t, c.wants, tr.only(t, span.Served).Unread, name)
 	}
 }
 
 func TestLabels(t *testing.T) {
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	tenant := latencyhttp.WithHeaderLabel("tenant", "x-tenant")
 	method := latencyhttp.WithLabel("method", func(r *http.Request) string { return r.Method })
 	r := post(t.Context())
 	r.Header.Set("X-Tenant", "acme")
-	upstream := latencyhttp.Transport(tp.Recorder, canned(http.Header{}, http.NoBody), tenant)
-	latencyhttp.Handler(tp.Recorder, proxy(upstream), tenant, method, latencyhttp.WithHeaderLabel("absent", "X-Absent")).ServeHTTP(httptest.NewRecorder(), r)
-	assert.ElementsMatch(t, []span.Label{{Key: "tenant", Value: "acme"}, {Key: "method", Value: "POST"}}, tp.only(t, span.Served).Labels)
-	assert.Equal(t, "acme", tp.only(t, span.Called).Label("tenant"))
+	upstream := latencyhttp.Transport(tr.Recorder, canned(http.Header{}, http.NoBody), tenant)
+	latencyhttp.Handler(tr.Recorder, proxy(upstream), tenant, method, latencyhttp.WithHeaderLabel("absent", "X-Absent")).ServeHTTP(httptest.NewRecorder(), r)
+	assert.ElementsMatch(t, []span.Label{{Key: "tenant", Value: "acme"}, {Key: "method", Value: "POST"}}, tr.only(t, span.Served).Labels)
+	assert.Equal(t, "acme", tr.only(t, span.Called).Label("tenant"))
 }

@@ -47,14 +47,14 @@ func TestAnEstimateGivesAStreamWithoutUsageItsBudget(t *testing.T) {
 		"the server's count": {latencyhttp.WithRequestBody(), finish + usage, 30, false, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			server, client := newTape(t), newTape(t)
-			model := latencyhttp.Handler(server.Recorder, afterReading(play(events, beat{500 * ms, word + c.last})), c.opt)
+			server, client := newTestRecorder(t), newTestRecorder(t)
+			model := latencyhttp.Handler(server.Recorder, afterReading(play(events, send{500 * ms, word + c.last})), c.opt)
 			resp, err := latencyhttp.Transport(client.Recorder, listen(t, false, model), c.opt).RoundTrip(asking("m", 32_000))
 			require.NoError(t, err)
 			_, _ = io.Copy(io.Discard, resp.Body)
 
-			for kind, tp := range map[span.Kind]*tape{span.Served: server, span.Called: client} {
-				rec, snap := tp.only(t, kind), tp.Snapshot()
+			for kind, tr := range map[span.Kind]*testRecorder{span.Served: server, span.Called: client} {
+				rec, snap := tr.only(t, kind), tr.Snapshot()
 				assert.Equal(t, c.tokens, rec.InputTokens, name)
 				assert.Equal(t, c.estimated, rec.InputEstimated, name)
 				assert.Equal(t, c.good, snap.Good, name)
@@ -67,8 +67,8 @@ func TestAnEstimateGivesAStreamWithoutUsageItsBudget(t *testing.T) {
 }
 
 func TestAFailureGetsTheModelThatWasAskedForOnceItIsKnown(t *testing.T) {
-	tp, fails := newTape(t), false
-	h := latencyhttp.Handler(tp.Recorder, afterReading(func(w http.ResponseWriter, _ *http.Request) {
+	tr, fails := newTestRecorder(t), false
+	h := latencyhttp.Handler(tr.Recorder, afterReading(func(w http.ResponseWriter, _ *http.Request) {
 		if fails {
 			w.WriteHeader(http.StatusInternalServerError)
 			return
@@ -81,7 +81,7 @@ func TestAFailureGetsTheModelThatWasAskedForOnceItIsKnown(t *testing.T) {
 	}
 	h.ServeHTTP(httptest.NewRecorder(), asking("made up", 3))
 
-	snap := tp.Snapshot()
+	snap := tr.Snapshot()
 	big := snap.Select("", "big-2026-01").Outcomes
 	assert.EqualValues(t, 80, big.Total())
 	assert.EqualValues(t, 20, big[span.Error])
@@ -89,15 +89,15 @@ func TestAFailureGetsTheModelThatWasAskedForOnceItIsKnown(t *testing.T) {
 }
 
 func TestAServedRequestTakesItsTokensFromItsCalls(t *testing.T) {
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	model := roundTripper(func(r *http.Request) (*http.Response, error) {
 		return canned(http.Header{"Content-Type": {events}}, strings.NewReader(word+finish+usage))(r)
 	})
-	via := latencyhttp.Transport(tp.Recorder, model, latencyhttp.WithRollUp())
-	rec := tp.serve(t, func(w http.ResponseWriter, r *http.Request) {
+	via := latencyhttp.Transport(tr.Recorder, model, latencyhttp.WithRollUp())
+	rec := tr.serve(t, func(w http.ResponseWriter, r *http.Request) {
 		fetch(r.Context(), via)
 		last, _ := fetch(r.Context(), via)
-		play(events, beat{0, last})(w, r)
+		play(events, send{0, last})(w, r)
 	})
 	assert.Equal(t, "m", rec.Model)
 	assert.Equal(t, []int{60, 4, 1}, []int{rec.InputTokens, rec.OutputTokens, rec.Chunks})
@@ -106,8 +106,8 @@ func TestAServedRequestTakesItsTokensFromItsCalls(t *testing.T) {
 func TestRetriesInsideOneLogicalCall(t *testing.T) {
 	for last, want := range map[string]span.Outcome{word + finish + usage: span.OK, word + usage: span.Truncated} {
 		synctest.Test(t, func(t *testing.T) {
-			tp, tries := newTape(t), 0
-			via := latencyhttp.Transport(tp.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
+			tr, tries := newTestRecorder(t), 0
+			via := latencyhttp.Transport(tr.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
 				tries++
 				if tries < 3 {
 					return &http.Response{StatusCode: http.StatusTooManyRequests, Body: http.NoBody}, nil
@@ -115,7 +115,7 @@ func TestRetriesInsideOneLogicalCall(t *testing.T) {
 				return canned(http.Header{"Content-Type": {events}}, strings.NewReader(last))(r)
 			}), latencyhttp.WithRollUp())
 
-			ctx, call := tp.StartCall(t.Context(), "logical")
+			ctx, call := tr.StartCall(t.Context(), "logical")
 			for range 2 {
 				fetch(ctx, via)
 				time.Sleep(time.Second)
@@ -123,22 +123,22 @@ func TestRetriesInsideOneLogicalCall(t *testing.T) {
 			fetch(ctx, via)
 			call.End()
 
-			rec := tp.all(span.Called)[3]
+			rec := tr.all(span.Called)[3]
 			assert.Equal(t, measures{want.String(), 2 * time.Second, 2 * time.Second, -1, 1, 30, 2}, measure(rec))
-			assert.EqualValues(t, 1, tp.Snapshot().Rates.Ended)
+			assert.EqualValues(t, 1, tr.Snapshot().Rates.Ended)
 		})
 	}
 }
 
 func TestCallsWithoutTheRequestsContext(t *testing.T) {
 	for counted, opt := range map[uint64]latencyhttp.TransportOption{200: nil, 100: latencyhttp.WithNestedCalls()} {
-		tp := newTape(t)
-		via := latencyhttp.Transport(tp.Recorder, canned(http.Header{}, http.NoBody), opt)
-		h := latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetch(context.Background(), via) }))
+		tr := newTestRecorder(t)
+		via := latencyhttp.Transport(tr.Recorder, canned(http.Header{}, http.NoBody), opt)
+		h := latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetch(context.Background(), via) }))
 		for range 100 {
 			h.ServeHTTP(httptest.NewRecorder(), post(t.Context()))
 		}
-		snap := tp.Snapshot()
+		snap := tr.Snapshot()
 		assert.Equal(t, counted, snap.Objectives[0].EndToEnd.Good+snap.Objectives[0].EndToEnd.Bad)
 		assert.Equal(t, counted-100, snap.Anomalies[span.UnlinkedCall])
 		assert.Equal(t, counted > 100, strings.Contains(snap.String(), "WithNestedCalls"))

@@ -25,7 +25,7 @@ import (
 
 func TestHowACallEnds(t *testing.T) {
 	readOnce := func(resp *http.Response) { _, _ = resp.Body.Read(make([]byte, 1000)) }
-	stalls := play(events, beat{10 * ms, word}, beat{time.Second, finish})
+	stalls := play(events, send{10 * ms, word}, send{time.Second, finish})
 	for name, c := range map[string]struct {
 		server  http.Handler
 		timeout time.Duration
@@ -39,36 +39,36 @@ func TestHowACallEnds(t *testing.T) {
 			_, _ = io.ReadAll(r.Body)
 		}, span.Canceled, 30 * ms},
 		"canceled and never closed": {stalls, 0, func(_ *http.Response, cancel context.CancelFunc) { cancel() }, span.Canceled, 10 * ms},
-		"closed at the end marker": {play(events, beat{10 * ms, word + done}, beat{time.Second, ""}), 0,
+		"closed at the end marker": {play(events, send{10 * ms, word + done}, send{time.Second, ""}), 0,
 			func(r *http.Response, _ context.CancelFunc) { readOnce(r); r.Body.Close(); r.Body.Close() }, span.OK, 10 * ms},
-		"a document that nobody read": {play("application/json", beat{10 * ms, document}), 0,
+		"a document that nobody read": {play("application/json", send{10 * ms, document}), 0,
 			func(r *http.Response, _ context.CancelFunc) { r.Body.Close() }, span.OK, 10 * ms},
-		"a document decoded, then canceled": {play("application/json", beat{10 * ms, document}, beat{time.Second, ""}), 0,
+		"a document decoded, then canceled": {play("application/json", send{10 * ms, document}, send{time.Second, ""}), 0,
 			func(r *http.Response, cancel context.CancelFunc) {
 				assert.NoError(t, json.NewDecoder(r.Body).Decode(new(struct{})))
 				cancel()
 			}, span.OK, 10 * ms},
 		"the client's timeout in the body": {stalls, 50 * ms, func(r *http.Response, _ context.CancelFunc) { _, _ = io.ReadAll(r.Body) }, span.Timeout, 50 * ms},
 		"the client's timeout before it":   {stalls, 5 * ms, nil, span.Timeout, 5 * ms},
-		"no answer":                        {play(events, beat{10 * ms, abort}), 0, nil, span.Error, 10 * ms},
+		"no answer":                        {play(events, send{10 * ms, abort}), 0, nil, span.Error, 10 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, http2 bool) {
-				tp := newTape(t)
+				tr := newTestRecorder(t)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
-				client := http.Client{Transport: latencyhttp.Transport(tp.Recorder, listen(t, http2, c.server)), Timeout: c.timeout}
+				client := http.Client{Transport: latencyhttp.Transport(tr.Recorder, listen(t, http2, c.server)), Timeout: c.timeout}
 				resp, err := client.Do(post(ctx))
 				require.Equal(t, c.caller == nil, err != nil, err)
 				if err == nil {
 					defer resp.Body.Close()
 					c.caller(resp, cancel)
 				}
-				r := tp.only(t, span.Called)
+				r := tr.only(t, span.Called)
 				assert.Equal(t, c.want, r.Outcome)
 				assert.Equal(t, c.total, r.Total)
 				assert.Equal(t, "POST model.test", r.Op)
-				assert.Empty(t, tp.Snapshot().Anomalies)
+				assert.Empty(t, tr.Snapshot().Anomalies)
 			})
 		})
 	}
@@ -76,9 +76,9 @@ func TestHowACallEnds(t *testing.T) {
 
 func TestATransportThatMisbehaves(t *testing.T) {
 	refused := errors.New("refused")
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	call := func(base roundTripper) error {
-		_, err := latencyhttp.Transport(tp.Recorder, base).RoundTrip(post(t.Context()))
+		_, err := latencyhttp.Transport(tr.Recorder, base).RoundTrip(post(t.Context()))
 		return err
 	}
 	assert.Same(t, refused, call(func(*http.Request) (*http.Response, error) { return nil, refused }))
@@ -86,7 +86,7 @@ func TestATransportThatMisbehaves(t *testing.T) {
 	assert.PanicsWithValue(t, "boom", func() { _ = call(func(*http.Request) (*http.Response, error) { panic("boom") }) })
 	assert.NoError(t, call(func(*http.Request) (*http.Response, error) { return &http.Response{}, nil }))
 	var outcomes []span.Outcome
-	for _, r := range tp.all(span.Called) {
+	for _, r := range tr.all(span.Called) {
 		outcomes = append(outcomes, r.Outcome)
 	}
 	assert.Equal(t, []span.Outcome{span.Error, span.Error, span.Error, span.OK}, outcomes)
@@ -100,21 +100,21 @@ type idleCloser struct {
 func (c *idleCloser) CloseIdleConnections() { c.closed = true }
 
 func TestTransportOptionsAndWrapping(t *testing.T) {
-	tp, base := newTape(t), &idleCloser{RoundTripper: canned(nil, strings.NewReader(""))}
-	twice := latencyhttp.Transport(tp.Recorder, latencyhttp.Transport(tp.Recorder, base), latencyhttp.WithOp(func(*http.Request) string { return "chat" }))
+	tr, base := newTestRecorder(t), &idleCloser{RoundTripper: canned(nil, strings.NewReader(""))}
+	twice := latencyhttp.Transport(tr.Recorder, latencyhttp.Transport(tr.Recorder, base), latencyhttp.WithOp(func(*http.Request) string { return "chat" }))
 	fetch(t.Context(), twice)
-	fetch(t.Context(), latencyhttp.Transport(tp.Recorder, base, latencyhttp.WithSkip(func(*http.Request) bool { return true })))
-	assert.Equal(t, "chat", tp.only(t, span.Called).Op)
+	fetch(t.Context(), latencyhttp.Transport(tr.Recorder, base, latencyhttp.WithSkip(func(*http.Request) bool { return true })))
+	assert.Equal(t, "chat", tr.only(t, span.Called).Op)
 	(&http.Client{Transport: twice}).CloseIdleConnections()
 	assert.True(t, base.closed)
 }
 
 func TestConnectionStages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tp, own := newTape(t), false
+		tr, own := newTestRecorder(t), false
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { own = true }})
 		var hooks *httptrace.ClientTrace
-		fetch(ctx, latencyhttp.Transport(tp.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
+		fetch(ctx, latencyhttp.Transport(tr.Recorder, roundTripper(func(r *http.Request) (*http.Response, error) {
 			hooks = httptrace.ContextClientTrace(r.Context())
 			for i, hook := range []func(){
 				func() { hooks.GetConn("") },
@@ -132,8 +132,8 @@ func TestConnectionStages(t *testing.T) {
 		hooks.ConnectStart("tcp", "a dial that outlives the call")
 		hooks.GotConn(httptrace.GotConnInfo{})
 
-		r := tp.only(t, span.Called)
-		assert.Equal(t, map[string]time.Duration{"conn_wait": ms, "dns": 2 * ms, "connect": 7 * ms, "tls": 5 * ms, "upstream": 6 * ms}, blame(r))
+		r := tr.only(t, span.Called)
+		assert.Equal(t, map[string]time.Duration{"conn_wait": ms, "dns": 2 * ms, "connect": 7 * ms, "tls": 5 * ms, "upstream": 6 * ms}, attributed(r))
 		assert.Equal(t, 7*ms, r.Excluding(span.NetworkTime).Total())
 		assert.True(t, own, "the caller's own hooks still run")
 	})
@@ -141,32 +141,32 @@ func TestConnectionStages(t *testing.T) {
 
 func TestWaitingForThePool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tp, base := newTape(t), listen(t, false, play(events, beat{100 * ms, word + finish}))
+		tr, base := newTestRecorder(t), listen(t, false, play(events, send{100 * ms, word + finish}))
 		base.MaxConnsPerHost = 1
 		var wg sync.WaitGroup
 		for range 2 {
-			wg.Go(func() { fetch(t.Context(), latencyhttp.Transport(tp.Recorder, base)) })
+			wg.Go(func() { fetch(t.Context(), latencyhttp.Transport(tr.Recorder, base)) })
 		}
 		wg.Wait()
-		assert.Equal(t, map[string]time.Duration{"conn_wait": 100 * ms, "upstream": 100 * ms}, blame(tp.all(span.Called)[1]))
+		assert.Equal(t, map[string]time.Duration{"conn_wait": 100 * ms, "upstream": 100 * ms}, attributed(tr.all(span.Called)[1]))
 	})
 }
 
 func TestARealConnection(t *testing.T) {
-	server := httptest.NewUnstartedServer(play(events, beat{0, word + finish}))
+	server := httptest.NewUnstartedServer(play(events, send{0, word + finish}))
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	for _, option := range []latencyhttp.TransportOption{latencyhttp.WithTCPInfo(), nil} {
-		resp, err := (&http.Client{Transport: latencyhttp.Transport(tp.Recorder, server.Client().Transport, option)}).Get(server.URL)
+		resp, err := (&http.Client{Transport: latencyhttp.Transport(tr.Recorder, server.Client().Transport, option)}).Get(server.URL)
 		require.NoError(t, err)
 		_, _ = io.ReadAll(resp.Body)
 		resp.Body.Close()
 	}
-	dialed, reused := tp.all(span.Called)[0], tp.all(span.Called)[1]
-	assert.Positive(t, or(dialed.StageTime("tls")))
-	assert.Negative(t, or(reused.StageTime("tls")))
+	dialed, reused := tr.all(span.Called)[0], tr.all(span.Called)[1]
+	assert.Positive(t, orAbsent(dialed.StageTime("tls")))
+	assert.Negative(t, orAbsent(reused.StageTime("tls")))
 	assert.Equal(t, runtime.GOOS == "linux", dialed.RTT > 0, dialed.RTT)
 	assert.Zero(t, reused.RTT)
 }

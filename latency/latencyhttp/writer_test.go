@@ -40,7 +40,7 @@ func TestTheWriterCanDoWhatTheOneBehindItCan(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, http2 bool) {
 		body, _ := fetch(t.Context(), listen(t, http2, http.HandlerFunc(func(server http.ResponseWriter, r *http.Request) {
 			for _, outer := range []http.ResponseWriter{server, bare{server}, httptest.NewRecorder()} {
-				latencyhttp.Handler(newTape(t).Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				latencyhttp.Handler(newTestRecorder(t).Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 					assert.Equal(t, abilitiesOf(outer), abilitiesOf(w))
 					assert.Equal(t, outer == server, w.(interface{ CloseNotify() <-chan bool }).CloseNotify() != nil)
 					assert.Equal(t, outer == server, http.NewResponseController(w).EnableFullDuplex() == nil)
@@ -57,11 +57,11 @@ func TestWritersThatOnlyUnwrapAreStillFlushed(t *testing.T) {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.ServeHTTP(onlyUnwrap{w}, r) })
 	}
 	onBothProtocols(t, func(t *testing.T, http2 bool) {
-		tp := newTape(t)
-		h := wrap(latencyhttp.Handler(tp.Recorder, wrap(play(events, beat{100 * ms, word}, beat{300 * ms, finish}))))
-		fetch(t.Context(), latencyhttp.Transport(tp.Recorder, listen(t, http2, h)))
-		assert.Equal(t, oneChunk("ok", 100*ms), measure(tp.only(t, span.Served)))
-		assert.Equal(t, oneChunk("ok", 100*ms), measure(tp.only(t, span.Called)))
+		tr := newTestRecorder(t)
+		h := wrap(latencyhttp.Handler(tr.Recorder, wrap(play(events, send{100 * ms, word}, send{300 * ms, finish}))))
+		fetch(t.Context(), latencyhttp.Transport(tr.Recorder, listen(t, http2, h)))
+		assert.Equal(t, oneChunk("ok", 100*ms), measure(tr.only(t, span.Served)))
+		assert.Equal(t, oneChunk("ok", 100*ms), measure(tr.only(t, span.Called)))
 	})
 }
 
@@ -105,9 +105,9 @@ func TestACopiedBodyIsObservedAndUnchanged(t *testing.T) {
 			require.NoError(t, err)
 			return string(head) + string(body)
 		}
-		tp := newTape(t)
-		assert.Equal(t, dump(h), dump(latencyhttp.Handler(tp.Recorder, h)), name)
-		for _, r := range []*span.Record{tp.only(t, span.Served), newTape(t).serve(t, h)} {
+		tr := newTestRecorder(t)
+		assert.Equal(t, dump(h), dump(latencyhttp.Handler(tr.Recorder, h)), name)
+		for _, r := range []*span.Record{tr.only(t, span.Served), newTestRecorder(t).serve(t, h)} {
 			assert.Equal(t, []int{c.code, c.chunks, c.in}, []int{r.Code, r.Chunks, r.InputTokens}, name)
 			assert.Equal(t, c.fails, r.Outcome != span.OK, name)
 		}
@@ -127,23 +127,23 @@ func (c *copier) ReadFrom(src io.Reader) (int64, error) {
 func TestAFileReachesTheServerUnwrapped(t *testing.T) {
 	for _, contentType := range []string{"image/png", "text/plain"} {
 		file, w := &io.LimitedReader{R: strings.NewReader(strings.Repeat("x", 1<<20)), N: 1 << 20}, &copier{ResponseWriter: httptest.NewRecorder()}
-		tp := newTape(t)
-		latencyhttp.Handler(tp.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		tr := newTestRecorder(t)
+		latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", contentType)
 			w.Header().Set("Content-Length", "1048576")
 			_, _ = io.Copy(w, file)
 		})).ServeHTTP(w, post(t.Context()))
 		assert.Same(t, file, w.last, contentType)
-		assert.Equal(t, span.OK, tp.only(t, span.Served).Outcome)
+		assert.Equal(t, span.OK, tr.only(t, span.Served).Outcome)
 	}
 }
 
 func TestTrailersPass(t *testing.T) {
 	for _, option := range []latencyhttp.HandlerOption{nil, latencyhttp.WithServerTiming()} {
 		onBothProtocols(t, func(t *testing.T, http2 bool) {
-			_, resp := fetch(t.Context(), newTape(t).gateway(t, http2, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, resp := fetch(t.Context(), newTestRecorder(t).gateway(t, http2, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set("Trailer", "Declared")
-				play(events, beat{0, word + finish})(w, r)
+				play(events, send{0, word + finish})(w, r)
 				w.Header().Set("Declared", "1")
 				w.Header().Set(http.TrailerPrefix+"Late", "2")
 			}), option))
@@ -171,7 +171,7 @@ func TestMultipartFilesAreRemoved(t *testing.T) {
 	}
 
 	synctest.Test(t, func(t *testing.T) {
-		client := http.Client{Transport: listen(t, false, latencyhttp.Handler(newTape(t).Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		client := http.Client{Transport: listen(t, false, latencyhttp.Handler(newTestRecorder(t).Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			assert.NoError(t, r.ParseMultipartForm(10))
 			assert.Equal(t, 1, files())
 		})))}
@@ -193,12 +193,12 @@ func TestAnUpgradeWorksAndEndsTheRequest(t *testing.T) {
 		}
 	}))
 	defer echo.Close()
-	tp := newTape(t)
+	tr := newTestRecorder(t)
 	target, err := url.Parse(echo.URL)
 	require.NoError(t, err)
 	p := httputil.NewSingleHostReverseProxy(target)
-	p.Transport = latencyhttp.Transport(tp.Recorder, echo.Client().Transport)
-	gateway := httptest.NewServer(latencyhttp.Handler(tp.Recorder, p))
+	p.Transport = latencyhttp.Transport(tr.Recorder, echo.Client().Transport)
+	gateway := httptest.NewServer(latencyhttp.Handler(tr.Recorder, p))
 	defer gateway.Close()
 
 	req, err := http.NewRequest(http.MethodGet, gateway.URL, nil)
@@ -211,7 +211,7 @@ func TestAnUpgradeWorksAndEndsTheRequest(t *testing.T) {
 	line, err := bufio.NewReader(resp.Body).ReadString('\n')
 	require.NoError(t, err)
 	assert.Equal(t, "hello\n", line)
-	for _, r := range []*span.Record{tp.only(t, span.Served), tp.only(t, span.Called)} {
+	for _, r := range []*span.Record{tr.only(t, span.Served), tr.only(t, span.Called)} {
 		assert.Equal(t, http.StatusSwitchingProtocols, r.Code)
 		assert.Equal(t, span.OK, r.Outcome)
 	}
