@@ -121,8 +121,7 @@ func (e *Evaluator) ObserveVerdicts(rec *span.Record, buf []Verdict) []Verdict {
 		*batch = totals{counts: make([]counts, len(e.objectives)), start: math.MaxInt64}
 	}
 	batch.start = min(batch.start, start)
-	responseTime, responded := rec.ResponseTime()
-	if responded && responseTime <= e.fastLimit && isOrdinary(rec) {
+	if respondsWithin(rec, e.fastLimit) && isOrdinary(rec) {
 		batch.fast[knownTokensOf(rec, !rec.Streamed)]++
 		cell.Unlock()
 		return nil

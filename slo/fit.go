@@ -33,7 +33,7 @@ func (o Objective) Sample(rec *span.Record) (Sample, bool) {
 		return Sample{}, false
 	}
 	s := Sample{Measured: j.Measured, InputTokens: rec.InputTokens, Cold: rec.Cold}
-	if o.Measure == Total || o.Measure == ResponseTime && !rec.Streamed {
+	if o.isTotal(rec) {
 		s.OutputTokens = rec.OutputTokens
 	}
 	return s, true

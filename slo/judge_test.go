@@ -210,3 +210,18 @@ func TestOnlyATotalLacksItsOutputTokens(t *testing.T) {
 		assert.Equal(t, "1 0 1", lacking(slo.Total), "%d ms", d)
 	}
 }
+
+// A stream that completed with no chunk is judged by its total, whichever path counts it.
+func TestAnEmptyStreamIsMeasuredAsATotal(t *testing.T) {
+	budget := slo.Budget{Base: 200 * ms, Per1kInput: 100 * ms, PerOutputToken: ms}
+	o := slo.Objective{Name: "latency", Budget: budget, Target: 0.99}
+	for _, total := range []time.Duration{100 * ms, 250 * ms, 900 * ms} { // within the base, within the budget, and late
+		rec := &span.Record{Streamed: true, Empty: true, Total: total, InputTokens: 1000}
+		assert.EqualValues(t, 1, statusOf(t, o, rec).NoTokenCount, total)
+
+		rec.OutputTokens = 5
+		assert.Zero(t, statusOf(t, o, rec).NoTokenCount, total)
+		sample, _ := o.Sample(rec)
+		assert.Equal(t, slo.Sample{Measured: total, InputTokens: 1000, OutputTokens: 5}, sample)
+	}
+}

@@ -34,6 +34,16 @@ func fastLimitOf(objectives []Objective) time.Duration {
 	return limit
 }
 
+// respondsWithin reports whether the first chunk of a stream, or the end of any other request, came
+// within limit. A stream with no chunk has rules of its own, so it is left to be judged in full.
+func respondsWithin(rec *span.Record, limit time.Duration) bool {
+	if rec.Streamed {
+		ttft, begun := rec.TTFT()
+		return begun && ttft <= limit
+	}
+	return max(rec.Total, 0) <= limit
+}
+
 // surelyMeets reports whether rec is an ordinary request that o picks, and that is good in every view.
 // False means only that rec must be judged in full.
 //
