@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,6 +70,7 @@ func TestMillionsOfRequestsLeaveTheEnginesSinkFlatAmidReaders(t *testing.T) {
 	const writers, rounds, each = 4, 4, 125_000
 	empty := liveHeap()
 	sink, tracer := sinkAndTracer()
+	var sent atomic.Int64 // the replay's clock, which the writers share so that none falls hours behind
 	for round := range rounds {
 		stopReading := keepReading(func() {
 			assert.LessOrEqual(t, len(sink.Recent()), 2*4096)
@@ -81,7 +83,7 @@ func TestMillionsOfRequestsLeaveTheEnginesSinkFlatAmidReaders(t *testing.T) {
 			writing.Go(func() {
 				rng := rand.New(rand.NewPCG(uint64(round), uint64(w)))
 				for i := range each {
-					usualGeneration(rng, (round*each+i)*writers+w).record(tracer, strconv.Itoa(i))
+					usualGeneration(rng, int(sent.Add(1))).record(tracer, strconv.Itoa(i))
 				}
 			})
 		}
@@ -90,7 +92,7 @@ func TestMillionsOfRequestsLeaveTheEnginesSinkFlatAmidReaders(t *testing.T) {
 		}
 		writing.Wait()
 		stopReading()
-		assert.Less(t, liveHeap(), empty+2<<20, "after %d requests", (round+1)*writers*each)
+		assert.Less(t, liveHeap(), empty+2<<20, "after %d requests", sent.Load())
 	}
 	assert.NotEmpty(t, sink.Busiest())
 }
