@@ -50,7 +50,7 @@ func (r *Record) finalize(w *sweep) {
 }
 
 // finalizeSequential is a shortcut for a few stages with different names that follow each other, as
-// most do. It saves about a quarter of a request with five stages. For any other stages it reports
+// most do. It saves 40% of the instructions of a request with five stages. For any other stages it reports
 // false, and the caller overwrites what it has done so far.
 func (r *Record) finalizeSequential(w *sweep) bool {
 	stages := r.stages

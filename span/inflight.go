@@ -153,8 +153,8 @@ func (t *Tracer) InFlight(n int) []*Record {
 // AllInFlight yields each request that has not ended, in no order, as if it ended at now. With it comes
 // the number of requests that it stands for, which is 1 until about 18,000 are in flight at once.
 //
-// It is much cheaper than [Tracer.InFlight]: the Record is valid only until the next one, and has
-// nothing to give to [Record.AddGapsTo].
+// It is much cheaper than [Tracer.InFlight]: the Record is valid only until the next one, and lacks
+// the gaps between chunks, so [Record.AddGapsTo] adds nothing.
 //
 // It is for adapters; most programs do not need it.
 func (t *Tracer) AllInFlight(now time.Time) iter.Seq2[*Record, int] {

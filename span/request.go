@@ -18,18 +18,19 @@ type Request struct {
 	start  time.Time       // the time from which all the request's offsets count
 	ctx    context.Context // the context that the request was started from, with its OpenTelemetry span
 
-	// root stands for the request itself in a context. Most requests have few stages, and holding the
-	// handles of those in inline leaves one allocation for the whole request.
+	// These Stages go into contexts: root for the request itself, and inline for the first calls of
+	// Start. Holding them here leaves one allocation for most requests.
 	root   Stage
-	inline [6]Stage
+	inline [2]Stage
 }
 
 // A state is the bulk of a request. Unlike the Request, which a context may keep, it is recycled.
 type state struct {
 	Record
 	tracing
-	handlerSet fieldSet // what the handler has set itself, which Infer leaves alone
-	sweep      sweep
+	handlerSet  fieldSet // what the handler has set itself, which Infer leaves alone
+	sweep       sweep
+	spareStages []Stage // see Request.newStage
 
 	slot    uint32 // the state's place in the Tracer's table of requests in flight
 	hasSlot bool   // false if the table was full, and the request is in its overflow
@@ -72,6 +73,7 @@ func (st *state) reset() {
 	if st.chunks.begun {
 		st.chunks.reset()
 	}
+	st.spareStages = nil // Their neighbors point to the Request, which the pool must not keep alive.
 	st.adopted = false
 	if st.span != nil {
 		st.span, st.tracing = nil, tracing{}

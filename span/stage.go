@@ -50,48 +50,24 @@ type Stage struct {
 //
 // Outside a request it does nothing and returns nil.
 func Time(ctx context.Context, stage string) *Stage {
-	outer, ok := ctx.(*stageContext)
-	if !ok {
-		_, s := begin(ctx, stage, nil)
-		return s
-	}
-	// This is a shortcut for begin, which saves 4% of a request with five stages. A recycled state still
-	// holds the stages of its last request, and most requests repeat them, so the name is there already.
-	r := outer.request
-	r.mu.Lock()
-	if st := r.state; st != nil {
-		if i := len(st.stages); i < len(r.inline) && i < cap(st.stages) {
-			run := &st.stages[:i+1][i]
-			if run.Name == stage && (outer.index == noStage || st.stages[outer.index].Open) {
-				st.stages = st.stages[:i+1]
-				s := &r.inline[i]
-				s.request, s.index = r, i
-				run.Parent, run.Open = outer.index, true
-				run.Start = time.Since(r.start)
-				r.mu.Unlock()
-				return s
-			}
-		}
-	}
-	r.mu.Unlock()
-	_, s := begin(outer, stage, nil)
-	return s
+	// Time is small enough to be inlined, so the Stage stays on the caller's stack unless the caller keeps it.
+	return beginNow(ctx, stage, new(Stage))
 }
 
 // Start starts a stage. Stages and OpenTelemetry spans that start from the returned context nest
 // under it for as long as it is open. Outside a request it returns ctx and nil.
 func Start(ctx context.Context, stage string) (context.Context, *Stage) {
-	if _, ok := ctx.(*stageContext); ok {
-		s := Time(ctx, stage)
+	if _, untraced := ctx.(*stageContext); untraced {
+		s := beginNow(ctx, stage, nil)
 		return s.context(ctx), s
 	}
-	ctx, s := begin(ctx, stage, nil)
+	ctx, s := begin(ctx, stage, nil, nil)
 	return s.context(ctx), s
 }
 
 // StartAt is [Start] for a stage that began at a known time.
 func StartAt(ctx context.Context, stage string, t time.Time) (context.Context, *Stage) {
-	ctx, s := begin(ctx, stage, &t)
+	ctx, s := begin(ctx, stage, &t, nil)
 	return s.context(ctx), s
 }
 
@@ -107,9 +83,40 @@ func Add(ctx context.Context, stage string, start time.Time, d time.Duration) co
 	return ctx
 }
 
-// begin starts a stage at the given time, or now if that is nil. It returns ctx, with the stage's
-// OpenTelemetry span if it has one.
-func begin(ctx context.Context, name string, t *time.Time) (context.Context, *Stage) {
+// beginNow is a shortcut for begin, which saves 3% of a request with five stages. A recycled state still
+// holds the stages of its last request, and most requests repeat them, so the name is there already.
+func beginNow(ctx context.Context, name string, s *Stage) *Stage {
+	if outer, untraced := ctx.(*stageContext); untraced {
+		r := outer.request
+		r.mu.Lock()
+		if st := r.state; st != nil && st.hadStageNext(name) && (outer.index == noStage || st.stages[outer.index].Open) {
+			index := len(st.stages)
+			st.stages = st.stages[:index+1]
+			if s == nil {
+				s = r.newStage(st)
+			}
+			s.request, s.index = r, index
+			run := &st.stages[index]
+			run.Parent, run.Open = outer.index, true
+			run.Start = time.Since(r.start)
+			r.mu.Unlock()
+			return s
+		}
+		r.mu.Unlock()
+	}
+	_, s = begin(ctx, name, nil, s)
+	return s
+}
+
+// hadStageNext reports whether the request that last used this state had that stage next.
+func (st *state) hadStageNext(name string) bool {
+	n := len(st.stages)
+	return n < min(cap(st.stages), maxStages) && st.stages[:n+1][n].Name == name
+}
+
+// begin starts a stage at the given time, or now if that is nil. It fills in s, or if that is nil a Stage
+// that a context may keep. It also returns ctx, with the stage's OpenTelemetry span if it has one.
+func begin(ctx context.Context, name string, t *time.Time, s *Stage) (context.Context, *Stage) {
 	outer := stageIn(ctx)
 	if outer == nil {
 		return ctx, nil
@@ -145,11 +152,8 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 		st.sweep.known = min(st.sweep.known, index)
 	}
 
-	var s *Stage
-	if index < len(r.inline) {
-		s = &r.inline[index]
-	} else {
-		s = new(Stage)
+	if s == nil {
+		s = r.newStage(st)
 	}
 	s.request, s.index = r, index
 	if st.span != nil {
@@ -157,6 +161,22 @@ func begin(ctx context.Context, name string, t *time.Time) (context.Context, *St
 	}
 	r.mu.Unlock()
 	return ctx, s
+}
+
+// newStage returns an empty Stage that a context may keep. The first few are part of the Request, and
+// later ones are allocated eight at a time.
+func (r *Request) newStage(st *state) *Stage {
+	for i := range r.inline {
+		if r.inline[i].request == nil {
+			return &r.inline[i]
+		}
+	}
+	if len(st.spareStages) == 0 {
+		st.spareStages = make([]Stage, 8)
+	}
+	s := &st.spareStages[0]
+	st.spareStages = st.spareStages[1:]
+	return s
 }
 
 // openAncestor returns stage, or if that had ended by the given time, the nearest stage around it that

@@ -187,11 +187,12 @@ func (t *Tracer) Observe(rec *Record) {
 	pooled := st.Record // This is put back afterwards, since rec's slices must not end up in the pool.
 	st.Record = *rec
 	t.clean(&st.Record)
-	if rec.Start.IsZero() {
+	switch {
+	case rec.Start.IsZero():
 		t.markLive()
-	} else if t.isMisdated(st.EndTime()) {
+	case t.isMisdated(st.EndTime()):
 		st.Start = time.Now().Add(-st.Total)
-	} else {
+	default:
 		st.Start = t.onOwnClock(st.Start)
 	}
 	t.notify(t.onObserve, &st.Record)
