@@ -34,7 +34,7 @@
 //
 // The requests of one op and one model form a [Series]. [Snapshot.Select] adds up the series that you
 // name, where "" stands for any. Under HTTP middleware the op is the route's pattern, such as
-// "POST /v1/chat/completions".
+// "POST /v1/chat/completions", or under the gin recipe "/v1/chat/completions".
 //
 //	snap := rec.Snapshot()
 //	chat := snap.Select("chat", "") // all its models

@@ -28,6 +28,7 @@ type Group struct {
 	// it is its share of the slots in use.
 	ModelSeconds float64
 
+	// Objectives counts the good and the bad requests for each objective; see [Tallies.Of].
 	Objectives Tallies
 
 	// Partial says that some requests with this value may be in the group "other", because they came

@@ -14,7 +14,7 @@ import (
 )
 
 // groups writes a table of the groups that take the most of the model's time, and a row for the rest.
-func (r *report) groups(key string, groups []Group) {
+func (r *report) groups(snap *Snapshot, key string, groups []Group) {
 	const mostRows = 10
 	var modelSeconds float64
 	for i := range groups {
@@ -47,6 +47,11 @@ func (r *report) groups(key string, groups []Group) {
 	}
 	if slices.ContainsFunc(groups, func(g Group) bool { return g.Partial }) {
 		r.line(`    + more of its requests may be counted in "other"`)
+	}
+	queued := slices.ContainsFunc(groups, func(g Group) bool { return g.Queue.Max() > 0 })
+	excluded := slices.ContainsFunc(snap.Objectives, func(s slo.Status) bool { return s.Objective.ExcludeQueue })
+	if queued && excluded {
+		r.line(`    "SLO bad" does not count queue time for the objectives that exclude it`)
 	}
 }
 

@@ -297,6 +297,16 @@ func TestMergingASnapshotWithItselfDoublesItsGroups(t *testing.T) {
 	assert.EqualValues(t, 2, snap.Series[0].By("tenant")[0].Total.Count())
 }
 
+func TestTheReportSaysWhenAGroupsTallyLeavesOutItsQueueTime(t *testing.T) {
+	for queue, noted := range map[time.Duration]bool{0: false, time.Second: true} {
+		rec := byTenant(t, 0)
+		tenantStream(rec, "acme", epoch, queue, 100*ms, span.OK)
+		snap := rec.Snapshot()
+		assert.Equal(t, noted, strings.Contains(snap.String(), `"SLO bad"`), snap)
+		assert.Regexp(t, `availability\D+0 of 1 .*latency\D+0 of 1 `, snap.Series[0].By("tenant")[0].Objectives.String())
+	}
+}
+
 func TestReportsShowGroupsAndKeepTheirValuesText(t *testing.T) {
 	hostile := "\x1b[2J\n</script>\"" + strings.Repeat("long", 20)
 	rec := recorder(t, latency.Config{GroupBy: []string{"tenant", hostile}})

@@ -13,8 +13,8 @@ import (
 // An InputSize sums up those requests of a [Series] whose input tokens lie in one range.
 // None of its sketches is nil, and their quantiles are within 2.2%.
 type InputSize struct {
-	// From and To are the fewest and the most tokens of the range. The first range ends at 128, each
-	// later one at twice the last, and the one that begins after 131,072 has no end but math.MaxInt32.
+	// From and To are the fewest and the most input tokens that the range holds. The ranges are 1 to 128,
+	// 129 to 256, 257 to 512 and so on. The last one is from 131,073 to math.MaxInt32.
 	From, To int
 
 	Requests  uint64 // whatever their outcome
@@ -25,6 +25,7 @@ type InputSize struct {
 	// QueueExcluded holds the same, less the queue time within it.
 	ResponseTime, QueueExcluded *quantile.Sketch
 
+	// Objectives counts the good and the bad requests for each objective; see [Tallies.Of].
 	Objectives Tallies
 }
 

@@ -17,8 +17,8 @@ type Measure struct {
 	Label string // for people, such as "longest gap"
 	Help  string // a sentence that defines it
 
-	// Base is the Name of the measure of which this one is a part or a view, if there is one.
-	// The Label is then meant to stand under that measure's, as "cold start" does under "TTFT".
+	// Base is set for a measure that is a variant of another, and is that other's Name: "ttft_cold" has
+	// the Base "ttft". Its Label, "cold start", is then meant to be shown indented under that of "ttft".
 	Base string
 
 	// Metric is the name that it is exported under, less the prefix. It is empty if it is not exported.

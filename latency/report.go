@@ -207,7 +207,7 @@ func (r *report) series(snap *Snapshot, s *Series) {
 	r.list("  ", mapped(counters[:], func(c Counter) string { return when(c.Label != "", counted(c.In(s), c.Label)) }))
 	r.inputSizes(snap, s)
 	for _, key := range s.GroupKeys() {
-		r.groups(key, s.By(key))
+		r.groups(snap, key, s.By(key))
 	}
 }
 

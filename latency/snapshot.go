@@ -75,6 +75,8 @@ func (s *Snapshot) Status(objective string) (slo.Status, bool) {
 }
 
 // Met reports whether there are objectives, the verdict on each is slo.Met, and no request is overdue.
+// The default latency objective leaves queue time out, so it can be met while requests wait long in a
+// queue. To judge what clients see, use an objective without ExcludeQueue.
 func (s *Snapshot) Met() bool {
 	if len(s.Overdue) > 0 {
 		return false

@@ -1,14 +1,17 @@
 package latency
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
 
+	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/slo"
 )
 
-// Tallies says how some of a series' requests did against each objective, in its binding view.
+// Tallies says how some of a series' requests did against each objective. Each tally is the one that
+// decides the objective's verdict, as slo.Status.Binding is: without queue time if the objective excludes it.
 // The zero value is empty.
 type Tallies struct {
 	// While it takes in requests, the list is in the order of the Recorder's objectives. In a
@@ -40,6 +43,15 @@ func (t Tallies) All() iter.Seq2[string, slo.Tally] {
 			}
 		}
 	}
+}
+
+// String lists the tallies, as in "availability: 0 of 80 bad, latency: 3 of 80 bad".
+func (t Tallies) String() string {
+	var parts []string
+	for objective, tally := range t.All() {
+		parts = append(parts, fmt.Sprintf("%s: %d of %d bad", text.Printable(objective), tally.Bad, tally.Total()))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // add counts one request, given the names of the Recorder's objectives and its verdict on each.

@@ -30,7 +30,8 @@
 // of any other request. [TPOT] is the time per output token.
 //
 // Op, Model, Class and Labels (see [Labeled]) pick the requests, and an empty one picks all. Under HTTP
-// middleware the op is the route's pattern, such as "POST /v1/chat/completions".
+// middleware the op is the route's pattern, such as "POST /v1/chat/completions", or under the gin
+// recipe "/v1/chat/completions".
 //
 // [ParseObjectives] reads objectives from JSON. [DefaultObjectives] apply where none are given.
 //

@@ -39,8 +39,9 @@
 //
 // # A stream in your own format
 //
-// The middleware cannot tell which of an application's own events hold tokens. Such a response has no
-// time to first token and no token counts unless the handler reports them:
+// The middleware cannot tell which of an application's own events hold tokens. Unless the handler reports
+// them, such a response has no time to first token and no token counts. It is not marked as unread, since
+// nothing shows that it is a model's, and the default objective judges it by its total time. To report them:
 //
 //	func streamAnswer(ctx context.Context, w http.ResponseWriter, prompt []string) {
 //		req := span.FromContext(ctx) // under gin, ctx is c and w is c.Writer
