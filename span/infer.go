@@ -33,9 +33,9 @@ func (r *Request) Infer(in Inferred) {
 		return
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	st := r.state
 	if st == nil {
+		r.mu.Unlock()
 		return
 	}
 	if in.Op != "" && st.handlerSet&setOp == 0 {
@@ -58,6 +58,7 @@ func (r *Request) Infer(in Inferred) {
 	if in.Outcome != OK && st.Outcome == OK && st.handlerSet&setOutcome == 0 {
 		st.Outcome, st.Err = in.Outcome, in.Err
 	}
+	r.mu.Unlock()
 }
 
 // inferTokens takes the token counts of in, which it may change.

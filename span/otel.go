@@ -33,17 +33,17 @@ func (r *Record) Span() trace.Span {
 }
 
 // startSpan gives the request a span if it is traced, and returns the context to go on with.
-func (t *Tracer) startSpan(ctx context.Context, st *state, inRequest bool) context.Context {
+func (t *Tracer) startSpan(ctx context.Context, st *state) context.Context {
 	s := trace.SpanFromContext(ctx)
 	if t.otel == nil && !s.SpanContext().HasTraceID() {
 		return ctx
 	}
-	return t.joinTrace(ctx, s, st, inRequest)
+	return t.joinTrace(ctx, s, st)
 }
 
 // joinTrace adopts s, the span in ctx, or starts one under it, and gives the request the trace's ids.
-func (t *Tracer) joinTrace(ctx context.Context, s trace.Span, st *state, inRequest bool) context.Context {
-	otel := t.otel
+func (t *Tracer) joinTrace(ctx context.Context, s trace.Span, st *state) context.Context {
+	otel, inRequest := t.otel, FromContext(ctx) != nil
 	if s.IsRecording() {
 		if otel == nil {
 			otel = s.TracerProvider().Tracer(scopeName)

@@ -139,13 +139,12 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 	if t == nil {
 		return ctx, nil
 	}
-	outer := FromContext(ctx)
 	st := t.newState()
 	st.Kind, st.Start = kind, *start
 	t.rename(&st.Op, op)
-	st.Nested = t.nests(ctx, kind, outer)
+	st.Nested = t.nests(ctx, kind)
 
-	ctx = t.startSpan(ctx, st, outer != nil)
+	ctx = t.startSpan(ctx, st)
 	r := new(Request)
 	r.state, r.tracer = st, t
 	r.start, r.ctx = *origin, ctx
@@ -161,13 +160,14 @@ func (t *Tracer) start(ctx context.Context, kind Kind, op string, origin, start 
 
 // nests reports whether a request that starts now is a call inside another. In a process that
 // serves requests, a call outside any is counted as an [UnlinkedCall].
-func (t *Tracer) nests(ctx context.Context, kind Kind, outer *Request) bool {
+func (t *Tracer) nests(ctx context.Context, kind Kind) bool {
 	if kind == Served {
 		if !t.serves.Load() {
 			t.serves.Store(true)
 		}
 		return false
 	}
+	outer := FromContext(ctx)
 	if outer != nil && outer.tracer == t || nested.In(ctx) {
 		return true
 	}

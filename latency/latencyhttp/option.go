@@ -153,7 +153,10 @@ func IsProbe(r *http.Request) bool {
 	if r.URL == nil {
 		return false
 	}
-	first, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	first, rest := strings.TrimPrefix(r.URL.Path, "/"), ""
+	if slash := strings.IndexByte(first, '/'); slash >= 0 {
+		first, rest = first[:slash], first[slash+1:]
+	}
 	switch first {
 	case "ping", "live", "ready":
 		return rest == ""
