@@ -100,6 +100,14 @@ func TestBinaryFramingsHoweverSplit(t *testing.T) {
 	}
 }
 
+func TestBytesAfterTheStatusAreIgnored(t *testing.T) {
+	for name, s := range binarySamples(t) {
+		if s.media != Amazon && s.want.complete {
+			assert.Equal(t, s.want, readPieces(s.media, "", slices.Concat(s.body, []byte("?? not base64, nor an envelope"))), name)
+		}
+	}
+}
+
 func TestAmazonLimitFromBothSides(t *testing.T) {
 	delta := func(size int) []byte {
 		return amazonEvent("contentBlockDelta", `{"delta":{"text":"`+strings.Repeat("a", size)+`"}}`)

@@ -46,11 +46,12 @@ func (f *envelopeFramer) frame(r *Reader, p []byte) {
 		n, err := base64.StdEncoding.Decode(f.quantum, f.quantum)
 		if err != nil {
 			r.giveUp()
-		}
-		if r.framing == stopped {
 			return
 		}
 		f.frameBinary(r, f.quantum[:n])
+		if r.framing == stopped {
+			return
+		}
 		f.quantum = f.quantum[:0]
 	}
 }
