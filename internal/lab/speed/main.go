@@ -1,5 +1,6 @@
 // Speed runs the benchmarks in ../bench beside their peers, on 1 and on 2 cores, and prints each
-// ratio with its target. It exits with status 1 if a target is missed.
+// ratio with its target. It exits with status 1 if a target is missed. A few targets are out of
+// reach; their rows say so, and fail only if the ratio falls below a guard near today's.
 //
 // Every round runs every benchmark, so that a slow minute of the machine slows all of them, and
 // each figure is the median of the rounds. Run it while nothing else runs:

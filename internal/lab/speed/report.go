@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"runtime"
 	"slices"
 	"strconv"
 	"text/tabwriter"
 )
 
-// report prints the rows, and returns how many targets were missed.
+// report prints the rows, and returns how many targets were missed. A target that has a guard counts as
+// missed only if the guard is missed too.
 func report(out io.Writer, rows []row, r *results) (missed int) {
 	fmt.Fprintf(out, "%s, %s, %s/%s\n", r.cpu, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	fmt.Fprintln(out, "A ratio is the peer's figure over inferlat's, so above 1 inferlat wins.")
@@ -51,17 +53,26 @@ func report(out io.Writer, rows []row, r *results) (missed int) {
 
 		for _, peer := range r.peers(row) {
 			fmt.Fprintf(w, "  %s\t", peer)
-			met := true
+			worst := math.Inf(1) // the lowest ratio on the core counts that are judged
 			for _, n := range cores {
 				ours, _ := r.median(key{row.benchmark, us, row.unit, n})
 				theirs, _ := r.median(key{row.benchmark, peer, row.unit, n})
 				fmt.Fprintf(w, "%s\t%.2fx\t", figure(theirs), theirs/ours)
-				met = met && (theirs/ours >= row.beat[peer] || row.on2 && n == 1)
+				if n == 2 || !row.on2 {
+					worst = min(worst, theirs/ours)
+				}
 			}
-			if least, ok := row.beat[peer]; ok && row.on2 {
-				fmt.Fprintf(w, "at least %.2fx on 2 cores: %s", least, verdict(met))
-			} else if ok {
-				fmt.Fprintf(w, "at least %.2fx: %s", least, verdict(met))
+			target, hasTarget := row.beat[peer]
+			guard, hasGuard := row.guard[peer]
+			where := ""
+			if row.on2 {
+				where = " on 2 cores"
+			}
+			switch {
+			case hasGuard && worst < target:
+				fmt.Fprintf(w, "short of the target of %.2fx%s; guard of %.2fx: %s", target, where, guard, verdict(worst >= guard))
+			case hasTarget:
+				fmt.Fprintf(w, "at least %.2fx%s: %s", target, where, verdict(worst >= target))
 			}
 			fmt.Fprintln(w)
 		}

@@ -29,6 +29,14 @@ BenchmarkAdd/fast-peer-2  	100	 20 ns/op
 	assert.Contains(t, printed, "fast-peer 8 0.80x 20 4.00x at least 1.00x: MISSED")
 	assert.Contains(t, printed, "slow-peer 50 5.00x 60 12.00x at least 5.00x: met")
 
-	add.on2, add.limit = true, nil
+	add.limit = nil
+	for guard, missed := range map[float64]int{0.75: 0, 0.85: 1} {
+		out.Reset()
+		add.guard = map[string]float64{"fast-peer": guard}
+		assert.Equal(t, missed, report(&out, []row{add}, &r), guard)
+		assert.Contains(t, out.String(), "short of the target", "a guard does not hide the miss")
+	}
+
+	add.on2, add.guard = true, nil
 	assert.Zero(t, report(&out, []row{add}, &r))
 }

@@ -10,6 +10,7 @@ type row struct {
 	slow bool // it takes seconds, so it runs in every fifth round only
 
 	beat  map[string]float64 // the least that a peer's figure may be, over inferlat's
+	guard map[string]float64 // for a target in beat that is out of reach, the ratio that today's code keeps to
 	on2   bool               // beat holds on 2 cores only
 	limit map[string]float64 // the most that inferlat may have of a unit
 }
