@@ -88,12 +88,10 @@ func (c *evaluation) evaluate(requests []*span.Record) (slo.Status, error) {
 // judge fills in c.judged and c.missed. A strict check counts a failure that production would leave out
 // as a miss, such as an invalid request.
 func (c *evaluation) judge(requests []*span.Record) {
-	// The picker has only the objective's filters, so it gives a budget to exactly the requests that those pick.
-	picker := slo.Objective{Op: c.Op, Model: c.Model, Class: c.Class, Labels: c.Labels, Calls: c.Calls, Budget: slo.Budget{Base: 1}}
 	for _, rec := range requests {
 		j := judged{rec, c.Judge(rec)}
 		excused := rec.Outcome == span.OK || c.ExcludeColdStarts && rec.Cold
-		if j.Verdict == slo.NoData && c.strict() && !excused && picker.Judge(rec).Budget > 0 {
+		if j.Verdict == slo.NoData && c.strict() && !excused && c.picks(rec) {
 			j.Verdict = slo.Missed
 		}
 		if j.Verdict != slo.NoData {
@@ -103,6 +101,13 @@ func (c *evaluation) judge(requests []*span.Record) {
 			c.missed = append(c.missed, j)
 		}
 	}
+}
+
+// picks reports whether a request passes the objective's filters, whether or not it can be judged.
+func (c *evaluation) picks(rec *span.Record) bool {
+	// The picker has only those filters, so it gives a budget to exactly the requests that they pick.
+	picker := slo.Objective{Op: c.Op, Model: c.Model, Class: c.Class, Labels: c.Labels, Calls: c.Calls, Budget: slo.Budget{Base: 1}}
+	return picker.Judge(rec).Budget > 0
 }
 
 // allZero reports whether every measured time is zero. An empty queue in a request that took time is

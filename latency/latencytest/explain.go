@@ -41,13 +41,9 @@ func (c *evaluation) noData(requests []*span.Record) []string {
 	if c.Name != subject(&c.Objective) {
 		head = fmt.Sprintf("SLO %q has %s", c.Name, head)
 	}
-	seen, stages, chunks := map[string]bool{}, map[string]bool{}, 0
-	for _, rec := range requests {
-		had := fmt.Appendf(nil, "op %q model %q", rec.Op, rec.Model)
-		for key := range c.Labels.All() {
-			had = fmt.Appendf(had, " %s %q", text.Printable(key), rec.Label(key))
-		}
-		seen[string(had)] = true
+	picked := slices.DeleteFunc(slices.Clone(requests), func(rec *span.Record) bool { return !c.picks(rec) })
+	stages, chunks := map[string]bool{}, 0
+	for _, rec := range picked {
 		chunks += rec.Chunks
 		for _, stage := range rec.StageTotals() {
 			stages[text.Printable(stage.Name)] = true
@@ -57,16 +53,36 @@ func (c *evaluation) noData(requests []*span.Record) []string {
 	switch {
 	case len(requests) == 0:
 		return []string{head}
+	case len(picked) == 0 && !c.Calls && !slices.ContainsFunc(requests, func(r *span.Record) bool { return !r.Nested }):
+		return []string{head, "all were calls inside other requests, which only an objective with Calls picks", c.namesSeen(requests)}
+	case len(picked) == 0:
+		return []string{head, c.namesSeen(requests)}
 	case c.Measure == slo.StageTime && !stages[text.Printable(c.Stage)]:
 		return []string{head, "their stages: " + listNames(stages)}
 	case measure.Streamed && chunks == 0:
 		return []string{head, "none had a chunk: send a model's stream, or call Request.Chunk"}
-	case c.Op != "" || c.Model != "" || c.Labels != slo.Labels{}:
-		return []string{head, "they had " + listNames(seen)}
-	case !c.Calls && !slices.ContainsFunc(requests, func(r *span.Record) bool { return !r.Nested }):
-		return []string{head, "all were calls inside other requests, which only an objective with Calls picks"}
 	}
 	return []string{head}
+}
+
+// namesSeen lists what the requests had in the fields that the objective picks by. It is empty if the
+// objective names none.
+func (c *evaluation) namesSeen(requests []*span.Record) string {
+	if c.Op == "" && c.Model == "" && c.Class == "" && c.Labels == (slo.Labels{}) {
+		return ""
+	}
+	seen := map[string]bool{}
+	for _, rec := range requests {
+		had := fmt.Appendf(nil, "op %q model %q", rec.Op, rec.Model)
+		if c.Class != "" {
+			had = fmt.Appendf(had, " class %q", rec.Class)
+		}
+		for key := range c.Labels.All() {
+			had = fmt.Appendf(had, " %s %q", text.Printable(key), rec.Label(key))
+		}
+		seen[string(had)] = true
+	}
+	return "they had " + listNames(seen)
 }
 
 // listNames gives the first few of a set of names.
