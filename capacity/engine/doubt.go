@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/inferlat/inferlat/internal/stats"
 	"github.com/inferlat/inferlat/internal/text"
 )
 
@@ -22,6 +25,9 @@ import (
 //
 //   - "constant_lengths": the lengths hardly varied.
 //   - "unknown_prefill": the TTFTs did not show the cost of a prompt token.
+//
+// With "no_slowdown", it gives no Headroom, and no Forecast beyond the load that was seen. Requests were
+// no slower when more of them ran and no limit is known, so nothing shows where the capacity ends.
 //
 // The others do not prevent an answer:
 //
@@ -43,6 +49,7 @@ const (
 	kindPoorFit         = "poor_fit"
 	kindConstantLengths = "constant_lengths"
 	kindUnknownPrefill  = "unknown_prefill"
+	kindNoSlowdown      = "no_slowdown"
 	kindUnknownLimit    = "unknown_limit"
 	kindDetectedLimit   = "detected_limit"
 	kindLongTail        = "long_tail"
@@ -80,7 +87,7 @@ const minRequests = 30
 func (f *fitter) doubtTraffic() {
 	m, spans := f.model, f.regression.spans
 	if len(spans) < minRequests {
-		m.doubt(kindFewRequests, "It needs %d streamed answers of at least %d tokens, and has %d.", minRequests, minOutputTokens, len(spans))
+		m.doubt(kindFewRequests, "%s", f.describeShortage(len(spans)))
 	}
 	if loadIsConstant(spans) {
 		low, high := extremes(spans, decodeSpan.batch)
@@ -121,6 +128,65 @@ func (f *fitter) doubtTraffic() {
 	}
 }
 
+// describeShortage says that too few requests could be fitted, and why the others could not.
+func (f *fitter) describeShortage(fitted int) string {
+	var shed, unstreamed, untimed, short int
+	for i := range f.requests {
+		r := &f.requests[i]
+		switch {
+		case r.Shed:
+			shed++
+		case r.Unstreamed:
+			unstreamed++
+		case r.firstTokenUnknown || r.OutputTokens > 1 && r.FirstToken == r.LastToken:
+			untimed++
+		case r.OutputTokens < minOutputTokens:
+			short++
+		}
+	}
+	return fmt.Sprintf("It needs %d streamed answers of at least %d tokens, and has %d.", minRequests, minOutputTokens, fitted) +
+		unusable(unstreamed, "had no chunks: "+chunkHint) +
+		unusable(shed, "got no first token, as happens on a rejection or a failure") +
+		unusable(untimed, "did not show the engine's pace, as happens with a single chunk, buffering, hidden reasoning, several choices or a cold start") +
+		unusable(short, "had too few tokens")
+}
+
+const chunkHint = "send a model's stream, or call Request.Chunk for each token"
+
+// unusable returns a sentence, with a space before it, that says why some requests were of no use. It
+// is empty if there were none.
+func unusable(requests int, why string) string {
+	if requests == 0 {
+		return ""
+	}
+	return " " + text.Count(requests, "request") + " " + why + "."
+}
+
+// doubtSlowdown adds a doubt if neither a limit nor a slowdown shows where the engine's capacity ends.
+// It compares the times per token as they were measured, since the fitted cost of a prompt comes from
+// the TTFTs and need not have slowed any other request.
+func (f *fitter) doubtSlowdown() {
+	const leastSlowdown = 1.02
+	m := f.model
+	cacheIsNear := m.Limits.KVTokens > 0 && m.Limits.KVTokens/2 <= m.seen.KVTokens
+	if m.Limits.Sequences > 0 || cacheIsNear || loadIsConstant(f.regression.spans) {
+		return
+	}
+	spans := slices.SortedStableFunc(slices.Values(f.regression.spans), func(a, b decodeSpan) int { return cmp.Compare(a.batch(), b.batch()) })
+	medianStep := func(spans []decodeSpan) float64 {
+		steps := make([]float64, len(spans))
+		for i, s := range spans {
+			steps[i] = s.seconds / s.steps
+		}
+		return stats.Median(steps)
+	}
+	few := max(len(spans)/10, minSpans/2)
+	if medianStep(spans[len(spans)-few:]) < leastSlowdown*medianStep(spans[:few]) {
+		m.doubt(kindNoSlowdown, "Tokens came no slower with up to %d requests at once, so nothing shows where the capacity ends. "+
+			"It needs the limit on sequences, or busier traffic.", m.seen.Sequences)
+	}
+}
+
 // loadIsConstant reports whether about as many sequences ran in the quietest spans as in the busiest.
 func loadIsConstant(spans []decodeSpan) bool {
 	low, high := extremes(spans, decodeSpan.batch)
@@ -156,9 +222,8 @@ func (f *fitter) doubtLimits() {
 	case f.given.KVTokens == 0:
 		m.doubt(kindUnknownLimit, "The size of the KV cache was not given. It is at least %d tokens, which the cautious end of each range assumes.", m.seen.KVTokens)
 	}
-	if m.Limits.Sequences == 0 || m.Limits.KVTokens == 0 {
-		f.doubtQueue()
-	}
+	f.doubtQueue()
+	f.doubtOverhead()
 	switch {
 	case f.given.StepTokens == 0 && m.Limits.StepTokens > 0:
 		m.doubt(kindDetectedLimit, "Prompts seem to be read about %d tokens at a step, so that is taken as the limit.", m.Limits.StepTokens)
@@ -167,18 +232,43 @@ func (f *fitter) doubtLimits() {
 	}
 }
 
-// doubtQueue adds a doubt if some requests were held for several steps. Their wait is taken to be at
-// a gate, but it may have been in the engine's own queue, at one of the limits that are unknown.
+// doubtQueue adds a doubt if requests were held for several steps while the engine had room under its
+// limit on sequences. Something else limits them then, and the answers leave it out.
 func (f *fitter) doubtQueue() {
-	held := 0
+	arrivals, ends := make([]float64, len(f.jobs)), make([]float64, len(f.jobs))
 	for i := range f.jobs {
-		if f.jobs[i].request.Held > 4*f.model.Step.Base {
-			held++
+		arrivals[i], ends[i] = f.jobs[i].arrival, f.jobs[i].last
+	}
+	slices.Sort(ends)
+	var running []float64 // for each held job, how many were in the engine just after it was let in
+	for i := range f.jobs {
+		j := &f.jobs[i]
+		if j.request.Held > 4*f.model.Step.Base {
+			after := j.arrival + f.model.Step.Base.Seconds()/2
+			arrived, _ := slices.BinarySearch(arrivals, after)
+			ended, _ := slices.BinarySearch(ends, after)
+			running = append(running, float64(arrived-ended))
 		}
 	}
-	share := float64(held) / float64(len(f.jobs))
-	if share >= 0.01 {
-		f.model.doubt(kindAssumption, "%s of the requests waited in a queue that is taken to be in front of the engine. "+
-			"If it is the engine's own, a limit has bound, and only the cautious end of each range holds.", text.Percent(share))
+	share := float64(len(running)) / float64(len(f.jobs))
+	if len(running) < 3 && share < 0.01 {
+		return
+	}
+	slots := max(int(math.Ceil(stats.Median(running))), 1)
+	limit := f.model.Limits.Sequences
+	if limit == 0 || slots < limit {
+		f.model.doubt(kindAssumption, "The figures are for the engine with the limit of its queue removed, and the service may take far less. "+
+			"%s of the requests waited in that queue, while about %d ran at once. "+
+			"To include the queue, give its number of slots as the limit on sequences (Limits.Sequences).", text.Percent(share), slots)
+	}
+}
+
+// doubtOverhead adds a doubt if the overhead is taken to fill a tenth or more of a request's time in its slot.
+func (f *fitter) doubtOverhead() {
+	m := f.model
+	limited := m.Limits.Sequences > 0 || m.Limits.KVTokens > 0
+	if limited && m.simulator().linger() > 0 && m.Overhead >= m.Backtest.Total.Measured/10 {
+		m.doubt(kindAssumption, "Each first token takes %s that the engine's steps do not explain, and a request is taken to hold its slot in that time. "+
+			"The hopeful end of each range assumes that it does not, as on a slow network.", text.Duration(m.Overhead))
 	}
 }

@@ -34,15 +34,17 @@ func Fit(requests []Request, limits Limits) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fitter{jobs: servedJobs(requests, origin), given: limits, model: &Model{Limits: limits}}
+	f := fitter{requests: requests, jobs: servedJobs(requests, origin), given: limits, model: &Model{Limits: limits}}
 	if err := f.fitSteps(); err != nil {
 		return nil, err
 	}
 	f.fitOverhead()
 	f.detectLimits()
+	f.placeOverhead()
 	f.backtest()
 	f.measurePeakWork()
 	f.doubtTraffic()
+	f.doubtSlowdown()
 	f.doubtLimits()
 	if err := f.model.validate(); err != nil {
 		return nil, fmt.Errorf("%w; are the requests' times in the right unit?", err)
@@ -52,7 +54,8 @@ func Fit(requests []Request, limits Limits) (*Model, error) {
 
 // A fitter fills in a Model, part by part.
 type fitter struct {
-	jobs       []job  // in order of arrival
+	requests   []Request
+	jobs       []job  // of the requests that were not shed, in order of arrival
 	given      Limits // as the caller gave them; the model's also include the detected ones
 	regression regression
 	model      *Model
@@ -68,7 +71,7 @@ func (f *fitter) fitSteps() error {
 	spans, seen := t.decodeSpans()
 	if len(spans) < minSpans {
 		// The error asks for as many as an answer needs, which is more than a fit does.
-		return fmt.Errorf("%w: it needs %d streamed answers of at least %d tokens, and has %d", ErrTooLittle, minRequests, minOutputTokens, len(spans))
+		return fmt.Errorf("%w. %s", ErrTooLittle, f.describeShortage(len(spans)))
 	}
 
 	m := f.model

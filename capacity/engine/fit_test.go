@@ -181,16 +181,6 @@ func TestALimitThatHasBoundIsDetected(t *testing.T) {
 	assert.Zero(t, kv.Sequences)
 }
 
-func TestAQueueThatMayBeTheEnginesOwnIsFlagged(t *testing.T) {
-	requests := served(t, gpu(), chat(1, 300, 3))
-	for i := range 30 {
-		requests[i].Held = time.Second
-		requests[i].Start -= time.Second
-	}
-	assert.Contains(t, doubts(fit(t, requests, engine.Limits{})), "assumption")
-	assert.Empty(t, doubts(fit(t, requests, gpu().Limits)))
-}
-
 func TestTrafficThatTheModelDoesNotDescribeGivesNoNumber(t *testing.T) {
 	slow := gpu()
 	slow.Step.Base *= 2

@@ -108,8 +108,12 @@ func (h *Headroom) Curve() []*Forecast {
 	return curve
 }
 
-// checkPrecision returns an error if the noise in the fit alone could halve what the engine can finish.
+// checkPrecision returns an error if the cost of more load is unknown: none was seen, or the noise in
+// the fit alone could halve what the engine can finish.
 func (t *trial) checkPrecision() error {
+	if err := t.model.refusal(kindNoSlowdown); err != nil {
+		return err
+	}
 	noisy := t.engine
 	noisy.costs.context += t.workError() / t.meanTokens.context
 	if t.trial(noisy).saturation >= t.saturation/2 {

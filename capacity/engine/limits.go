@@ -36,10 +36,38 @@ func (f *fitter) detectLimits() {
 	}
 }
 
-// ttftError returns by how many seconds a replay under the limits misses a TTFT, on average.
+// placeOverhead decides whether a request counts against the limits during its overhead. Time on the
+// network does not, and a fixed wait inside the server does. Only requests that waited for a limit tell
+// the two apart, so it counts unless their TTFTs clearly say otherwise. If it were wrongly left out, an
+// answer could exceed the limit on sequences divided by the time that a request takes.
+func (f *fitter) placeOverhead() {
+	m := f.model
+	inside, outside := f.ttftErrors(m.Limits)
+	m.precision.OverheadInSlot = outside >= 0.85*inside
+}
+
+// ttftError returns the lower of the ttftErrors.
 func (f *fitter) ttftError(limits Limits) float64 {
+	inside, outside := f.ttftErrors(limits)
+	return min(inside, outside)
+}
+
+// ttftErrors returns by how many seconds a replay under the limits misses a TTFT on average, if the
+// overhead is spent inside a request's slot and if it is spent outside.
+func (f *fitter) ttftErrors(limits Limits) (inside, outside float64) {
 	s := f.model.simulator()
 	s.limits = limits
+	s.overheadInSlot = false
+	outside = f.replayError(s)
+	s.overheadInSlot = true
+	if s.linger() == 0 || limits.Sequences == 0 && limits.KVTokens == 0 {
+		return outside, outside
+	}
+	return f.replayError(s), outside
+}
+
+// replayError returns by how many seconds a simulator misses a TTFT, on average.
+func (f *fitter) replayError(s simulator) float64 {
 	var sum, count float64
 	for i, predicted := range s.replayed(f.jobs) {
 		if predicted.request.timed() && !predicted.request.neighborsUnknown {

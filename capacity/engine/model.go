@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// Limits are the bounds that an engine was started with, and not those of a gate in front of it.
-// A field of 0 is unknown, and is simulated as no limit.
+// Limits are the bounds that an engine was started with. A field of 0 is unknown, and is simulated as
+// no limit. If a gate or a semaphore in front of the engine lets fewer requests run at once, give its
+// slots as Sequences to get answers for the two together.
 type Limits struct {
 	Sequences  int `json:"sequences"`   // requests that run at once: vLLM's max_num_seqs, or llama.cpp's --parallel
 	KVTokens   int `json:"kv_tokens"`   // the size of the KV cache, in tokens
@@ -31,6 +32,7 @@ type Model struct {
 	Limits Limits   `json:"limits"` // those that were given to Fit, and those that it detected
 
 	// Overhead is the part of every TTFT that is spent outside the steps, as on tokenizing and the network.
+	// A fitted Model takes a request to count against the Limits in that time, unless the traffic showed otherwise.
 	Overhead time.Duration `json:"overhead_ns"`
 
 	// Lookahead says that the engine plans each step while the one before it runs, so that an arrival
@@ -67,6 +69,9 @@ type precision struct {
 	Window   float64 `json:"window"`
 
 	TailGaps tailGaps `json:"tail_gaps"`
+
+	// OverheadInSlot says that a request is taken to count against the limits during its Overhead.
+	OverheadInSlot bool `json:"overhead_in_slot,omitempty"`
 }
 
 // maxCost bounds each part of a Model's times.

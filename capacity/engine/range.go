@@ -57,6 +57,7 @@ func (s *scenario) slower(beyond float64) simulator {
 	c.context += s.workError() / s.meanTokens.context
 	*c = c.scaled(1+s.costError(), 1+costErrorPerDoubling*math.Log2(max(beyond, 1)))
 	engine.overhead *= 1 + s.costError()
+	engine.overheadInSlot = true
 
 	// A limit that was not given may lie just above the most that was seen.
 	engine.limits.Sequences = cmp.Or(m.Limits.Sequences, m.seen.Sequences)
@@ -75,6 +76,7 @@ func (s *scenario) faster(beyond float64) simulator {
 	}
 	*c = c.scaled(1/(1+s.costError()), 1/(1+costErrorPerDoubling/3*math.Log2(max(beyond, 1))))
 	engine.overhead /= 1 + s.costError()
+	engine.overheadInSlot = false
 	engine.tailGaps = tailGaps{} // their cause may have passed
 	return engine
 }

@@ -17,7 +17,7 @@ type Request struct {
 	InputTokens, CachedTokens, OutputTokens int
 
 	// Held is how long a gate in front of the engine kept it waiting after Start. The engine is
-	// fitted without that time, and forecasts are for an engine with no gate.
+	// fitted without that time, and answers are for an engine with no gate; see [Limits].
 	Held time.Duration
 
 	// Shed marks an arrival that the engine did no known work for: it was rejected, or it failed or

@@ -15,13 +15,29 @@ type simulator struct {
 	lookahead bool
 	tailGaps  tailGaps // added to percentiles when the results are judged; run does not use them
 
+	// overheadInSlot makes a job keep its place under the limits during its overhead.
+	overheadInSlot bool
+
 	// slots, if set, ignores the jobs' arrivals and keeps that many in the engine, as a gate does in
 	// an overload. Each job's arrival becomes the time at which it was let in.
 	slots int
 }
 
 func (m *Model) simulator() simulator {
-	return simulator{costs: m.Step.costs(), limits: m.Limits, overhead: m.Overhead.Seconds(), lookahead: m.Lookahead, tailGaps: m.precision.TailGaps}
+	return simulator{
+		costs: m.Step.costs(), limits: m.Limits, overhead: m.Overhead.Seconds(), lookahead: m.Lookahead,
+		tailGaps: m.precision.TailGaps, overheadInSlot: m.precision.OverheadInSlot,
+	}
+}
+
+// linger returns how long a job keeps its place after its last step. The overhead is simulated as coming
+// after the steps, which gives the same times as if it came before them. Places are given out between
+// steps, so an overhead of under half a step rounds to none.
+func (s simulator) linger() float64 {
+	if !s.overheadInSlot || s.overhead < s.costs.base/2 {
+		return 0
+	}
+	return s.overhead
 }
 
 // run sets the token times of jobs, which are in order of arrival. It takes a whole stepRun at
@@ -33,7 +49,13 @@ func (s simulator) run(jobs []job) {
 		now         float64
 		planned     float64 // when the next step was planned; later arrivals miss it
 		next, ended int
+		lingering   []*job // jobs that have had their last step and still keep their place, oldest first
 	)
+	linger := s.linger()
+	countLingering := func(j *job, change int) {
+		scheduler.Lingering.Sequences += change
+		scheduler.Lingering.KVTokens += change * (j.uncached() + j.output)
+	}
 	reached := func(seq *batching.Sequence) {
 		j := &jobs[seq.ID]
 		if seq.Produced == 1 {
@@ -42,7 +64,11 @@ func (s simulator) run(jobs []job) {
 		if seq.Produced == seq.Output {
 			j.last = now + s.overhead
 			if s.slots > 0 && ended+s.slots < len(jobs) {
-				jobs[ended+s.slots].arrival = now
+				jobs[ended+s.slots].arrival = now + linger
+			}
+			if linger > 0 {
+				lingering = append(lingering, j)
+				countLingering(j, +1)
 			}
 			ended++
 		}
@@ -68,7 +94,17 @@ func (s simulator) run(jobs []job) {
 			next++
 		}
 
+		for len(lingering) > 0 && lingering[0].last <= now {
+			countLingering(lingering[0], -1)
+			lingering = lingering[1:]
+		}
+
 		step := scheduler.Plan()
+		if step == (batching.Step{}) { // lingering jobs have all the room
+			now = lingering[0].last
+			planned = now
+			continue
+		}
 		run := stepRun{
 			first:  s.costs.compute(float64(step.Decoding), float64(step.Prefill)) + s.costs.context*float64(step.Context),
 			growth: s.costs.context * float64(step.Decoding),
@@ -76,6 +112,9 @@ func (s simulator) run(jobs []job) {
 		steps := scheduler.Repeats()
 		if next < len(jobs) {
 			steps = run.stepsToPass(jobs[next].arrival-now, steps)
+		}
+		if len(lingering) > 0 && scheduler.Waiting() {
+			steps = run.stepsToPass(lingering[0].last-now, steps)
 		}
 		planned = now + run.timeOf(steps-1)
 		now += run.timeOf(steps)

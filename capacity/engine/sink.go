@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +38,9 @@ type Sink struct {
 	history  history
 	demand   demand
 	inFlight int // counts every request, since Pick cannot judge one that has only begun
+
+	// These count the finished requests that are not in the history, by the reason.
+	unpicked, invalid, withoutOutput int
 
 	// waitingSince is when the engine last answered, or when the Sink was last idle if that is later.
 	waitingSince time.Duration
@@ -79,7 +84,7 @@ func (s *Sink) add(rec *span.Record, started bool) {
 		return
 	}
 	var r Request
-	var picked bool
+	var picked, kept bool
 	// The request is counted even if Pick panics, or it would stay in flight for ever.
 	defer func() {
 		now := time.Since(s.created)
@@ -92,16 +97,24 @@ func (s *Sink) add(rec *span.Record, started bool) {
 		} else {
 			period.started++
 		}
-		if picked {
+		switch {
+		case kept:
 			period.add(&r)
 			s.history.add(s.startOf(rec, now), &r)
+		case !picked:
+			s.unpicked++
+		case rec.Outcome == span.Invalid:
+			s.invalid++
+		default:
+			s.withoutOutput++
 		}
-		if picked && !r.Shed {
+		if kept && !r.Shed {
 			s.waitingSince = now
 		}
 	}()
-	if s.cfg.Pick(rec) {
-		r, picked = requestOf(rec)
+	picked = s.cfg.Pick(rec)
+	if picked {
+		r, kept = requestOf(rec)
 	}
 }
 
@@ -125,7 +138,32 @@ func (s *Sink) copyHistory() historyCopy {
 }
 
 // Fit learns the engine from all the traffic that is kept, as [Fit] does.
-func (s *Sink) Fit() (*Model, error) { return Fit(s.copyHistory().all(), s.cfg.Limits) }
+func (s *Sink) Fit() (*Model, error) { return s.fit(s.copyHistory()) }
+
+// fit fits a Model to the traffic. If too few requests could be fitted, the error or the doubt that says
+// so also tells of the requests that the Sink did not keep.
+func (s *Sink) fit(traffic historyCopy) (*Model, error) {
+	s.mu.Lock()
+	unpicked, invalid, withoutOutput := s.unpicked, s.invalid, s.withoutOutput
+	s.mu.Unlock()
+	notKept := unusable(withoutOutput, "had no chunks and no token counts: "+chunkHint) +
+		unusable(invalid, "ended as invalid") +
+		unusable(unpicked, "did not pass SinkConfig.Pick, which by default leaves out calls made inside other requests")
+
+	m, err := Fit(traffic.all(), s.cfg.Limits)
+	if errors.Is(err, ErrTooLittle) {
+		return nil, fmt.Errorf("%w%s", err, notKept)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range m.Doubts {
+		if m.Doubts[i].Kind == kindFewRequests {
+			m.Doubts[i].Text += notKept
+		}
+	}
+	return m, nil
+}
 
 // Recent returns today's load, as traffic for [Model.Headroom] or [Model.Forecast]: the requests that
 // arrived in the 15 minutes up to the last one, or the last 1,000 if those are more.
@@ -147,7 +185,7 @@ func (s *Sink) Headroom(q Question) (*Headroom, error) {
 	if err := traffic.checkAnswering(); err != nil {
 		return nil, err
 	}
-	m, err := Fit(traffic.all(), s.cfg.Limits)
+	m, err := s.fit(traffic)
 	if err != nil {
 		return nil, err
 	}

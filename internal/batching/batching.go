@@ -49,6 +49,10 @@ type Step struct {
 type Scheduler struct {
 	Limits Limits
 
+	// Lingering is the room that is still taken by sequences that have left. The caller keeps it up to
+	// date. It holds waiting sequences back, even if none is running, and a planned step is then empty.
+	Lingering struct{ Sequences, KVTokens int }
+
 	waiting    []*Sequence // first come first served
 	preempted  []*Sequence // these go before the waiting ones, the last one first
 	prefilling []*Sequence // in order of admission
@@ -82,6 +86,9 @@ func (s *Scheduler) Remove(seq *Sequence) {
 
 // Idle reports whether there is nothing to work on.
 func (s *Scheduler) Idle() bool { return s.running()+len(s.waiting)+len(s.preempted) == 0 }
+
+// Waiting reports whether any sequence is in the queue.
+func (s *Scheduler) Waiting() bool { return len(s.waiting)+len(s.preempted) > 0 }
 
 // Prefilling returns the sequences whose prompts are being read. It is valid until the Scheduler next changes.
 func (s *Scheduler) Prefilling() []*Sequence { return s.prefilling }
@@ -210,8 +217,9 @@ func (s *Scheduler) free() int64 {
 // waiting, or if the limits do not let its whole prompt in.
 func (s *Scheduler) admit() *Sequence {
 	var seq *Sequence
+	taken := s.running() + s.Lingering.Sequences
 	switch {
-	case s.Limits.Sequences > 0 && s.running() >= s.Limits.Sequences:
+	case s.Limits.Sequences > 0 && taken >= s.Limits.Sequences:
 		return nil
 	case len(s.preempted) > 0:
 		seq = s.preempted[len(s.preempted)-1]
@@ -224,7 +232,7 @@ func (s *Scheduler) admit() *Sequence {
 	if s.sharers[seq.Cached] > 0 {
 		needed -= int64(seq.Cached)
 	}
-	if needed > s.free() && s.running() > 0 {
+	if needed > s.free()-int64(s.Lingering.KVTokens) && taken > 0 {
 		return nil
 	}
 
