@@ -54,7 +54,7 @@
 // # When there is no figure
 //
 // If the traffic cannot support an answer, there is no Headroom. The error is then [ErrTooLittle], and
-// its text says what is lacking: more requests, a load that varies, or token counts. It is also the
+// its text says what is lacking: more requests, a load that varies, token counts or a limit. It is also the
 // error if the model mispredicts the traffic that it was fitted on, or if the engine seems frozen.
 // Expect it while a service is new or quiet, and ask again later. Any other error means a bad
 // argument, such as an invalid objective, or a KVTokens that is smaller than a prompt.
@@ -63,7 +63,11 @@
 //
 // Give the Limits if you can. If one is missing and the traffic never reached it, the Likely figure
 // assumes that there is none, and can be far too high. The Low one assumes that the limit is the most
-// that was seen, and can be below today's rate.
+// that was seen, and can be below today's rate. If Sequences is missing and more requests at once were no
+// slower, there is no figure.
+//
+// The figures are for the engine alone. If a gate or a semaphore in front of it lets fewer requests run
+// at once, give its slots as [Limits.Sequences], or the figures can be far above what the service takes.
 //
 // The model's large errors are optimistic, so each answer comes with what is needed to judge it.
 // [Headroom.Beyond] says how far the figure lies beyond the busiest load that was seen, the Model's
@@ -90,4 +94,6 @@
 //	_, err = load.Run(t.Context(), cfg, func(ctx context.Context) error {
 //		return server.Serve(ctx, chats.Next())
 //	})
+//
+// To send such traffic through your own HTTP handler, see "Traffic into your own Recorder" in package latencytest.
 package engine

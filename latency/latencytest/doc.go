@@ -27,7 +27,7 @@
 // model API's stream, such as OpenAI's, only needs to flush.
 //
 // [NewServer] serves any http.Handler, a gin or echo router too, on connections in memory. It adds
-// latencyhttp.Handler itself, so give it the handler without that middleware. [Server.Get] and
+// latencyhttp.Handler itself, so the handler needs no such middleware. [Server.Get] and
 // [Server.Post] read the whole answer, and the Response has the request's Record for the assertions:
 //
 //	func TestAnswerIsQuick(t *testing.T) {
@@ -73,6 +73,28 @@
 //	latencytest.Meets(t, slo.Objective{Measure: slo.TTFT, Budget: budget, Target: 0.99}, srv.Records()...)
 //
 // A [Log] collects the Records of your own Recorder, or of a run of package capacity/load.
+//
+// # Traffic into your own Recorder
+//
+// To try your own Recorder and its Sinks, give NewServer the handler inside your latencyhttp.Handler.
+// That Recorder then gets each request's chunks, tokens and stages, so read the results from it and not
+// from the Server's Records. This sends a minute of traffic through the handler above, and asks package
+// capacity/engine how much more it could take:
+//
+//	sink := engine.NewSink(engine.SinkConfig{Limits: engine.Limits{Sequences: 32}})
+//	rec, err := latency.New(latency.Config{Objectives: objectives, Sinks: []span.Sink{sink}})
+//	...
+//	step := engine.StepTime{Base: 10 * time.Millisecond, Per1kTokens: 40 * time.Millisecond}
+//	model := latencytest.Simulate(latencytest.Simulation{Step: step.For, Slots: 32})
+//	srv := latencytest.NewServer(t, latencyhttp.Handler(rec, streamAnswer(model)))
+//
+//	cfg := load.Config{Schedule: load.Poisson(3, 1), Duration: time.Minute}
+//	_, err = load.Run(t.Context(), cfg, func(ctx context.Context) error {
+//		words := 200 + load.Index(ctx)*397%1000 // prompts of many lengths
+//		return srv.Get("/chat?q=" + strings.Repeat("why+", words)).Err
+//	})
+//	...
+//	headroom, err := sink.Headroom(engine.Question{Objectives: objectives})
 //
 // # Models
 //

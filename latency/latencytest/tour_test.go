@@ -1,13 +1,21 @@
 package latencytest_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/inferlat/inferlat/capacity/engine"
+	"github.com/inferlat/inferlat/capacity/load"
+	"github.com/inferlat/inferlat/latency"
+	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
 	"github.com/inferlat/inferlat/span"
@@ -57,5 +65,31 @@ func TestAnswersAreQuickUnderLoad(t *testing.T) {
 
 		budget := slo.Budget{Base: 200 * time.Millisecond}
 		latencytest.Meets(t, slo.Objective{Measure: slo.TTFT, Budget: budget, Target: 0.99}, srv.Records()...)
+	})
+}
+
+func TestTrafficReachesYourOwnRecorder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		objectives := []slo.Objective{{Name: "ttft", Measure: slo.TTFT, Budget: slo.Budget{Base: 500 * time.Millisecond}, Target: 0.99}}
+		sink := engine.NewSink(engine.SinkConfig{Limits: engine.Limits{Sequences: 32}})
+		rec, err := latency.New(latency.Config{Objectives: objectives, Sinks: []span.Sink{sink}})
+		require.NoError(t, err)
+
+		step := engine.StepTime{Base: 10 * time.Millisecond, Per1kTokens: 40 * time.Millisecond}
+		model := latencytest.Simulate(latencytest.Simulation{Step: step.For, Slots: 32})
+		srv := latencytest.NewServer(t, latencyhttp.Handler(rec, streamAnswer(model)))
+
+		cfg := load.Config{Schedule: load.Poisson(3, 1), Duration: time.Minute}
+		_, err = load.Run(t.Context(), cfg, func(ctx context.Context) error {
+			words := 200 + load.Index(ctx)*397%1000 // prompts of many lengths
+			return srv.Get("/chat?q=" + strings.Repeat("why+", words)).Err
+		})
+		require.NoError(t, err)
+
+		headroom, err := sink.Headroom(engine.Question{Objectives: objectives})
+		require.NoError(t, err)
+		require.True(t, rec.Snapshot().Met())
+		require.Greater(t, headroom.MaxQPS.Low, headroom.QPS)
+		require.InEpsilon(t, step.Base, headroom.Model.Step.Base, 0.05)
 	})
 }
