@@ -40,7 +40,7 @@ func Example_headroom() {
 	//   highest rate  11.2 QPS (7.83 to 13.4)
 	//   ended by      objective "tpot"
 	//   instances     3 (3 to 4) for 30.3 QPS, with none to spare
-	//   concurrency   limit each engine to 75 at once (52 to 86)
+	//   concurrency   limit each engine to 73 at once (57 to 86)
 	//   extrapolated  to 3.1 times the busiest load that was seen
 	//   backtest      on the busiest 200 requests, held out, the mean TTFT is off by 0%, TPOT by 0% and total by 0%
 }
