@@ -169,10 +169,6 @@ func (h *loadHistory) stepAt(at int64) *loadStep {
 	if n := len(h.steps); n > 0 && h.steps[n-1].index == index {
 		return &h.steps[n-1]
 	}
-	return h.findStep(index)
-}
-
-func (h *loadHistory) findStep(index int64) *loadStep {
 	return find(&h.steps, index, func(s loadStep, index int64) int { return cmp.Compare(s.index, index) },
 		func() loadStep { return loadStep{index: index} })
 }

@@ -16,9 +16,20 @@ func (t *Tracer) clean(rec *Record) {
 	rec.Op, rec.Model, rec.Class = t.name(rec.Op), t.name(rec.Model), t.name(rec.Class)
 	rec.Labels = t.cleanLabels(rec.Labels)
 	t.cleanValues(rec)
+	if rec.Kind > Called {
+		rec.Kind = Served
+		t.note(BadValue)
+	}
+	if !isPlausible(&rec.Start) {
+		if !rec.Start.IsZero() {
+			t.note(BadTime)
+		}
+		rec.Start = time.Now().Add(-rec.Total)
+	}
 }
 
-// cleanValues is clean for all but the names and labels, which a Request checks as they are set.
+// cleanValues is the part of clean that a Request needs at its end. It checks its names, labels, kind
+// and start as they are set.
 func (t *Tracer) cleanValues(rec *Record) {
 	// A negative count sets the high bits too, so one comparison finds any that is out of range.
 	tokens := rec.InputTokens | rec.OutputTokens | rec.HiddenTokens | rec.CachedTokens
@@ -33,19 +44,9 @@ func (t *Tracer) cleanValues(rec *Record) {
 	if rec.Err != nil && rec.Outcome == OK {
 		rec.Outcome = OutcomeOf(rec.Err)
 	}
-	if rec.Kind > Called {
-		rec.Kind = Served
-		t.note(BadValue)
-	}
 	if rec.Total < 0 || rec.RTT < 0 {
 		rec.Total, rec.RTT = max(rec.Total, 0), max(rec.RTT, 0)
 		t.note(BadTime)
-	}
-	if !isPlausible(&rec.Start) {
-		if !rec.Start.IsZero() {
-			t.note(BadTime)
-		}
-		rec.Start = time.Now().Add(-rec.Total)
 	}
 }
 
