@@ -127,7 +127,13 @@ func modelTime(rec *span.Record) time.Duration {
 		}
 	}
 	working := rec.Excluding(span.QueueTime | span.NetworkTime).Total()
-	return min(cmp.Or(max(inference, phases), upstream, working), working)
+	switch {
+	case inference > 0 || phases > 0:
+		return min(max(inference, phases), working)
+	case upstream > 0:
+		return min(upstream, working)
+	}
+	return working
 }
 
 func (g *Group) add(f *groupFigures) {

@@ -58,20 +58,23 @@ type groupBatch struct {
 	open       []openGroups // by key
 	objectives []string     // the objectives' names, in the order of a request's verdicts
 	evicted    groupParts   // what the values that lost their places had, as parts of "other"
+	evictions  []eviction   // the places that the request being added has taken from other values
 }
 
-// openGroups are those of one key. Two map look-ups would be a quarter of what grouping by two keys
-// costs, so a cache that is indexed by a value's last bytes stands in front of the map.
+// openGroups are the groups of one key. A cache that is indexed by a value's last bytes stands in front of
+// the map, which saves about 3% of a request with two labels.
 type openGroups struct {
 	byValue map[string]*openGroup
 	cache   [256]*openGroup
 }
 
-func cacheIndex(value string) (index uint8) {
-	for i := max(len(value)-3, 0); i < len(value); i++ {
-		index = 10*index + value[i]
+// cacheIndex tells apart values that end in different numbers of up to two digits, as names often do.
+func cacheIndex(value string) uint8 {
+	n := len(value)
+	if n < 2 {
+		return 0
 	}
-	return index
+	return 16*value[n-2] + value[n-1]
 }
 
 // find returns nil if there is no group with that value.
@@ -127,9 +130,9 @@ type eviction struct {
 	place *place
 }
 
-// add adds a request to its groups in a batch of its series. The caller must pass any evictions to
-// [grouper.evict], once it has unlocked the batch.
-func (g *grouper) add(b *groupBatch, series *seriesStore, rec *span.Record, verdicts []slo.Verdict) (evictions []eviction) {
+// add adds a request to its groups in a batch of its series. That may add to b.evictions, which the
+// caller must take, and pass to [grouper.evict] once it has unlocked the batch.
+func (g *grouper) add(b *groupBatch, series *seriesStore, rec *span.Record, verdicts []slo.Verdict) {
 	if b.open == nil {
 		b.open, b.objectives = make([]openGroups, len(g.keys)), series.objectives
 	}
@@ -139,11 +142,7 @@ func (g *grouper) add(b *groupBatch, series *seriesStore, rec *span.Record, verd
 		value := rec.Label(name)
 		group := b.open[key].find(value)
 		if group == nil {
-			var evicted *place
-			group, evicted = g.open(b, series, key, value)
-			if evicted != nil {
-				evictions = append(evictions, eviction{key, evicted})
-			}
+			group = g.open(b, series, key, value)
 		}
 		group.add(&figures)
 		if verdicts == nil {
@@ -163,25 +162,27 @@ func (g *grouper) add(b *groupBatch, series *seriesStore, rec *span.Record, verd
 			g.places[key].count(group.place, step)
 		}
 	}
-	return evictions
 }
 
 // open returns the group for a value that a batch does not have yet: its own, or "other".
-func (g *grouper) open(b *groupBatch, series *seriesStore, key int, value string) (group *openGroup, evicted *place) {
+func (g *grouper) open(b *groupBatch, series *seriesStore, key int, value string) *openGroup {
 	switch value {
 	case "":
-		return b.open[key].findOrCreate(""), nil
+		return b.open[key].findOrCreate("")
 	case span.Other:
-		return b.open[key].findOrCreate(span.Other), nil
+		return b.open[key].findOrCreate(span.Other)
 	}
 	answer := g.places[key].admit(series, value)
 	if answer.place == nil {
-		return b.open[key].findOrCreate(span.Other), nil
+		return b.open[key].findOrCreate(span.Other)
 	}
-	group = b.open[key].findOrCreate(answer.place.value)
+	group := b.open[key].findOrCreate(answer.place.value)
 	group.place = answer.place
-	group.Partial = answer.evicted != nil // it had to wait for its place
-	return group, answer.evicted
+	if answer.evicted != nil {
+		group.Partial = true // It had to wait for its place.
+		b.evictions = append(b.evictions, eviction{key, answer.evicted})
+	}
+	return group
 }
 
 // evict moves all that a series holds of a value to "other", which frees its memory.

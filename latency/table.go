@@ -67,7 +67,8 @@ func (t *seriesTable) add(rec *span.Record, verdicts []slo.Verdict, end time.Dur
 	}
 	var evictions []eviction
 	if t.groups != nil {
-		evictions = t.groups.add(&b.groups, s, rec, verdicts)
+		t.groups.add(&b.groups, s, rec, verdicts)
+		evictions, b.groups.evictions = b.groups.evictions, nil
 	}
 	cell.Unlock()
 	for _, e := range evictions {
