@@ -24,7 +24,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	rounds := flag.Int("rounds", 31, "how often to run each timed benchmark")
-	length := flag.Duration("time", 60*time.Millisecond, "how long each run lasts")
+	length := flag.Duration("time", 100*time.Millisecond, "how long each run lasts")
 	only := flag.String("only", "", "run only the benchmarks that match this regular expression")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
