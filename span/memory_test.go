@@ -19,8 +19,8 @@ func TestUnsampledRequestPaysNothingPerStage(t *testing.T) {
 	allocs := func(timed, started int) float64 {
 		return testing.AllocsPerRun(200, func() { requestWithStages(tracer, timed, started) })
 	}
-	assert.Equal(t, allocs(0, 0), allocs(100, 2))
-	assert.Equal(t, allocs(0, 0)+1, allocs(0, 10), "stages that go into contexts are allocated eight at a time")
+	assert.Equal(t, allocs(0, 0), allocs(100, 1))
+	assert.Equal(t, allocs(0, 0)+1, allocs(0, 9), "stages that go into contexts are allocated eight at a time")
 }
 
 // requestWithStages records a request with some stages from Time, and some from Start.

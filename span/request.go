@@ -18,10 +18,10 @@ type Request struct {
 	start  time.Time       // the time from which all the request's offsets count
 	ctx    context.Context // the context that the request was started from, with its OpenTelemetry span
 
-	// These Stages go into contexts: root for the request itself, and inline for the first calls of
+	// These Stages go into contexts: root for the request itself, and inline for the first call of
 	// Start. Holding them here leaves one allocation for most requests.
 	root   Stage
-	inline [2]Stage
+	inline Stage
 }
 
 // A state is the bulk of a request. Unlike the Request, which a context may keep, it is recycled.

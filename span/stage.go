@@ -163,13 +163,11 @@ func begin(ctx context.Context, name string, t *time.Time, s *Stage) (context.Co
 	return ctx, s
 }
 
-// newStage returns an empty Stage that a context may keep. The first few are part of the Request, and
+// newStage returns an empty Stage that a context may keep. The first is part of the Request, and
 // later ones are allocated eight at a time.
 func (r *Request) newStage(st *state) *Stage {
-	for i := range r.inline {
-		if r.inline[i].request == nil {
-			return &r.inline[i]
-		}
+	if r.inline.request == nil {
+		return &r.inline
 	}
 	if len(st.spareStages) == 0 {
 		st.spareStages = make([]Stage, 8)
