@@ -92,6 +92,7 @@ type clientStream struct {
 	request  *span.Request
 	streamed bool
 	abandon  context.CancelFunc // ends the call from gRPC's own goroutine
+	ended    sync.Once
 
 	mu   sync.Mutex
 	call *hop.Call   // nil once ended
@@ -138,15 +139,17 @@ func (s *clientStream) received(message any) {
 	}
 }
 
-// end ends the call, unless it has ended already.
+// end ends the call, once. If the context's goroutine is ending the call already, end waits for it, so
+// that the call has reached the sinks when SendMsg or RecvMsg fails.
 func (s *clientStream) end(err error, trailer metadata.MD) {
+	s.ended.Do(func() { s.record(err, trailer) })
+}
+
+func (s *clientStream) record(err error, trailer metadata.MD) {
 	s.mu.Lock()
 	call, stop := s.call, s.stop
 	s.call = nil
 	s.mu.Unlock()
-	if call == nil {
-		return
-	}
 	if stop != nil {
 		stop()
 	}

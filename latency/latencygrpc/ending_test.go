@@ -2,7 +2,9 @@ package latencygrpc_test
 
 import (
 	"context"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
+	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
 
@@ -40,6 +43,37 @@ func TestClosingTheConnectionEndsAStreamThatNobodyReads(t *testing.T) {
 		assert.Equal(t, span.Canceled, call.Outcome)
 		assert.Equal(t, time.Second, call.Total)
 		assert.Empty(t, called.InFlight(1))
+		<-served.records
+	})
+}
+
+// A canceled stream is recorded on a goroutine of its own. The caller must not get ahead of that
+// goroutine, or a process that exits next would lose the call.
+func TestACanceledStreamIsRecordedWhenRecvMsgFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recording := make(chan struct{})
+		var recorded atomic.Bool
+		slowSink := span.SinkFunc(func(*span.Record) {
+			close(recording)
+			for range 10_000 {
+				runtime.Gosched()
+			}
+			recorded.Store(true)
+		})
+		rec, err := latency.New(latency.Config{Sinks: []span.Sink{slowSink}})
+		require.NoError(t, err)
+		served := newTape(t)
+		l := connect(t, served, tape{Recorder: rec}, func(ctx context.Context, _ func(string) error) error { <-ctx.Done(); return nil })
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		stream, err := l.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/Model/Stream")
+		require.NoError(t, err)
+
+		synctest.Wait() // until the server has the call
+		cancel()
+		<-recording
+		require.Error(t, stream.RecvMsg(nil))
+		assert.True(t, recorded.Load())
 		<-served.records
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -129,6 +130,7 @@ type call struct {
 	resp    *http.Response
 	src     io.ReadCloser
 	stop    atomic.Pointer[func() bool] // stops waiting for the context
+	ended   sync.Once
 }
 
 func (c *call) watch(ctx context.Context, resp *http.Response) {
@@ -165,16 +167,18 @@ func (c *call) Close() error {
 }
 
 // end ends the call, once. err is what stopped the response before its end, if anything did.
+// If the context's goroutine is ending the call already, end waits for it, so that the call has
+// reached the sinks when Read fails or Close returns.
 func (c *call) end(err error) {
-	if !c.watcher.Settle(err, "", c) {
-		return
-	}
-	if stop := c.stop.Load(); stop != nil {
-		(*stop)()
-	}
-	rtt, retransmits := c.conn.health()
-	c.watcher.Request().Infer(span.Inferred{RTT: rtt, Retransmits: retransmits})
-	c.watcher.Finish()
+	c.ended.Do(func() {
+		c.watcher.Settle(err, "", c)
+		if stop := c.stop.Load(); stop != nil {
+			(*stop)()
+		}
+		rtt, retransmits := c.conn.health()
+		c.watcher.Request().Infer(span.Inferred{RTT: rtt, Retransmits: retransmits})
+		c.watcher.Finish()
+	})
 }
 
 // Path and Trailer implement [watch.Exchange].

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/span"
 )
@@ -72,6 +74,31 @@ func TestHowACallEnds(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A canceled call is recorded on a goroutine of its own. The caller must not get ahead of that
+// goroutine, or a process that exits next would lose the call.
+func TestACanceledCallIsRecordedWhenCloseReturns(t *testing.T) {
+	recording := make(chan struct{})
+	var recorded atomic.Bool
+	slowSink := span.SinkFunc(func(*span.Record) {
+		close(recording)
+		for range 10_000 {
+			runtime.Gosched()
+		}
+		recorded.Store(true)
+	})
+	rec, err := latency.New(latency.Config{Sinks: []span.Sink{slowSink}})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	resp, err := latencyhttp.Transport(rec, canned(nil, strings.NewReader(word))).RoundTrip(post(ctx))
+	require.NoError(t, err)
+
+	cancel()
+	<-recording
+	require.NoError(t, resp.Body.Close())
+	assert.True(t, recorded.Load())
 }
 
 func TestATransportThatMisbehaves(t *testing.T) {
