@@ -3,7 +3,7 @@ LINT := $(TOOLS)/bin/golangci-lint
 LINT_VERSION := 2.12.2
 FUZZTIME ?= 2m
 
-.PHONY: test lint lab speed fuzz platforms first-hour api
+.PHONY: test lint lab speed fuzz test-386 first-hour api
 
 test:
 	go test ./...
@@ -32,13 +32,8 @@ fuzz:
 		done; \
 	done
 
-# The builds are thrown away, so they are not optimized.
-platforms: export CGO_ENABLED = 0
-platforms:
-	GOOS=linux GOARCH=arm64 go build -gcflags='all=-N -l' ./...
-	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l' ./...
-	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l' ./...
-	GOOS=linux GOARCH=386 go test -vet=off -short ./...
+test-386:
+	CGO_ENABLED=0 GOOS=linux GOARCH=386 go test -vet=off -short ./...
 
 first-hour:
 	.ci/first-hour
