@@ -50,7 +50,7 @@ func StartCall(ctx context.Context, rec Starter, op string) (context.Context, *C
 }
 
 // InRelay reports whether the call was made for a request whose own response is being watched.
-func (c *Call) InRelay(outer *span.Request) bool { return c.relay != nil && c.relay.Request == outer }
+func (c *Call) InRelay(outer *span.Request) bool { return c.relay != nil && &c.relay.request == outer }
 
 // shortestConnWait is more than it takes to pick an idle connection from a pool.
 const shortestConnWait = 200 * time.Microsecond

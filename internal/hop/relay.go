@@ -15,7 +15,7 @@ import (
 // goroutines may use it.
 type Relay struct {
 	context.Context
-	Request *span.Request // the one that was started from it
+	request span.Request // the one that was started from it
 
 	waits atomic.Pointer[relayWaits] // nil until needed, which for most requests is never
 }
@@ -36,6 +36,9 @@ func (r *Relay) Value(key any) any {
 	}
 	return r.Context.Value(key)
 }
+
+// RoomForRequest lets a span.Tracer keep the request that it starts from r inside r, which saves an allocation.
+func (r *Relay) RoomForRequest() *span.Request { return &r.request }
 
 // String keeps fmt from reading fields that other goroutines may be changing.
 func (r *Relay) String() string {

@@ -44,8 +44,8 @@ func NewMonitor(rec Recorder, settings Settings) *Monitor {
 // Start begins a served request, and returns its context and its Watcher.
 func (m *Monitor) Start(ctx context.Context, op string) (context.Context, *Watcher) {
 	w, relay := new(Watcher), &hop.Relay{Context: ctx}
-	ctx, relay.Request = m.rec.Start(relay, op)
-	w.Serve(ctx, m, relay)
+	ctx, request := m.rec.Start(relay, op)
+	w.Serve(ctx, request, m, relay)
 	return ctx, w
 }
 

@@ -69,10 +69,10 @@ func (w *Watcher) ensureExtra() *extra {
 // isCall reports whether this process reads the response, rather than serves it.
 func (w *Watcher) isCall() bool { return w.relay == nil }
 
-// Serve sets w up for the served request in ctx, which was started from relay.
-func (w *Watcher) Serve(ctx context.Context, m *Monitor, relay *hop.Relay) {
+// Serve sets w up for a served request and its context, which were started from relay.
+func (w *Watcher) Serve(ctx context.Context, request *span.Request, m *Monitor, relay *hop.Relay) {
 	w.monitor, w.ctx = m, ctx
-	w.relay, w.request = relay, relay.Request
+	w.relay, w.request = relay, request
 }
 
 // Request returns the request that w fills in.

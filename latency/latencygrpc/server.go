@@ -58,7 +58,6 @@ func StreamServerInterceptor(rec *latency.Recorder, opts ...ServerOption) grpc.S
 		s := &serverStream{ServerStream: stream, interceptor: i, streamed: info.IsServerStream}
 		s.relay.Context = withRemoteParent(stream.Context())
 		s.ctx, s.request = i.rec.Start(&s.relay, info.FullMethod)
-		s.relay.Request = s.request
 		s.request.Infer(span.Inferred{Streamed: s.streamed})
 		err := errPanic
 		defer func() {

@@ -22,7 +22,7 @@ const serverBuffer = 2048
 
 // An exchange is a served request, and tells its Watcher what net/http does with the response.
 // It is also the context that the request starts from, through which a Handler further in finds it.
-// Each request allocates one, so its size is much of the middleware's cost.
+// It is the request's one allocation, so its size is much of the middleware's cost.
 type exchange struct {
 	hop.Relay
 	handler *handler
@@ -58,7 +58,7 @@ func (x *exchange) Value(key any) any {
 func (x *exchange) route(op string) {
 	if op != "" {
 		x.routed.Store(true)
-		x.Request.Infer(span.Inferred{Op: op})
+		x.watcher.Request().Infer(span.Inferred{Op: op})
 	}
 }
 
@@ -189,7 +189,7 @@ func (x *exchange) flushed(began, now time.Duration) {
 func (x *exchange) firstFlush() {
 	x.flushedOnce = true
 	if !x.routed.Load() && x.handler.op == nil {
-		x.Request.Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
+		x.watcher.Request().Infer(span.Inferred{Op: x.handler.opOf(&x.r)})
 	}
 	switch x.Value(http.LocalAddrContextKey).(type) {
 	case *net.TCPAddr, nil: // Other connections, such as a pipe in memory, may hold nothing.

@@ -1,6 +1,7 @@
 package latencyhttp_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -226,6 +227,28 @@ func TestTraceContextGoesInAndOut(t *testing.T) {
 		assert.Equal(t, http.Header{"Traceparent": {parent[:36] + call.SpanID.String() + "-01"}, "Tracestate": {"a=b"}}, sent)
 		assert.Equal(t, traced, sent.Get("Traceparent") != parent)
 	}
+}
+
+// parentKeeper is a span processor that keeps the context of the first span that starts.
+type parentKeeper struct {
+	*tracetest.SpanRecorder
+	parent context.Context
+}
+
+func (k *parentKeeper) OnStart(parent context.Context, _ sdktrace.ReadWriteSpan) {
+	k.parent = cmp.Or(k.parent, parent)
+}
+
+// The middleware's own context holds the memory of its Request, which must not be used twice.
+func TestARequestStartedFromTheMiddlewaresContextIsAnother(t *testing.T) {
+	keeper := &parentKeeper{SpanRecorder: tracetest.NewSpanRecorder()}
+	tr := newTracedRecorder(t, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(keeper)))
+	latencyhttp.Handler(tr.Recorder, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, second := tr.Start(keeper.parent, "second")
+		assert.NotSame(t, span.FromContext(r.Context()), second)
+		second.End()
+	})).ServeHTTP(discard{}, post(t.Context()))
+	assert.Len(t, tr.all(span.Served), 2)
 }
 
 // The bubble fails the test if any goroutine is left.

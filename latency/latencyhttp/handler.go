@@ -66,7 +66,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		outer = h.outerExchange(r)
 	}
 	if outer != nil {
-		h.label(outer.Request, r)
+		h.label(outer.watcher.Request(), r)
 		outer.route(h.opOf(r))
 		defer func() { outer.route(h.opOf(r)) }()
 		h.next.ServeHTTP(w, r)
@@ -76,9 +76,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{handler: h, w: w}
 	x.Context = withRemoteParent(r)
 	ctx, request := h.start(x, r)
-	x.Request = request
 	x.r = *r.WithContext(ctx) // The copy lives in the exchange's allocation.
-	x.watcher.Serve(ctx, h.monitor, &x.Relay)
+	x.watcher.Serve(ctx, request, h.monitor, &x.Relay)
 	x.watcher.Expect(r.Method)
 	x.noteWriteTimeout()
 	if h.estimate {
@@ -119,7 +118,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // behind a writer that hides it. A request that a handler makes up and serves in process is not that one.
 func (h *handler) outerExchange(r *http.Request) *exchange {
 	outer, _ := r.Context().Value(exchangeKey{}).(*exchange)
-	if outer == nil || outer.handler.rec != h.rec || span.FromContext(r.Context()) != outer.Request || outer.watcher.Ended() {
+	if outer == nil || outer.handler.rec != h.rec || span.FromContext(r.Context()) != outer.watcher.Request() || outer.watcher.Ended() {
 		return nil
 	}
 	if r.Method != outer.r.Method || r.RequestURI != outer.r.RequestURI {

@@ -14,11 +14,11 @@ import (
 )
 
 func TestAllocations(t *testing.T) {
-	allocs := func(next http.HandlerFunc) float64 {
+	allocs := func(runs int, next http.HandlerFunc) float64 {
 		h, w, r := latencyhttp.Handler(recorder(t), next), discard{http.Header{}}, post(t.Context())
-		return testing.AllocsPerRun(200, func() { h.ServeHTTP(w, r) })
+		return testing.AllocsPerRun(runs, func() { h.ServeHTTP(w, r) })
 	}
 	const slack = 2 // for the Recorder's samples
-	assert.LessOrEqual(t, allocs(empty), 3.0)
-	assert.LessOrEqual(t, allocs(streamOf(200)), allocs(streamOf(5))+slack, "a chunk allocates nothing")
+	assert.EqualValues(t, 1, allocs(20_000, empty), "after so many requests, few are kept as samples")
+	assert.LessOrEqual(t, allocs(200, streamOf(200)), allocs(200, streamOf(5))+slack, "a chunk allocates nothing")
 }

@@ -23,7 +23,7 @@ const deadlineSlack = 2 * time.Millisecond
 // noteWriteTimeout takes the write deadline from the server's WriteTimeout.
 func (x *exchange) noteWriteTimeout() {
 	if server, ok := x.Context.Value(http.ServerContextKey).(*http.Server); ok && server.WriteTimeout > 0 {
-		x.writeDeadline.Store(new(x.Request.Now().Add(server.WriteTimeout)))
+		x.writeDeadline.Store(new(x.watcher.Request().Now().Add(server.WriteTimeout)))
 	}
 }
 
@@ -42,7 +42,7 @@ func (x *exchange) pastWriteDeadline(slack time.Duration) bool {
 
 // sentAt notes a flush that succeeded. One after the deadline shows that outer middleware has moved it.
 func (x *exchange) sentAt(began time.Duration, deadline time.Time) {
-	if began > deadline.Sub(x.Request.Started())+deadlineSlack {
+	if began > deadline.Sub(x.watcher.Request().Started())+deadlineSlack {
 		x.writeDeadline.Store(nil)
 	}
 }

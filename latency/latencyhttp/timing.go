@@ -13,7 +13,7 @@ const serverTiming = "Server-Timing"
 // sendTimingHeader reports the stages so far. Even a short response can have a trailer after it:
 // the handler may go on working while its first bytes wait in a buffer.
 func (x *exchange) sendTimingHeader(trailer bool) {
-	rec, h := x.Request.Peek(), x.w.Header()
+	rec, h := x.watcher.Request().Peek(), x.w.Header()
 	if rec == nil {
 		return
 	}
