@@ -10,7 +10,7 @@ import (
 )
 
 // WithEngine lets the page predict latency against load, and the highest rate that meets the
-// objectives, from the traffic in sink. That can take a second or two of CPU time, so the live page
+// objectives, from the traffic in sink. That can take about a second of CPU time, so the live page
 // does it only when a reader asks, and then at most once a minute. [Write] always does. sink may be nil.
 func WithEngine(sink *engine.Sink) Option {
 	return func(c *config) {

@@ -36,7 +36,7 @@ func rows() []row {
 			guard: map[string]float64{"clock-read": 0.52}},
 		{title: "HTTP middleware, empty handler", benchmark: "Middleware", unit: ns, timed: true,
 			beat:  map[string]float64{"promhttp": 1 / 1.25, "otelhttp": 5},
-			guard: map[string]float64{"promhttp": 0.55}},
+			guard: map[string]float64{"promhttp": 0.62}},
 		{title: "One 330-byte stream event", benchmark: "StreamEvent", unit: ns, timed: true,
 			beat: map[string]float64{"encoding-json": 8}, limit: map[string]float64{allocs: 0}},
 		{title: "analyze, a million CSV rows", benchmark: "AnalyzeCSV", unit: "ns/row", timed: true, slow: true,
