@@ -20,6 +20,7 @@ import (
 
 	"github.com/inferlat/inferlat/capacity/engine"
 	"github.com/inferlat/inferlat/capacity/load"
+	"github.com/inferlat/inferlat/internal/bubble"
 	"github.com/inferlat/inferlat/internal/text"
 	"github.com/inferlat/inferlat/latency/latencytest"
 	"github.com/inferlat/inferlat/slo"
@@ -64,6 +65,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, upstream http.Handler, args ...string) *fixture {
+	bubble.OneThread(t)
 	out := &process{t: t}
 	g, err := newGateway(flags(t, append(args, "-upstream", "http://upstream.test")...), slog.New(slog.NewTextHandler(out, nil)))
 	require.NoError(t, err)

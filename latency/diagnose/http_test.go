@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/bubble"
 	"github.com/inferlat/inferlat/internal/slow"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/diagnose"
@@ -86,6 +87,7 @@ type gateway struct {
 }
 
 func (g gateway) run(t *testing.T) (snap *latency.Snapshot) {
+	bubble.OneThread(t)
 	wrap := func(with func(http.Handler) http.Handler, h http.Handler) http.Handler {
 		if with != nil {
 			return with(h)

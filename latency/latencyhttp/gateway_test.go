@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/inferlat/inferlat/internal/bubble"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/span"
 )
@@ -253,6 +254,7 @@ func TestARequestStartedFromTheMiddlewaresContextIsAnother(t *testing.T) {
 
 // The bubble fails the test if any goroutine is left.
 func TestManyTroubledStreamsEachGetOneOutcome(t *testing.T) {
+	bubble.OneThread(t)
 	onBothProtocols(t, func(t *testing.T, http2 bool) {
 		troubles := []struct {
 			server  http.Handler
