@@ -21,11 +21,19 @@ const (
 // goList returns the lines that go list prints for a format.
 func goList(t *testing.T, format string, args ...string) []string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", format}, args...)...)
-	cmd.Dir = root
+	out := runGoList(t, root, nil, append([]string{"-f", format}, args...)...)
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
+// runGoList returns what go list prints in dir, with env added to its environment.
+func runGoList(t *testing.T, dir string, env []string, args ...string) []byte {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), env...)
 	out, err := cmd.Output()
 	require.NoError(t, err)
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+	return out
 }
 
 func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }

@@ -8,7 +8,6 @@ import (
 	"go/token"
 	"go/types"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -52,11 +51,8 @@ type listedPackage struct {
 // listPackages returns the packages of the module in dir and all their dependencies. Each comes after
 // the packages that it imports.
 func listPackages(t *testing.T, dir, goos, goarch string) (packages []listedPackage) {
-	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap,DepOnly", "./...")
-	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=0")
-	out, err := cmd.Output()
-	require.NoError(t, err)
+	platform := []string{"GOOS=" + goos, "GOARCH=" + goarch, "CGO_ENABLED=0"}
+	out := runGoList(t, dir, platform, "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap,DepOnly", "./...")
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		var p listedPackage
 		require.NoError(t, decoder.Decode(&p))

@@ -2,9 +2,7 @@ package latencygrpc_test
 
 import (
 	"context"
-	"runtime"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
+	"github.com/inferlat/inferlat/internal/sinktest"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/span"
 )
@@ -51,16 +50,8 @@ func TestClosingTheConnectionEndsAStreamThatNobodyReads(t *testing.T) {
 // goroutine, or a process that exits next would lose the call.
 func TestACanceledStreamIsRecordedWhenRecvMsgFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		recording := make(chan struct{})
-		var recorded atomic.Bool
-		slowSink := span.SinkFunc(func(*span.Record) {
-			close(recording)
-			for range 10_000 {
-				runtime.Gosched()
-			}
-			recorded.Store(true)
-		})
-		rec, err := latency.New(latency.Config{Sinks: []span.Sink{slowSink}})
+		sink := sinktest.NewSlow()
+		rec, err := latency.New(latency.Config{Sinks: []span.Sink{sink}})
 		require.NoError(t, err)
 		served := newTape(t)
 		l := connect(t, served, tape{Recorder: rec}, func(ctx context.Context, _ func(string) error) error { <-ctx.Done(); return nil })
@@ -71,9 +62,9 @@ func TestACanceledStreamIsRecordedWhenRecvMsgFails(t *testing.T) {
 
 		synctest.Wait() // until the server has the call
 		cancel()
-		<-recording
+		<-sink.Began
 		require.Error(t, stream.RecvMsg(nil))
-		assert.True(t, recorded.Load())
+		assert.True(t, sink.Finished.Load())
 		<-served.records
 	})
 }

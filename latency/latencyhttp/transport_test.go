@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/inferlat/inferlat/internal/sinktest"
 	"github.com/inferlat/inferlat/latency"
 	"github.com/inferlat/inferlat/latency/latencyhttp"
 	"github.com/inferlat/inferlat/span"
@@ -79,16 +79,8 @@ func TestHowACallEnds(t *testing.T) {
 // A canceled call is recorded on a goroutine of its own. The caller must not get ahead of that
 // goroutine, or a process that exits next would lose the call.
 func TestACanceledCallIsRecordedWhenCloseReturns(t *testing.T) {
-	recording := make(chan struct{})
-	var recorded atomic.Bool
-	slowSink := span.SinkFunc(func(*span.Record) {
-		close(recording)
-		for range 10_000 {
-			runtime.Gosched()
-		}
-		recorded.Store(true)
-	})
-	rec, err := latency.New(latency.Config{Sinks: []span.Sink{slowSink}})
+	sink := sinktest.NewSlow()
+	rec, err := latency.New(latency.Config{Sinks: []span.Sink{sink}})
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -96,9 +88,9 @@ func TestACanceledCallIsRecordedWhenCloseReturns(t *testing.T) {
 	require.NoError(t, err)
 
 	cancel()
-	<-recording
+	<-sink.Began
 	require.NoError(t, resp.Body.Close())
-	assert.True(t, recorded.Load())
+	assert.True(t, sink.Finished.Load())
 }
 
 func TestATransportThatMisbehaves(t *testing.T) {
